@@ -1,0 +1,62 @@
+/* A context is a device, a stream and an allocator. */
+#ifndef VOXCONV_CONTEXT_H
+#define VOXCONV_CONTEXT_H
+
+#include "allocator.h"
+
+/* One thread at a time may use a context and the objects made from it; contexts are independent.
+ * On a GPU, calls queue work on the stream and return, unless their comment says that they wait. Buffers are
+ * borrowed until that work is done. The caller's current CUDA device is left as it was.
+ *
+ * Calls that do not wait can be captured in a CUDA graph; the others return VXC_ERR_CAPTURE. An object made
+ * during a capture can be used in that capture only, and is released like any other. */
+typedef struct vxc_context vxc_context;
+
+typedef struct vxc_context_options {
+    size_t struct_size;
+    int32_t device;                 /* a CUDA ordinal, VXC_DEVICE_CPU or VXC_DEVICE_AUTO */
+    int32_t threads;                /* on the CPU; 0 for OpenMP's default. A forked child uses one. */
+    void *stream;                   /* a cudaStream_t that the caller owns; NULL is the default stream */
+    const vxc_allocator *allocator; /* copied; NULL for the default. It decides VXC_DEVICE_AUTO. */
+} vxc_context_options;
+
+#define VXC_CONTEXT_OPTIONS_INIT                                                                             \
+    { sizeof(vxc_context_options), VXC_DEVICE_AUTO, 0, NULL, NULL }
+
+/* Counts the GPUs. With none, *count is 0 and the status is VXC_ERR_NO_DEVICE, with the reason. */
+VXC_API vxc_status vxc_device_count(int32_t *count);
+
+/* `options` may be NULL, here and in every call that takes options. */
+VXC_API vxc_status vxc_context_create(const vxc_context_options *options, vxc_context **out);
+
+/* Objects keep what they need alive, so all release functions may be called in any order. All accept NULL. */
+VXC_API void vxc_context_release(vxc_context *ctx);
+
+/* A CUDA ordinal or VXC_DEVICE_CPU. */
+VXC_API int32_t vxc_context_device(const vxc_context *ctx);
+
+/* Such as "cpu" or "cuda:0 (NVIDIA H100 80GB HBM3)". Valid while the context lives. */
+VXC_API const char *vxc_context_device_name(const vxc_context *ctx);
+
+/* Moves to another stream, whose later work is ordered after what the context has queued so far. The old
+ * stream must still exist. If either stream is being captured, the ordering is left to the caller. */
+VXC_API vxc_status vxc_context_set_stream(vxc_context *ctx, void *stream);
+
+/* Waits for the stream. Returns, once, the first fault in a coordinate set that no call has reported yet. */
+VXC_API vxc_status vxc_context_synchronize(vxc_context *ctx);
+
+typedef struct vxc_diagnostics {
+    size_t struct_size;
+    uint64_t launches;      /* kernels, fills, copies, sorts, scans and GEMMs; on the CPU, their loops */
+    uint64_t zero_launches; /* requests for no work that got as far as the launch gate; should stay 0 */
+    uint64_t waits;         /* times that the host waited for the GPU */
+    int64_t pending_error;  /* this thread's cudaError_t in the library's CUDA runtime; 0 for none */
+} vxc_diagnostics;
+
+#define VXC_DIAGNOSTICS_INIT                                                                                 \
+    { sizeof(vxc_diagnostics), 0, 0, 0, 0 }
+
+/* Reads the counters since creation. It neither waits nor clears the pending error. */
+VXC_API vxc_status vxc_context_diagnostics(const vxc_context *ctx, vxc_diagnostics *diagnostics);
+
+#endif

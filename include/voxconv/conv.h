@@ -1,0 +1,63 @@
+/* Convolution. Stride-1, strided, transposed and generative layers differ only in their kernel map. */
+#ifndef VOXCONV_CONV_H
+#define VOXCONV_CONV_H
+
+#include "kmap.h"
+
+/* A path that the device or type cannot take gives VXC_ERR_UNSUPPORTED. On every path 16-bit types accumulate
+ * in fp32, and results repeat bit for bit. */
+typedef enum vxc_conv_path {
+    VXC_PATH_AUTO = 0,        /* the CPU's one path; on a GPU, the first fused path below that fits */
+    VXC_PATH_FUSED_WGMMA = 1, /* sm_90: fp16, bf16 and tf32 */
+    VXC_PATH_FUSED_MMA = 2,   /* sm_80 and later: fp16, bf16 and tf32 */
+    VXC_PATH_FUSED_FMA = 3,   /* any GPU: strict fp32, and fp64 */
+    VXC_PATH_EXPLICIT = 4     /* gather, BLAS, scatter: every type and device. Waits on a map's first use. */
+} vxc_conv_path;
+
+typedef struct vxc_conv_options {
+    size_t struct_size;
+    vxc_conv_path path;
+    int32_t allow_tf32; /* nonzero lets a GPU multiply fp32 features as tf32 */
+} vxc_conv_options;
+
+#define VXC_CONV_OPTIONS_INIT                                                                                \
+    { sizeof(vxc_conv_options), VXC_PATH_AUTO, 0 }
+
+/* out = relu(sum * scale + bias + residual), rounded once. Each part is optional. */
+typedef struct vxc_epilogue {
+    size_t struct_size;
+    const vxc_tensor *scale;    /* [1, Cout], of any floating type */
+    const vxc_tensor *bias;     /* [1, Cout], of any floating type */
+    const vxc_tensor *residual; /* like `out`, and may be `out` itself */
+    int64_t relu;               /* nonzero to apply it; NaN stays NaN */
+} vxc_epilogue;
+
+#define VXC_EPILOGUE_INIT                                                                                    \
+    { sizeof(vxc_epilogue), NULL, NULL, NULL, 0 }
+
+/* out[u] = epilogue(sum over j of in[map(u, j)] * W[j]).
+ *   in       [input rows, Cin]
+ *   weights  [K * Cin, Cout]: MinkowskiEngine's [K, Cin, Cout], flattened. They must be finite.
+ *   out      [output rows, Cout]
+ * The three have one floating type. With no input rows or channels the sum is 0. `epilogue` may be NULL. */
+VXC_API vxc_status vxc_conv_forward(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in,
+                                    const vxc_tensor *weights, const vxc_conv_options *options,
+                                    const vxc_epilogue *epilogue, const vxc_tensor *out);
+
+/* A copy of a layer's weights in the layout of its path. vxc_conv_forward() makes one on every call. */
+typedef struct vxc_filter vxc_filter;
+
+/* `weights` is as above, with K = `volume`. */
+VXC_API vxc_status vxc_filter_create(vxc_context *ctx, const vxc_tensor *weights, int64_t volume,
+                                     const vxc_conv_options *options, vxc_filter **out);
+VXC_API void vxc_filter_release(vxc_filter *filter);
+
+/* The path that the filter takes; never VXC_PATH_AUTO. */
+VXC_API vxc_conv_path vxc_filter_path(const vxc_filter *filter);
+
+/* Gives the same bits as vxc_conv_forward() with the filter's weights and options. */
+VXC_API vxc_status vxc_filter_apply(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in,
+                                    const vxc_filter *filter, const vxc_epilogue *epilogue,
+                                    const vxc_tensor *out);
+
+#endif

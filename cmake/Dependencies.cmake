@@ -1,0 +1,23 @@
+# Finds the host libraries. Each failure names the package that cures it.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+
+# Defines the imported target voxconv::<name> for a C library with one header.
+function(voxconv_find_library name header library package)
+    string(TOUPPER "VOXCONV_${name}" prefix)
+    find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${library})
+    find_library(${prefix}_LIBRARY ${library})
+    if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
+        message(FATAL_ERROR "Cannot find ${header} and lib${library}. Install them (Debian and Ubuntu: "
+                            "${package}), or set ${prefix}_INCLUDE_DIR and ${prefix}_LIBRARY.")
+    endif()
+    add_library(voxconv::${name} UNKNOWN IMPORTED)
+    set_target_properties(voxconv::${name} PROPERTIES IMPORTED_LOCATION "${${prefix}_LIBRARY}"
+                          INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}")
+endfunction()
+
+voxconv_find_library(cblas cblas.h openblas libopenblas-dev)
+if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS)
+    voxconv_find_library(jansson jansson.h jansson libjansson-dev)
+endif()

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Fails if a folder includes a header from a later layer, or a user of the public API includes one from src/.
+# Usage: check-layers.sh [root of the tree]
+set -euo pipefail
+cd "${1:-$(dirname "$0")/..}"
+
+layers=(core alloc coords kernels ops io net)
+public_only=(include examples bench cli python)
+
+failed=0
+complain() {
+    echo "$1" >&2
+    failed=1
+}
+
+# check_folder FOLDER ALLOWED...: the only folders of src/ that FOLDER may include from are the ALLOWED ones.
+check_folder() {
+    local folder=$1 file line header base target
+    shift
+    [[ -d $folder ]] || return 0
+    while IFS=: read -r file line header; do
+        header=${header#*[\"<]}
+        for base in "${file%/*}" src .; do
+            [[ -f $base/$header ]] || continue
+            target=$(realpath --relative-to=. "$base/$header")
+            if [[ $target =~ ^src/([^/]+) && " $* " != *" ${BASH_REMATCH[1]} "* ]]; then
+                complain "$file:$line: $folder/ may not include $target"
+            fi
+            break
+        done
+    done < <(grep -rnoE --include='*.'{c,h,cu,cuh,cpp} '^\s*#\s*include\s*["<][^">]+' "$folder")
+}
+
+for i in "${!layers[@]}"; do check_folder "src/${layers[i]}" "${layers[@]:0:i+1}"; done
+for folder in "${public_only[@]}"; do check_folder "$folder"; done
+for entry in src/*; do
+    [[ " ${layers[*]} " == *" ${entry#src/} "* ]] || complain "$entry is in no layer; see ${0##*/}"
+done
+exit "$failed"

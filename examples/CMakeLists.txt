@@ -1,0 +1,11 @@
+# Lidar scans, read or simulated, for the examples and the benchmark.
+add_library(voxconv_scans STATIC scans/scan.c scans/raycast.c scans/street.c scans/lidar.c)
+voxconv_target(voxconv_scans)
+target_include_directories(voxconv_scans PUBLIC .)
+target_link_libraries(voxconv_scans PUBLIC voxconv::voxconv m)
+
+foreach(example convolve_scan simulate_scan)
+    add_executable(${example} ${example}.c)
+    voxconv_target(${example})
+    target_link_libraries(${example} PRIVATE voxconv_scans)
+endforeach()

@@ -31,11 +31,8 @@ include(cmake/Target.cmake)
 include(cmake/Libraries.cmake)
 
 if(VOXCONV_BUILD_TOOLS)
-    foreach(folder examples bench)
-        if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-            add_subdirectory(${folder})
-        endif()
-    endforeach()
+    add_subdirectory(examples)
+    add_subdirectory(bench)
 endif()
 
 if(VOXCONV_BUILD_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt")

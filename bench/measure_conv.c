@@ -1,0 +1,124 @@
+/* Forward convolution on a cached map. */
+#include <inttypes.h>
+
+#include "check.h"
+#include "measure.h"
+
+/* One format and channel count, and the path being measured on it. */
+typedef struct conv_job {
+    const bench_device *device;
+    const bench_options *options;
+    const map_result *scene_map;
+    vxc_kmap *map;
+    const number_format *format;
+    channel_pair channels;
+    vxc_tensor in, weights, out;
+    conv_reference reference;
+    vxc_conv_options conv_options;
+    vxc_filter *filter;
+} conv_job;
+
+static vxc_status prepare(conv_job *job) {
+    vxc_context *ctx = job->device->ctx;
+    const bench_scene *scene = job->scene_map->scene;
+    const value_source features = {1, job->format->precision}, weights = {2, job->format->precision};
+    vxc_dtype dtype = job->format->dtype;
+    int64_t in = job->channels.in, out = job->channels.out;
+    TRY(vxc_tensor_alloc(ctx, scene->count, in, dtype, &job->in));
+    TRY(vxc_tensor_alloc(ctx, vxc_kmap_volume(job->map) * in, out, dtype, &job->weights));
+    TRY(vxc_tensor_alloc(ctx, scene->count, out, dtype, &job->out));
+    TRY(values_fill(ctx, features, &job->in));
+    TRY(values_fill(ctx, weights, &job->weights));
+    return reference_create(scene, job->options->kernel, features, weights, in, out, &job->reference);
+}
+
+static void release(conv_job *job) {
+    vxc_tensor_free(job->device->ctx, &job->in);
+    vxc_tensor_free(job->device->ctx, &job->weights);
+    vxc_tensor_free(job->device->ctx, &job->out);
+    reference_free(&job->reference);
+}
+
+static vxc_status run_apply(void *state) {
+    const conv_job *job = state;
+    return vxc_filter_apply(job->device->ctx, job->map, &job->in, job->filter, NULL, &job->out);
+}
+
+static vxc_status run_forward(void *state) {
+    const conv_job *job = state;
+    return vxc_conv_forward(job->device->ctx, job->map, &job->in, &job->weights, &job->conv_options, NULL,
+                            &job->out);
+}
+
+/* Raises *worst_error to the errors that it finds. */
+static vxc_status check_and_time(conv_job *job, vxc_status (*run)(void *), timing *time,
+                                 double *worst_error) {
+    vxc_context *ctx = job->device->ctx;
+    double tolerance = job->format->tolerance, direct_error = 0, timed_error = 0;
+    TRY(values_poison(ctx, &job->out));
+    TRY(run(job));
+    TRY(check_conv(ctx, &job->reference, &job->out, tolerance, &direct_error));
+
+    bool may_wait = vxc_filter_path(job->filter) == VXC_PATH_EXPLICIT;
+    TRY(values_poison(ctx, &job->out));
+    TRY(time_device(job->device, (workload){run, job}, may_wait, job->options->repeats, time));
+    TRY(check_conv(ctx, &job->reference, &job->out, tolerance, &timed_error));
+    *worst_error = fmax(*worst_error, fmax(direct_error, timed_error));
+    return VXC_OK;
+}
+
+/* Returns false, having reported nothing, if the device or the format cannot take the path. */
+static bool measure_path(conv_job *job, vxc_conv_path path, bench_report *report) {
+    job->conv_options = (vxc_conv_options)VXC_CONV_OPTIONS_INIT;
+    job->conv_options.path = path;
+    job->conv_options.allow_tf32 = job->format->tf32;
+    vxc_status status = vxc_filter_create(job->device->ctx, &job->weights, vxc_kmap_volume(job->map),
+                                          &job->conv_options, &job->filter);
+    if (status == VXC_ERR_UNSUPPORTED) return false;
+
+    conv_result result = {.format = job->format, .channels = job->channels, .path = path};
+    if (status == VXC_OK) result.path = vxc_filter_path(job->filter);
+    if (status == VXC_OK) status = check_and_time(job, run_apply, &result.apply, &result.error);
+    if (status == VXC_OK) status = check_and_time(job, run_forward, &result.forward, &result.error);
+    if (status == VXC_OK)
+        report_conv(report, job->scene_map, &result);
+    else
+        report_failure(report, "%s, %" PRId64 " to %" PRId64 " channels, %s", job->format->name,
+                       job->channels.in, job->channels.out, path_name(result.path));
+    vxc_filter_release(job->filter);
+    job->filter = NULL;
+    return true;
+}
+
+/* Fails, with the last refusal as the message, if no path could be taken. */
+static vxc_status measure_paths(conv_job *job, bench_report *report) {
+    const bench_options *options = job->options;
+    int taken = 0;
+    for (int i = 0; i < options->path_count; i++) {
+        if (measure_path(job, options->paths[i], report))
+            taken++;
+        else
+            report_skipped(job->format, job->channels, options->paths[i]);
+    }
+    for (int i = 0; i < PATH_COUNT && options->path_count == 0; i++)
+        if (paths[i].path != VXC_PATH_AUTO) taken += measure_path(job, paths[i].path, report);
+    return taken ? VXC_OK : VXC_ERR_UNSUPPORTED;
+}
+
+void measure_convs(const bench_device *device, const bench_options *options, const map_result *scene_map,
+                   vxc_kmap *map, bench_report *report) {
+    for (int f = 0; f < options->format_count; f++) {
+        for (int c = 0; c < options->channel_count; c++) {
+            conv_job job = {.device = device,
+                            .options = options,
+                            .scene_map = scene_map,
+                            .map = map,
+                            .format = options->formats[f],
+                            .channels = options->channels[c]};
+            if (prepare(&job) != VXC_OK || measure_paths(&job, report) != VXC_OK)
+                report_failure(report, "%s, %" PRId64 " to %" PRId64 " channels", job.format->name,
+                               job.channels.in, job.channels.out);
+            release(&job);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char options_help[] =
+    "usage: voxconv_bench [options] [SCAN.bin ...]\n"
+    "Checks, then times, kernel maps and convolutions on KITTI scans, or on a simulated one.\n"
+    "\n"
+    "  --simulate N     also use N simulated street scans (default: 1 if no file is given)\n"
+    "  --voxel-size M   in metres (0.05)\n"
+    "  --batch N        a batch of the scan turned by multiples of 360/N degrees (1)\n"
+    "  --kernel K       a KxKxK kernel at stride 1 (3)\n"
+    "  --channels LIST  each is C, or IN:OUT (32,64,128,256)\n"
+    "  --dtypes LIST    of f16, bf16, tf32, f32, f64 (f16 on a GPU, f32 on the CPU)\n"
+    "  --paths LIST     of wgmma, mma, fma, explicit, auto (all that the device and type can take)\n"
+    "  --device D       auto, cpu or a GPU's number (auto)\n"
+    "  --arena MIB      GPU memory to work in (half of what is free)\n"
+    "  --repeats N      timings, of which the median is shown (21 on a GPU, 5 on the CPU)\n"
+    "  --tflops X       the floor's 16-bit TFLOP/s; tf32 gets 1/2 of it, f32 and f64 1/15 (760)\n"
+    "  --bandwidth X    the floor's TB/s (3.05)\n"
+    "  --tsv FILE       also write one line for each timing\n"
+    "  --help\n"
+    "\n"
+    "Times are in microseconds; on a GPU they come from replays of a CUDA graph, with a warm L2.\n"
+    "  map      hash table, kernel map and row schedule, from voxel rows on the device\n"
+    "  apply    vxc_filter_apply: the map is cached and the weights were packed once\n"
+    "  forward  vxc_conv_forward: the same, but packing the weights on every call\n"
+    "  floor    the longer of the useful FLOP and of the bytes (input, output, 4 a pair) at the two\n"
+    "           rates above, whose defaults are an H100's\n"
+    "  ratio    apply over floor\n"
+    "  error    relative, in norm, of sampled rows against a float64 sum\n"
+    "The exit status is 1 if a result is wrong or a call fails, and 2 for a bad command line.\n";
+
+static vxc_status parse_int(const char *option, const char *text, int least, int most, int *out) {
+    char *end = NULL;
+    long value = strtol(text, &end, 10);
+    if (end == text || *end != '\0' || value < least || value > most)
+        return vxc_fail(VXC_ERR_INVALID, "--%s: '%s' is not a whole number from %d to %d", option, text,
+                        least, most);
+    *out = (int)value;
+    return VXC_OK;
+}
+
+static vxc_status parse_positive(const char *option, const char *text, double *out) {
+    char *end = NULL;
+    *out = strtod(text, &end);
+    if (*end == '\0' && *out > 0 && isfinite(*out)) return VXC_OK;
+    return vxc_fail(VXC_ERR_INVALID, "--%s: '%s' is not a positive number", option, text);
+}
+
+static vxc_status parse_device(const char *text, int32_t *out) {
+    int device = strcmp(text, "cpu") == 0 ? VXC_DEVICE_CPU : VXC_DEVICE_AUTO;
+    if (device == VXC_DEVICE_AUTO && strcmp(text, "auto") != 0 &&
+        parse_int("device", text, 0, INT32_MAX, &device) != VXC_OK)
+        return vxc_fail(VXC_ERR_INVALID, "--device: '%s' is not auto, cpu or a GPU's number", text);
+    *out = device;
+    return VXC_OK;
+}
+
+/* Each of the next three parses one item of a list into its slot. */
+
+static vxc_status parse_channels(char *text, int slot, bench_options *options) {
+    char *colon = strchr(text, ':');
+    if (colon) *colon = '\0';
+    int in = 0, out = 0;
+    TRY(parse_int("channels", text, 1, 1 << 16, &in));
+    TRY(parse_int("channels", colon ? colon + 1 : text, 1, 1 << 16, &out));
+    options->channels[slot] = (channel_pair){in, out};
+    return VXC_OK;
+}
+
+static vxc_status parse_format(char *text, int slot, bench_options *options) {
+    for (int i = 0; i < FORMAT_COUNT; i++) {
+        if (strcmp(text, formats[i].name) != 0) continue;
+        options->formats[slot] = &formats[i];
+        return VXC_OK;
+    }
+    return vxc_fail(VXC_ERR_INVALID, "--dtypes: there is no type '%s'", text);
+}
+
+static vxc_status parse_path(char *text, int slot, bench_options *options) {
+    for (int i = 0; i < PATH_COUNT; i++) {
+        if (strcmp(text, paths[i].name) != 0) continue;
+        options->paths[slot] = paths[i].path;
+        return VXC_OK;
+    }
+    return vxc_fail(VXC_ERR_INVALID, "--paths: there is no path '%s'", text);
+}
+
+static vxc_status parse_list(const char *option, char *text,
+                             vxc_status (*parse_item)(char *, int, bench_options *), bench_options *options,
+                             int *count) {
+    for (*count = 0; text; ++*count) {
+        if (*count == MAX_LIST)
+            return vxc_fail(VXC_ERR_INVALID, "--%s: more than %d items", option, MAX_LIST);
+        TRY(parse_item(strsep(&text, ","), *count, options));
+    }
+    return VXC_OK;
+}
+
+static vxc_status parse_option(int code, const char *name, char *text, bench_options *out) {
+    int mebibytes = 0;
+    switch (code) {
+    case 's': return parse_int(name, text, 0, 1000, &out->simulated);
+    case 'v': return parse_positive(name, text, &out->voxel_size);
+    case 'b': return parse_int(name, text, 1, 1024, &out->batch);
+    case 'k': return parse_int(name, text, 1, 32, &out->kernel);
+    case 'c': return parse_list(name, text, parse_channels, out, &out->channel_count);
+    case 't': return parse_list(name, text, parse_format, out, &out->format_count);
+    case 'p': return parse_list(name, text, parse_path, out, &out->path_count);
+    case 'd': return parse_device(text, &out->device);
+    case 'r': return parse_int(name, text, 1, MAX_REPEATS, &out->repeats);
+    case 'f': return parse_positive(name, text, &out->tflops);
+    case 'w': return parse_positive(name, text, &out->terabytes_per_second);
+    case 'a':
+        TRY(parse_int(name, text, 1, INT32_MAX, &mebibytes));
+        out->arena_bytes = (size_t)mebibytes << 20;
+        return VXC_OK;
+    case 'o': out->tsv = text; return VXC_OK;
+    default: out->help = true; return VXC_OK;
+    }
+}
+
+vxc_status options_parse(int argc, char **argv, bench_options *out) {
+    static const struct option known[] = {
+        {"simulate", required_argument, NULL, 's'},
+        {"voxel-size", required_argument, NULL, 'v'},
+        {"batch", required_argument, NULL, 'b'},
+        {"kernel", required_argument, NULL, 'k'},
+        {"channels", required_argument, NULL, 'c'},
+        {"dtypes", required_argument, NULL, 't'},
+        {"paths", required_argument, NULL, 'p'},
+        {"device", required_argument, NULL, 'd'},
+        {"arena", required_argument, NULL, 'a'},
+        {"repeats", required_argument, NULL, 'r'},
+        {"tflops", required_argument, NULL, 'f'},
+        {"bandwidth", required_argument, NULL, 'w'},
+        {"tsv", required_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},
+        {NULL, 0, NULL, 0},
+    };
+    *out = (bench_options){
+        .voxel_size = 0.05,
+        .batch = 1,
+        .kernel = 3,
+        .channel_count = 4,
+        .channels = {{32, 32}, {64, 64}, {128, 128}, {256, 256}},
+        .device = VXC_DEVICE_AUTO,
+        .tflops = 760,
+        .terabytes_per_second = 3.05,
+    };
+    for (int code, index = 0; (code = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
+        if (code == ':') return vxc_fail(VXC_ERR_INVALID, "%s needs a value", argv[optind - 1]);
+        if (code == '?' && optopt) return vxc_fail(VXC_ERR_INVALID, "unknown option -%c", optopt);
+        if (code == '?') return vxc_fail(VXC_ERR_INVALID, "unknown option %s", argv[optind - 1]);
+        TRY(parse_option(code, known[index].name, optarg, out));
+    }
+    out->files = argv + optind;
+    out->file_count = argc - optind;
+    if (out->file_count == 0 && out->simulated == 0) out->simulated = 1;
+    return VXC_OK;
+}
+
+void options_complete(bench_options *options, bool gpu) {
+    if (options->repeats == 0) options->repeats = gpu ? 21 : 5;
+    for (int i = 0; i < FORMAT_COUNT && options->format_count == 0; i++)
+        if (strcmp(formats[i].name, gpu ? "f16" : "f32") == 0)
+            options->formats[options->format_count++] = &formats[i];
+}

@@ -1,0 +1,42 @@
+/* The command line. */
+#ifndef BENCH_OPTIONS_H
+#define BENCH_OPTIONS_H
+
+#include "names.h"
+
+enum { MAX_LIST = 32, MAX_REPEATS = 1000 };
+
+typedef struct channel_pair {
+    int64_t in, out;
+} channel_pair;
+
+typedef struct bench_options {
+    bool help;
+    int file_count;
+    char **files;
+    int simulated; /* scans, besides the files */
+    double voxel_size;
+    int batch;
+    int kernel;
+    int channel_count;
+    channel_pair channels[MAX_LIST];
+    int format_count;
+    const number_format *formats[MAX_LIST];
+    int path_count; /* 0 for every path that the device and the format can take */
+    vxc_conv_path paths[MAX_LIST];
+    int32_t device;
+    size_t arena_bytes; /* 0 for half of the GPU's free memory */
+    int repeats;
+    double tflops, terabytes_per_second;
+    const char *tsv;
+} bench_options;
+
+extern const char options_help[];
+
+/* May reorder `argv` and cut its strings. */
+vxc_status options_parse(int argc, char **argv, bench_options *out);
+
+/* Fills in the defaults that depend on the kind of device. */
+void options_complete(bench_options *options, bool gpu);
+
+#endif

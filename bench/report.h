@@ -1,0 +1,47 @@
+/* The table on standard output, the TSV file, and failures on standard error. */
+#ifndef BENCH_REPORT_H
+#define BENCH_REPORT_H
+
+#include <stdio.h>
+
+#include "options.h"
+#include "scene.h"
+#include "timing.h"
+
+typedef struct bench_report {
+    const bench_options *options;
+    const bench_device *device;
+    FILE *tsv;
+    int failures;
+} bench_report;
+
+typedef struct map_result {
+    const bench_scene *scene;
+    int64_t pairs;
+    timing device, wall;
+} map_result;
+
+typedef struct conv_result {
+    const number_format *format;
+    channel_pair channels;
+    vxc_conv_path path;
+    timing apply, forward;
+    double error;
+} conv_result;
+
+vxc_status report_open(const bench_options *options, const bench_device *device, bench_report *out);
+
+/* Fails if the TSV file could not be written. */
+vxc_status report_close(bench_report *report);
+
+/* Starts a scene's table, to which each report_conv() adds a line. */
+void report_map(bench_report *report, const map_result *map);
+void report_conv(bench_report *report, const map_result *map, const conv_result *conv);
+
+/* The line for a path that was asked for and refused, with vxc_last_error() as the reason. */
+void report_skipped(const number_format *format, channel_pair channels, vxc_conv_path path);
+
+/* Counts a failure, and prints what was being done with vxc_last_error(). */
+void report_failure(bench_report *report, const char *format, ...) VXC_PRINTF(2);
+
+#endif

@@ -6,8 +6,8 @@
 enum { BEAMS = 64, STEPS = 2000, RAYS = BEAMS * STEPS };
 
 #define DEGREE (M_PI / 180)
-#define MAX_RANGE 80.0    /* metres */
-#define RANGE_NOISE 0.025 /* standard deviation, in metres */
+#define MAX_RANGE 80.0   /* metres */
+#define RANGE_NOISE 0.02 /* standard deviation, in metres */
 #define INTENSITY_NOISE 0.07
 #define LOST_RETURNS 0.06
 
@@ -82,7 +82,7 @@ vxc_status scan_simulate(uint64_t seed, lidar_scan *out) {
     echo *echoes = malloc(RAYS * sizeof *echoes);
     *out = (lidar_scan){0, malloc(sizeof(float) * RAYS * SCAN_COLUMNS), malloc(RAYS)};
     if (scene && echoes && out->points && out->labels) {
-        random_stream random = {random_at(seed, 0), 0};
+        random_stream random = {random_at(1, seed), 0};
         street_build(&random, scene);
         /* The car is at an angle to the street, so that walls do not follow the voxel grid. */
         sweep(scene, DEGREE * random_uniform(&random, -12, 12), &random, echoes);

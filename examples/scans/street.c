@@ -127,8 +127,8 @@ void street_build(random_stream *random, street *out) {
     builder left = {out, random, 1}, right = {out, random, -1};
     out->count = 0;
     add(&left, SOLID_BOX, SCAN_GROUND, (placement){0, 0, 2 * STREET_END, 2 * STREET_END, -1, 0}, 0);
-    add_side(&left, between(&left, 7, 9));
-    add_side(&right, between(&right, 4.2, 6));
-    add_row(&left, add_vehicle, 3.4, 12, 60); /* oncoming traffic */
+    add_side(&left, between(&left, 8, 10));
+    add_side(&right, between(&right, 5.5, 7.5));
+    add_row(&left, add_vehicle, 4, 20, 70); /* oncoming traffic */
     add_vehicle(&left, between(&left, 9, 40), 0);
 }

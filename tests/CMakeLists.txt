@@ -1,0 +1,27 @@
+# One program holds every suite. `voxconv_tests --help` tells how to select tests.
+
+# Check is linked statically, so that the program runs on a GPU machine that lacks it.
+find_path(VOXCONV_CHECK_INCLUDE_DIR check.h)
+find_library(VOXCONV_CHECK_LIBRARY NAMES libcheck_pic.a libcheck.a check)
+if(NOT VOXCONV_CHECK_INCLUDE_DIR OR NOT VOXCONV_CHECK_LIBRARY)
+    message(FATAL_ERROR "Cannot find Check. Install it (Debian and Ubuntu: check), or pass "
+                        "-DVOXCONV_BUILD_TESTS=OFF.")
+endif()
+find_library(VOXCONV_SUBUNIT_LIBRARY NAMES libsubunit.a subunit) # only some builds of Check need it
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*.c */*.cu)
+if(NOT VOXCONV_CUDA)
+    list(FILTER test_sources EXCLUDE REGEX "\\.cu$")
+endif()
+add_executable(voxconv_tests ${test_sources})
+voxconv_target(voxconv_tests)
+target_compile_definitions(voxconv_tests PRIVATE $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>
+                           VXC_WGMMA=$<BOOL:${VOXCONV_WGMMA}>)
+target_include_directories(voxconv_tests PRIVATE . "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(voxconv_tests SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE_DIR}")
+
+# The static engine shares its CUDA runtime with the tests, and so its pending error.
+target_link_libraries(voxconv_tests PRIVATE voxconv_runtime voxconv_static "${VOXCONV_CHECK_LIBRARY}"
+                      "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
+
+add_test(NAME voxconv_tests COMMAND voxconv_tests)

@@ -1,0 +1,24 @@
+/* Counts results and prints them. The count survives a crash, a hang or a lost CUDA context: the program then
+ * starts itself again and carries on with the next test. */
+#ifndef VOXCONV_TESTS_TALLY_H
+#define VOXCONV_TESTS_TALLY_H
+
+#include <stdbool.h>
+
+/* Returns how many of the selected tests have run already. `verbose` prints a line for every test. */
+int tally_open(char **argv, bool verbose);
+
+/* `timeout` is in seconds; 0 for none. */
+void tally_begin(const char *suite, const char *test, unsigned timeout);
+void tally_pass(void);
+void tally_skip(const char *reason);
+void tally_fail(const char *message);
+unsigned tally_failures(void);
+
+/* Carries on in a fresh process. */
+_Noreturn void tally_restart(void);
+
+/* Prints the summary and returns the exit status. */
+int tally_close(void);
+
+#endif

@@ -1,0 +1,109 @@
+/* The context, and the scope that every public call runs in. */
+#ifndef VXC_CORE_CONTEXT_H
+#define VXC_CORE_CONTEXT_H
+
+#include "core/status.h"
+#include "voxconv/context.h"
+
+VXC_BEGIN_C
+
+typedef struct vxc_block vxc_block;
+
+enum { VXC_FAULT_SLOTS = 64, VXC_FETCH_BYTES = 256 };
+
+/* Host memory that the device can write. */
+typedef struct vxc_mailbox {
+    uint64_t faults[VXC_FAULT_SLOTS];      /* see core/fault.h */
+    uint64_t fetched[VXC_FETCH_BYTES / 8]; /* where small results land */
+} vxc_mailbox;
+
+typedef struct vxc_gpu {
+    int32_t arch; /* 90 for sm_90 */
+    int32_t multiprocessors;
+    size_t shared_memory; /* the most that one block may have */
+    bool early_launch;    /* our kernels may start while the one before them drains */
+    void *event;
+    void *blas; /* made on first use */
+} vxc_gpu;
+
+/* What a call has changed of its thread's CUDA state. */
+typedef struct vxc_thread_state {
+    int32_t device;
+    int32_t capture_mode;
+} vxc_thread_state;
+
+struct vxc_context {
+    int64_t references;
+    int32_t device;
+    int32_t threads;
+    void *stream;
+    vxc_allocator allocator;
+    vxc_gpu gpu;
+    char name[280];
+
+    vxc_mailbox *mailbox;
+    vxc_diagnostics counters;
+    uint64_t last_id;
+
+    int32_t depth; /* of nested scopes */
+    vxc_thread_state caller;
+    uint64_t capture;    /* the stream's graph capture during this call, or 0 */
+    vxc_block *scratch;  /* freed when the outermost scope ends */
+    vxc_block *deferred; /* released during a capture that they are not part of */
+    vxc_block *tensors;  /* from vxc_tensor_alloc() */
+};
+
+static inline bool vxc_on_gpu(const vxc_context *ctx) { return VXC_CUDA && ctx->device >= 0; }
+
+static inline vxc_context *vxc_context_retain(vxc_context *ctx) {
+    ctx->references++;
+    return ctx;
+}
+
+/* Opens a scope: selects the device and refuses to go on over a pending CUDA error. vxc_leave() must follow
+ * whatever this returns. The scope holds a reference, so a call may drop the last object of its context. */
+vxc_status vxc_enter(vxc_context *ctx);
+
+/* For releases, which cannot fail: opens a scope whatever state CUDA is in, and keeps the thread's message.
+ */
+void vxc_enter_quietly(vxc_context *ctx);
+
+/* Frees the scratch, restores the device, and blames a failure on `call`. Returns `status`. */
+vxc_status vxc_leave(vxc_context *ctx, const char *call, vxc_status status);
+
+/* The whole body of a public function: returns the status of `work`, run in a scope on `context`.
+ * `handle` is the argument through which the context is reached. */
+#define VXC_RETURN_CALL(handle, context, work)                                                               \
+    do {                                                                                                     \
+        VXC_REQUIRE(handle, "%s: %s is NULL", __func__, #handle);                                            \
+        vxc_context *call_context = (context);                                                               \
+        vxc_status call_status = vxc_enter(call_context);                                                    \
+        if (call_status == VXC_OK) call_status = (work);                                                     \
+        return vxc_leave(call_context, __func__, call_status);                                               \
+    } while (0)
+
+/* What every object knows of its making. */
+typedef struct vxc_origin {
+    vxc_context *ctx;
+    uint64_t capture;
+} vxc_origin;
+
+static inline vxc_origin vxc_origin_here(vxc_context *ctx) {
+    vxc_origin origin = {ctx, ctx->capture};
+    return origin;
+}
+
+/* Work captured in a graph has not run, so what it builds exists only for later work in the same graph. */
+static inline bool vxc_is_visible(vxc_origin origin) {
+    return !origin.capture || origin.capture == origin.ctx->capture;
+}
+
+/* Refuses an object of another context or another capture. */
+vxc_status vxc_check_origin(const vxc_context *ctx, const char *name, vxc_origin origin);
+
+/* Reads and checks a caller's allocator. */
+vxc_status vxc_read_allocator(const char *name, const vxc_allocator *theirs, vxc_allocator *ours);
+
+VXC_END_C
+
+#endif

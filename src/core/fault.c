@@ -1,0 +1,44 @@
+#include "core/fault.h"
+
+vxc_fault_sink vxc_fault_sink_for(vxc_context *ctx, uint64_t set_id, uint64_t *word) {
+    return (vxc_fault_sink){word, &ctx->mailbox->faults[set_id % VXC_FAULT_SLOTS], vxc_fault_id(set_id)};
+}
+
+vxc_status vxc_report_fault(vxc_context *ctx, uint64_t word) {
+    if (!word) return VXC_OK;
+    uint64_t id = vxc_fault_id(word);
+    uint64_t *slot = &ctx->mailbox->faults[id % VXC_FAULT_SLOTS];
+    if (vxc_fault_id(*slot) == id) *slot = 0;
+
+    int64_t detail = vxc_fault_detail(word);
+    vxc_status status = VXC_ERR_RANGE;
+    const char *cause = "gives a coordinate outside the range of int32";
+    switch (word >> VXC_FAULT_ID_BITS & 15) {
+    case VXC_FAULT_OVERFLOW:
+        return vxc_fail(VXC_ERR_OVERFLOW,
+                        "coordinate set %" PRIu64 " needs %" PRId64 " rows, more than its capacity", id,
+                        detail);
+    case VXC_FAULT_DUPLICATE:
+        status = VXC_ERR_DUPLICATE;
+        cause = "is a duplicate of an earlier row; vxc_coords_unique() merges such rows";
+        break;
+    case VXC_FAULT_BATCH:
+        cause = "has a batch index that is negative or not below options->batch_size";
+        break;
+    case VXC_FAULT_LATTICE:
+        cause = "has a coordinate that is not a multiple of options->tensor_stride";
+        break;
+    default: break;
+    }
+    return vxc_fail(status, "input row %" PRId64 " of coordinate set %" PRIu64 " %s", detail, id, cause);
+}
+
+vxc_status vxc_report_unseen_fault(vxc_context *ctx) {
+    uint64_t first = 0;
+    for (int i = 0; i < VXC_FAULT_SLOTS; i++) {
+        uint64_t word = ctx->mailbox->faults[i];
+        if (word && (!first || vxc_fault_id(word) < vxc_fault_id(first))) first = word;
+        ctx->mailbox->faults[i] = 0;
+    }
+    return vxc_report_fault(ctx, first);
+}

@@ -1,0 +1,99 @@
+/* The gate's choice of backend, and its CPU side. */
+#include "core/gate.h"
+
+#include <string.h>
+
+#include "core/gate_cuda.h"
+
+vxc_status vxc_zero(vxc_context *ctx, void *data, size_t bytes) {
+    if (vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_cuda_zero(ctx, data, bytes));
+    if (vxc_gate_admits(ctx, (int64_t)bytes)) memset(data, 0, bytes);
+    return VXC_OK;
+}
+
+vxc_status vxc_put(vxc_context *ctx, int32_t *device, const int32_t *host, int64_t count) {
+    if (vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_cuda_put(ctx, device, host, count));
+    if (vxc_gate_admits(ctx, count)) memcpy(device, host, (size_t)count * sizeof *host);
+    return VXC_OK;
+}
+
+vxc_status vxc_wait(vxc_context *ctx) { return vxc_on_gpu(ctx) ? VXC_IF_CUDA(vxc_cuda_wait(ctx)) : VXC_OK; }
+
+vxc_status vxc_fetch(vxc_context *ctx, void *host, const void *device, size_t bytes) {
+    if (vxc_on_gpu(ctx)) {
+        /* A copy into pinned memory is the quicker one. */
+        void *landing = bytes <= VXC_FETCH_BYTES ? ctx->mailbox->fetched : host;
+        VXC_TRY(VXC_IF_CUDA(vxc_cuda_copy(ctx, landing, bytes, device, bytes, bytes, 1)));
+        device = landing;
+    }
+    if (device != host) memcpy(host, device, bytes);
+    return VXC_OK;
+}
+
+vxc_status vxc_transfer(vxc_context *ctx, const vxc_tensor *tensor, void *host, bool to_host) {
+    size_t row_bytes = (size_t)tensor->channels * vxc_dtype_size(tensor->dtype);
+    size_t pitch = (size_t)tensor->stride * vxc_dtype_size(tensor->dtype);
+    size_t rows = (size_t)tensor->rows;
+    char *to = to_host ? host : tensor->data;
+    const char *from = to_host ? tensor->data : host;
+    size_t to_pitch = to_host ? row_bytes : pitch;
+    size_t from_pitch = to_host ? pitch : row_bytes;
+    if (vxc_on_gpu(ctx))
+        return VXC_IF_CUDA(vxc_cuda_copy(ctx, to, to_pitch, from, from_pitch, row_bytes, rows));
+    if (!vxc_gate_admits(ctx, (int64_t)(rows * row_bytes))) return VXC_OK;
+    for (size_t r = 0; r < rows; r++) memmove(to + r * to_pitch, from + r * from_pitch, row_bytes);
+    return VXC_OK;
+}
+
+vxc_status vxc_sort_prepare(vxc_context *ctx, vxc_sort *sort) {
+    sort->temp_bytes = 0;
+    return vxc_on_gpu(ctx) ? VXC_IF_CUDA(vxc_cuda_sort(ctx, sort, NULL, &sort->temp_bytes)) : VXC_OK;
+}
+
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+
+static void sort_by_digit(const vxc_sort *pass, int32_t shift) {
+    int32_t next[DIGITS + 1] = {0};
+    for (int64_t i = 0; i < pass->count; i++) next[(pass->keys[i] >> shift) % DIGITS + 1]++;
+    for (int32_t digit = 1; digit < DIGITS; digit++) next[digit] += next[digit - 1];
+    for (int64_t i = 0; i < pass->count; i++) {
+        int32_t to = next[(pass->keys[i] >> shift) % DIGITS]++;
+        pass->sorted_keys[to] = pass->keys[i];
+        pass->sorted_values[to] = pass->values[i];
+    }
+}
+
+vxc_status vxc_sort_run(vxc_context *ctx, const vxc_sort *sort) {
+    if (!vxc_gate_admits(ctx, sort->count)) return VXC_OK;
+    if (vxc_on_gpu(ctx))
+        return VXC_IF_CUDA(vxc_cuda_sort(ctx, sort, sort->temp, &(size_t){sort->temp_bytes}));
+    /* An odd number of passes, so that the last one ends in the outputs. */
+    sort_by_digit(sort, 0);
+    if (sort->bits <= DIGIT_BITS) return VXC_OK;
+    vxc_sort back = {.count = sort->count,
+                     .keys = sort->sorted_keys,
+                     .sorted_keys = sort->keys,
+                     .values = sort->sorted_values,
+                     .sorted_values = sort->values};
+    sort_by_digit(&back, DIGIT_BITS);
+    sort_by_digit(sort, 2 * DIGIT_BITS);
+    return VXC_OK;
+}
+
+vxc_status vxc_scan_prepare(vxc_context *ctx, vxc_scan *scan) {
+    scan->temp_bytes = 0;
+    return vxc_on_gpu(ctx) ? VXC_IF_CUDA(vxc_cuda_scan(ctx, scan, NULL, &scan->temp_bytes)) : VXC_OK;
+}
+
+vxc_status vxc_scan_run(vxc_context *ctx, const vxc_scan *scan) {
+    if (!vxc_gate_admits(ctx, scan->count)) return VXC_OK;
+    if (vxc_on_gpu(ctx))
+        return VXC_IF_CUDA(vxc_cuda_scan(ctx, scan, scan->temp, &(size_t){scan->temp_bytes}));
+    int32_t total = 0;
+    for (int64_t i = 0; i < scan->count; i++) {
+        int32_t value = scan->values[i];
+        scan->values[i] = total;
+        total += value;
+    }
+    return VXC_OK;
+}

@@ -1,0 +1,46 @@
+// The gate's typed front for kernels.
+#pragma once
+
+#include "core/gate.h"
+#include "core/gate_cuda.h"
+
+namespace vxc {
+
+// Every kernel calls this before it touches global memory: the gate lets it start while the kernel before it
+// is still running, which hides the gap between two launches.
+__device__ __forceinline__ void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;\n\tgriddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+template <class Args>
+vxc_status launch(vxc_context *ctx, const char *name, void (*kernel)(Args), int64_t blocks, int threads,
+                  size_t shared_bytes, const Args &args) {
+    return vxc_cuda_launch(ctx, name, reinterpret_cast<const void *>(kernel), blocks, threads, shared_bytes,
+                           &args);
+}
+
+constexpr int loop_threads = 256;
+
+template <class Args> struct Loop {
+    Args args;
+    int64_t count;
+};
+
+template <class Args, void (*body)(const Args *, int64_t)>
+__global__ void __launch_bounds__(loop_threads) loop_kernel(const __grid_constant__ Loop<Args> loop) {
+    await_previous_kernel();
+    const int64_t step = int64_t{gridDim.x} * loop_threads;
+    for (int64_t i = int64_t{blockIdx.x} * loop_threads + threadIdx.x; i < loop.count; i += step)
+        body(&loop.args, i);
+}
+
+template <class Args, void (*body)(const Args *, int64_t)>
+vxc_status launch_loop(vxc_context *ctx, const char *name, const Args &args, int64_t count) {
+    constexpr int64_t max_blocks = 1 << 20;
+    const int64_t blocks = vxc_min(vxc_ceil_div(count, loop_threads), max_blocks);
+    return launch(ctx, name, loop_kernel<Args, body>, blocks, loop_threads, 0, Loop<Args>{args, count});
+}
+
+} // namespace vxc

@@ -1,0 +1,53 @@
+/* Launches, copies and waits on a GPU. */
+#include "core/gate_cuda.h"
+
+#if VXC_CUDA
+
+enum { DEFAULT_SHARED_LIMIT = 48 << 10 };
+
+vxc_status vxc_cuda_launch(vxc_context *ctx, const char *name, const void *kernel, int64_t blocks,
+                           int32_t threads, size_t shared_bytes, const void *args) {
+    if (!vxc_gate_admits(ctx, blocks)) return VXC_OK;
+    VXC_ENSURE(blocks <= INT32_MAX, VXC_ERR_RANGE, "%s needs %" PRId64 " blocks, more than a grid holds",
+               name, blocks);
+    if (shared_bytes > DEFAULT_SHARED_LIMIT)
+        VXC_TRY(vxc_cuda_check(
+            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes),
+            name));
+    cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                 .val.programmaticStreamSerializationAllowed = 1};
+    cudaLaunchConfig_t config = {.gridDim = {(unsigned)blocks, 1, 1},
+                                 .blockDim = {(unsigned)threads, 1, 1},
+                                 .dynamicSmemBytes = shared_bytes,
+                                 .stream = ctx->stream,
+                                 .attrs = &early,
+                                 .numAttrs = ctx->gpu.early_launch};
+    void *arguments[] = {(void *)args};
+    return vxc_cuda_check(cudaLaunchKernelExC(&config, kernel, arguments), name);
+}
+
+static vxc_status check_may_wait(const vxc_context *ctx) {
+    VXC_ENSURE(!ctx->capture, VXC_ERR_CAPTURE,
+               "this call waits for the GPU, which a graph capture does not allow");
+    return VXC_OK;
+}
+
+vxc_status vxc_cuda_wait(vxc_context *ctx) {
+    VXC_TRY(check_may_wait(ctx));
+    ctx->counters.waits++;
+    return vxc_cuda_check(cudaStreamSynchronize(ctx->stream), "waiting for the stream");
+}
+
+vxc_status vxc_cuda_copy(vxc_context *ctx, void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                         size_t row_bytes, size_t rows) {
+    VXC_TRY(check_may_wait(ctx));
+    if (!vxc_gate_admits(ctx, (int64_t)(row_bytes * rows))) return VXC_OK;
+    bool packed = rows == 1 || (to_pitch == row_bytes && from_pitch == row_bytes);
+    cudaError_t error = packed ? cudaMemcpyAsync(to, from, row_bytes * rows, cudaMemcpyDefault, ctx->stream)
+                               : cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, row_bytes, rows,
+                                                   cudaMemcpyDefault, ctx->stream);
+    VXC_TRY(vxc_cuda_check(error, "copying between host and GPU"));
+    return vxc_cuda_wait(ctx);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* The GPU side of the gate, and the CUDA state around a call. */
+#ifndef VXC_CORE_GATE_CUDA_H
+#define VXC_CORE_GATE_CUDA_H
+
+#include "core/gate.h"
+
+#if VXC_CUDA
+
+#include <cuda_runtime_api.h>
+
+VXC_BEGIN_C
+
+/* Turns the result of one of our CUDA calls into a status, and clears it from the thread. */
+vxc_status vxc_cuda_check(cudaError_t error, const char *what);
+
+/* Clears a failure that nobody can be told of, as when freeing. Returns whether the call succeeded. */
+bool vxc_cuda_succeeded(cudaError_t error);
+
+vxc_status vxc_cuda_count(int32_t *count);
+
+/* Checks that `device` exists and that no error is pending. */
+vxc_status vxc_cuda_check_device(int32_t device);
+
+/* Selects `device`, and exempts the thread from the rules of other threads' captures, until the pop. */
+cudaError_t vxc_cuda_push(int32_t device, vxc_thread_state *saved);
+void vxc_cuda_pop(vxc_thread_state saved);
+
+/* *id is 0 unless `stream` is being captured. `graph` may be NULL. */
+cudaError_t vxc_cuda_capture(void *stream, uint64_t *id, cudaGraph_t *graph);
+
+/* Refuses memory that a kernel on `device` could not reach. */
+vxc_status vxc_cuda_check_memory(int32_t device, const char *name, const void *data, size_t bytes);
+
+vxc_status vxc_cuda_open(vxc_context *ctx);
+void vxc_cuda_close(vxc_context *ctx); /* also after a failed open */
+vxc_status vxc_cuda_enter(vxc_context *ctx);
+void vxc_cuda_enter_quietly(vxc_context *ctx);
+vxc_status vxc_cuda_switch_stream(vxc_context *ctx, void *stream);
+
+/* `kernel` takes one argument, at `args`. */
+vxc_status vxc_cuda_launch(vxc_context *ctx, const char *name, const void *kernel, int64_t blocks,
+                           int32_t threads, size_t shared_bytes, const void *args);
+
+/* Any kernel of ours, to ask whether the device has code for it. */
+const void *vxc_cuda_probe_kernel(void);
+
+vxc_status vxc_cuda_zero(vxc_context *ctx, void *data, size_t bytes);
+vxc_status vxc_cuda_put(vxc_context *ctx, int32_t *device, const int32_t *host, int64_t count);
+vxc_status vxc_cuda_wait(vxc_context *ctx);
+vxc_status vxc_cuda_copy(vxc_context *ctx, void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                         size_t row_bytes, size_t rows);
+
+/* With a NULL `temp` these only set *temp_bytes. */
+vxc_status vxc_cuda_sort(vxc_context *ctx, const vxc_sort *sort, void *temp, size_t *temp_bytes);
+vxc_status vxc_cuda_scan(vxc_context *ctx, const vxc_scan *scan, void *temp, size_t *temp_bytes);
+
+void vxc_cuda_close_blas(vxc_context *ctx);
+
+VXC_END_C
+
+#endif
+
+#endif

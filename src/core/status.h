@@ -1,0 +1,46 @@
+/* Helpers for returning statuses and reading option structs. */
+#ifndef VXC_CORE_STATUS_H
+#define VXC_CORE_STATUS_H
+
+#include <inttypes.h>
+
+#include "core/portable.h"
+#include "voxconv/status.h"
+
+VXC_BEGIN_C
+
+#define VXC_TRY(call)                                                                                        \
+    do {                                                                                                     \
+        vxc_status try_status = (call);                                                                      \
+        if (try_status != VXC_OK) return try_status;                                                         \
+    } while (0)
+
+/* vxc_fail() as an expression whose value the compiler and the static analyser can see. */
+#define VXC_FAIL(status, ...) (vxc_fail(status, __VA_ARGS__), status)
+
+#define VXC_ENSURE(condition, status, ...)                                                                   \
+    do {                                                                                                     \
+        if (!(condition)) return VXC_FAIL(status, __VA_ARGS__);                                              \
+    } while (0)
+
+#define VXC_REQUIRE(condition, ...) VXC_ENSURE(condition, VXC_ERR_INVALID, __VA_ARGS__)
+#define VXC_REQUIRE_ARG(argument) VXC_REQUIRE(argument, "%s is NULL", #argument)
+#define VXC_REQUIRE_HOST_MEMORY(pointer) VXC_ENSURE(pointer, VXC_ERR_NO_MEMORY, "out of host memory")
+
+/* If `status` is a failure, puts "`name`: " before the thread's message. Returns `status`. */
+vxc_status vxc_blame(const char *name, vxc_status status);
+
+/* Counts this thread's calls of vxc_fail(), to tell whether a callback left a message. */
+uint64_t vxc_failure_count(void);
+
+/* The status of this thread's latest vxc_fail(). */
+vxc_status vxc_last_status(void);
+
+/* Both take structs that start with their size, and copy as many fields as the caller's version has.
+ * Reading a NULL struct keeps the defaults in `ours`. */
+vxc_status vxc_read_struct(const char *name, const void *theirs, void *ours);
+vxc_status vxc_write_struct(const char *name, const void *ours, void *theirs);
+
+VXC_END_C
+
+#endif

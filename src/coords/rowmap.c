@@ -1,0 +1,108 @@
+#include "coords/rowmap.h"
+
+#include <stdlib.h>
+
+#include "coords/read_loops.h"
+#include "coords/segment_loops.h"
+
+vxc_status vxc_check_extent_rows(const char *name, const vxc_tensor *tensor, vxc_extent extent) {
+    if (extent.set) return vxc_check_set_rows(name, tensor, extent.set);
+    VXC_REQUIRE(tensor->rows == extent.rows, "%s has %" PRId64 " rows, but needs %" PRId64, name,
+                tensor->rows, extent.rows);
+    return VXC_OK;
+}
+
+vxc_status vxc_rowmap_new(vxc_context *ctx, vxc_extent from, vxc_rowmap **out) {
+    int64_t items = vxc_extent_rows(from).bound;
+    VXC_ENSURE(items <= VXC_MAX_ROWS, VXC_ERR_RANGE, "%" PRId64 " rows are more than VXC_MAX_ROWS", items);
+    vxc_rowmap *map = malloc(sizeof *map);
+    VXC_REQUIRE_HOST_MEMORY(map);
+    *map = (vxc_rowmap){.origin = vxc_origin_here(vxc_context_retain(ctx)), .from = from};
+    vxc_coords_retain(from.set);
+    vxc_layout layout = {0};
+    VXC_LAYOUT_ADD(&layout, map->targets, items);
+    vxc_status status = vxc_allocate(ctx, &layout, &map->memory);
+    if (status == VXC_OK)
+        *out = map;
+    else
+        vxc_rowmap_release(map);
+    return status;
+}
+
+void vxc_rowmap_release(vxc_rowmap *map) {
+    if (!map) return;
+    vxc_context *ctx = map->origin.ctx;
+    vxc_enter_quietly(ctx);
+    vxc_free_blocks(ctx, &map->memory);
+    vxc_free_blocks(ctx, &map->segment_memory);
+    vxc_coords_release(map->from.set);
+    vxc_coords_release(map->to.set);
+    free(map);
+    vxc_context_release(ctx);
+    vxc_leave(ctx, __func__, VXC_OK);
+}
+
+vxc_status vxc_check_rowmap(vxc_context *ctx, const vxc_rowmap *map) {
+    VXC_REQUIRE_ARG(map);
+    VXC_TRY(vxc_check_origin(ctx, "map", map->origin));
+    if (map->from.set) VXC_TRY(vxc_check_set(ctx, "the set of the map's items", map->from.set));
+    return map->to.set ? vxc_check_set(ctx, "the set of the map's rows", map->to.set) : VXC_OK;
+}
+
+static vxc_status build_segments(vxc_context *ctx, const vxc_rowmap *map, vxc_block **home,
+                                 vxc_segments *out) {
+    vxc_segment_args args = {.targets = map->targets, .items = vxc_extent_rows(map->from)};
+    vxc_segments *segments = &args.segments;
+    int64_t count = segments->count = args.items.bound;
+    int64_t rows = vxc_extent_rows(map->to).bound;
+    segments->none = (uint32_t)rows;
+    vxc_layout kept = {0};
+    VXC_LAYOUT_ADD(&kept, segments->items, count);
+    VXC_LAYOUT_ADD(&kept, segments->rows, count);
+    VXC_LAYOUT_ADD(&kept, segments->starts, rows + 1);
+    VXC_TRY(vxc_allocate(ctx, &kept, home));
+
+    vxc_sort *sort = &args.sort;
+    *sort = (vxc_sort){
+        .count = count, .bits = 1, .sorted_keys = segments->rows, .sorted_values = segments->items};
+    while (rows >> sort->bits) sort->bits++;
+    VXC_TRY(vxc_sort_prepare(ctx, sort));
+    vxc_layout scratch = {0};
+    VXC_LAYOUT_ADD(&scratch, sort->keys, count);
+    VXC_LAYOUT_ADD(&scratch, sort->values, count);
+    VXC_LAYOUT_ADD(&scratch, sort->temp, (int64_t)sort->temp_bytes);
+    const vxc_block *mark = ctx->scratch;
+    VXC_TRY(vxc_scratch(ctx, &scratch));
+    VXC_TRY(vxc_key_items(ctx, &args, count));
+    VXC_TRY(vxc_sort_run(ctx, sort));
+    VXC_TRY(vxc_find_starts(ctx, &args, rows + 1));
+    vxc_scratch_rewind(ctx, mark);
+    *out = *segments;
+    return VXC_OK;
+}
+
+vxc_status vxc_rowmap_segments(vxc_context *ctx, vxc_rowmap *map, vxc_segments *segments) {
+    if (!map->segments.count && vxc_extent_rows(map->from).bound) {
+        if (ctx->capture != map->origin.capture) return build_segments(ctx, map, &ctx->scratch, segments);
+        vxc_status status = build_segments(ctx, map, &map->segment_memory, &map->segments);
+        if (status != VXC_OK) {
+            vxc_free_blocks(ctx, &map->segment_memory);
+            return status;
+        }
+    }
+    *segments = map->segments;
+    return VXC_OK;
+}
+
+static vxc_status read_targets(const vxc_rowmap *map, const vxc_tensor *out) {
+    vxc_context *ctx = map->origin.ctx;
+    VXC_TRY(vxc_check_rowmap(ctx, map));
+    VXC_TRY(vxc_check_index_table(ctx, "out", out, VXC_ANY, 1));
+    VXC_TRY(vxc_check_extent_rows("out", out, map->from));
+    vxc_read_targets_args args = {map->targets, vxc_extent_rows(map->from), *out};
+    return args.items.bound ? vxc_read_targets(ctx, &args, args.items.bound) : VXC_OK;
+}
+
+vxc_status vxc_rowmap_read(const vxc_rowmap *map, const vxc_tensor *out) {
+    VXC_RETURN_CALL(map, map->origin.ctx, read_targets(map, out));
+}

@@ -1,0 +1,81 @@
+/* The forward product of a convolution, on each of its paths. */
+#ifndef VXC_KERNELS_CONV_H
+#define VXC_KERNELS_CONV_H
+
+#include "coords/schedule.h"
+#include "core/tensor.h"
+#include "voxconv/conv.h"
+
+VXC_BEGIN_C
+
+/* How sums become the output. A part that is absent has no data. */
+typedef struct vxc_finish {
+    vxc_tensor scale, bias, residual, out;
+    bool relu;
+} vxc_finish;
+
+enum {
+    VXC_PIECE_BYTES = 16, /* the fused paths read input channels in pieces of this size */
+    VXC_COLUMN_GROUP = 32 /* and compute output channels in groups of this many */
+};
+
+/* Weights in the layout of a path.
+ *   explicit  [K * Cin, Cout], widened to fp32 on the CPU
+ *   fused     [K * padded Cout, padded Cin], each group's columns in the order of vxc_channel_of_column() */
+typedef struct vxc_packed_weights {
+    vxc_conv_path path; /* never VXC_PATH_AUTO */
+    bool tf32;
+    vxc_dtype dtype; /* of the features */
+    int64_t volume, in_channels, out_channels;
+    vxc_tensor packed;
+} vxc_packed_weights;
+
+/* A tensor core leaves each thread 2 adjacent columns out of every 8. In this order those are 8 adjacent
+ * channels, which it can store as they are. */
+VXC_INLINE int64_t vxc_channel_of_column(int64_t column) {
+    return (column & -VXC_COLUMN_GROUP) | (column & 6) << 2 | (column >> 2 & 6) | (column & 1);
+}
+
+/* Picks the path for features of `dtype`, or says why the one asked for is impossible. */
+vxc_status vxc_choose_path(const vxc_context *ctx, const vxc_conv_options *options,
+                           vxc_packed_weights *weights);
+
+/* The width of the fused kernel's tiles, in output channels. */
+int32_t vxc_choose_tile_width(const vxc_gpu *gpu, const vxc_packed_weights *weights, int64_t row_tiles);
+
+/* Adds weights->packed to a layout; once that is allocated, vxc_pack_weights() fills it from [K * Cin, Cout].
+ */
+void vxc_reserve_weights(const vxc_context *ctx, vxc_packed_weights *weights, vxc_layout *layout);
+vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_tensor *plain, const vxc_packed_weights *weights);
+
+/* A product with at least one row and one channel on either side. */
+typedef struct vxc_product {
+    vxc_schedule schedule;
+    vxc_pairs pairs; /* this and the next only for the explicit path on a GPU */
+    const int32_t *host_starts;
+    vxc_tensor in;
+    vxc_rows in_rows;
+    vxc_finish finish;
+    vxc_packed_weights weights;
+    const vxc_tensor *plain_weights; /* if set, weights.packed is yet to be made from these */
+} vxc_product;
+
+vxc_status vxc_run_product(vxc_context *ctx, vxc_product *product);
+
+/* Finishes `rows` rows of `sums`, which count as 0 if they have no data. */
+vxc_status vxc_finish_rows(vxc_context *ctx, const vxc_tensor *sums, vxc_rows rows, const vxc_finish *finish);
+
+/* For the paths: allocates their `scratch` in one piece with the weights, and packs those. */
+vxc_status vxc_begin_product(vxc_context *ctx, vxc_product *product, vxc_layout *scratch);
+
+vxc_status vxc_product_cpu(vxc_context *ctx, vxc_product *product);
+vxc_status vxc_product_explicit(vxc_context *ctx, vxc_product *product);
+
+/* These take an input whose rows are whole, aligned pieces. */
+vxc_status vxc_product_wgmma(vxc_context *ctx, const vxc_product *product, int32_t tile_width);
+vxc_status vxc_product_mma(vxc_context *ctx, const vxc_product *product, int32_t tile_width);
+vxc_status vxc_product_fma(vxc_context *ctx, const vxc_product *product, int32_t tile_width);
+
+VXC_END_C
+
+#endif

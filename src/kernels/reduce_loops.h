@@ -1,0 +1,72 @@
+/* Segmented reduction in a fixed order, parallel within a long segment.
+ *
+ * Level l cuts the sorted items into aligned chunks of 32^l, and reduces each chunk that lies within one
+ * segment. A segment is then walked in the largest chunks that fit: at most 62 steps a level. */
+#ifndef VXC_KERNELS_REDUCE_LOOPS_H
+#define VXC_KERNELS_REDUCE_LOOPS_H
+
+#include "coords/segments.h"
+#include "kernels/lanes.h"
+#include "voxconv/rowmap.h"
+
+enum { VXC_CHUNK_BITS = 5, VXC_REDUCE_LEVELS = 4 };
+
+typedef struct vxc_reduce_args {
+    vxc_segments segments;
+    vxc_reduction reduction;
+    vxc_tensor in, out;
+    vxc_rows rows;
+    vxc_tensor partials[VXC_REDUCE_LEVELS]; /* of levels 1 and up */
+    int32_t levels;                         /* that are ready */
+} vxc_reduce_args;
+
+/* Reduces sorted items [begin, end), of which there is at least one. */
+VXC_GENERIC void vxc_reduce_span(const vxc_reduce_args *a, int64_t begin, int64_t end, int64_t channel,
+                                 real *total) {
+    for (int64_t at = begin; at < end;) {
+        int32_t level = a->levels;
+        int64_t chunk = INT64_C(1) << level * VXC_CHUNK_BITS;
+        while (at & (chunk - 1) || at + chunk > end) level--, chunk >>= VXC_CHUNK_BITS;
+        real v[VXC_LANES];
+        vxc_load(level ? &a->partials[level - 1] : &a->in,
+                 level ? at >> level * VXC_CHUNK_BITS : a->segments.items[at], channel, v);
+        if (at == begin) {
+            VXC_EACH_LANE(l) total[l] = v[l];
+        } else if (a->reduction == VXC_REDUCE_MAX) {
+            VXC_EACH_LANE(l) total[l] = v[l] > total[l] || isnan(v[l]) ? v[l] : total[l];
+        } else {
+            VXC_EACH_LANE(l) total[l] += v[l];
+        }
+        at += chunk;
+    }
+}
+
+/* Fills the level after the ready ones. */
+VXC_GENERIC void vxc_reduce_chunks_at(const vxc_reduce_args *a, int64_t i) {
+    vxc_place at = vxc_place_of(i, a->out.channels);
+    int64_t chunk = INT64_C(1) << (a->levels + 1) * VXC_CHUNK_BITS;
+    int64_t begin = at.row * chunk;
+    uint32_t row = a->segments.rows[begin];
+    if (row == a->segments.none || row != a->segments.rows[begin + chunk - 1]) return;
+    real total[VXC_LANES] = {0};
+    vxc_reduce_span(a, begin, begin + chunk, at.channel, total);
+    vxc_store(&a->partials[a->levels], at.row, at.channel, total);
+}
+VXC_REAL_LOOP(vxc_reduce_chunks, vxc_reduce_args)
+
+VXC_GENERIC void vxc_reduce_rows_at(const vxc_reduce_args *a, int64_t i) {
+    vxc_place at = vxc_place_of(i, a->out.channels);
+    if (at.row >= vxc_live(a->rows)) return;
+    int64_t begin = a->segments.count ? a->segments.starts[at.row] : 0;
+    int64_t count = a->segments.count ? a->segments.starts[at.row + 1] - begin : 0;
+    real total[VXC_LANES] = {0};
+    if (count)
+        vxc_reduce_span(a, begin, begin + (a->reduction == VXC_REDUCE_FIRST ? 1 : count), at.channel, total);
+    if (count && a->reduction == VXC_REDUCE_MEAN) {
+        VXC_EACH_LANE(l) total[l] /= (real)count;
+    }
+    vxc_store(&a->out, at.row, at.channel, total);
+}
+VXC_REAL_LOOP(vxc_reduce_rows, vxc_reduce_args)
+
+#endif

@@ -1,0 +1,76 @@
+// Named wrappers of sm_90a's warpgroup matrix instructions.
+#pragma once
+
+#include "kernels/ptx.cuh"
+
+namespace vxc {
+
+// Describes rows of 128 bytes in the 128-byte swizzle, in groups of 8 rows that are 1024 bytes apart.
+__device__ __forceinline__ uint64_t swizzled_rows(uint32_t address) {
+    constexpr uint64_t leading_offset = 1ull << 16, group_offset = (1024ull >> 4) << 32, swizzle = 1ull << 62;
+    return (address & 0x3FFFF) >> 4 | leading_offset | group_offset | swizzle;
+}
+
+// Makes this thread's writes to shared memory visible to the tensor cores, after the next barrier.
+__device__ __forceinline__ void publish_to_tensor_cores() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+__device__ __forceinline__ void begin_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ __forceinline__ void commit_wgmmas() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int InFlight> __device__ __forceinline__ void await_wgmmas() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(InFlight) : "memory");
+}
+
+// Keeps the compiler from reading `sums` before the wait that precedes this call.
+template <int Count> __device__ __forceinline__ void pin(float (&sums)[Count]) {
+#pragma unroll
+    for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// Inline assembly needs its operands spelled out. The descriptors are %0 and %1, so each list extends the
+// last.
+// clang-format off
+#define VXC_NAMES_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
+#define VXC_NAMES_64 VXC_NAMES_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
+#define VXC_NAMES_96 VXC_NAMES_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
+#define VXC_NAMES_128 VXC_NAMES_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
+#define VXC_NAMES_192 VXC_NAMES_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81" \
+                                    ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
+#define VXC_NAMES_256 VXC_NAMES_192 ",%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113" \
+                                    ",%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
+#define VXC_FOUR(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
+#define VXC_SIXTEEN(i) VXC_FOUR(i), VXC_FOUR((i) + 4), VXC_FOUR((i) + 8), VXC_FOUR((i) + 12)
+#define VXC_SUMS_32 VXC_SIXTEEN(0)
+#define VXC_SUMS_64 VXC_SUMS_32, VXC_SIXTEEN(16)
+#define VXC_SUMS_96 VXC_SUMS_64, VXC_SIXTEEN(32)
+#define VXC_SUMS_128 VXC_SUMS_96, VXC_SIXTEEN(48)
+#define VXC_SUMS_192 VXC_SUMS_128, VXC_SIXTEEN(64), VXC_SIXTEEN(80)
+#define VXC_SUMS_256 VXC_SUMS_192, VXC_SIXTEEN(96), VXC_SIXTEEN(112)
+// clang-format on
+
+#define VXC_WGMMA_ASM(width, depth_and_types, transposes)                                                    \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width depth_and_types " {" VXC_NAMES_##width           \
+                 "}, %0, %1, 1, 1, 1" transposes ";"                                                         \
+                 : "+l"(a), "+l"(b), VXC_SUMS_##width)
+
+// sums (64 x width) += a (64 rows of 32 bytes) * b (width columns of 32 bytes). VXC_F32 stands for tf32.
+#define VXC_DEFINE_WGMMA(width)                                                                              \
+    template <vxc_dtype Type>                                                                                \
+    __device__ __forceinline__ void wgmma(float(&sums)[(width) / 2], uint64_t a, uint64_t b) {               \
+        if constexpr (Type == VXC_F16) VXC_WGMMA_ASM(width, "k16.f32.f16.f16", ", 0, 0");                    \
+        if constexpr (Type == VXC_BF16) VXC_WGMMA_ASM(width, "k16.f32.bf16.bf16", ", 0, 0");                 \
+        if constexpr (Type == VXC_F32) VXC_WGMMA_ASM(width, "k8.f32.tf32.tf32", "");                         \
+    }
+
+VXC_DEFINE_WGMMA(32)
+VXC_DEFINE_WGMMA(64)
+VXC_DEFINE_WGMMA(96)
+VXC_DEFINE_WGMMA(128)
+VXC_DEFINE_WGMMA(192)
+VXC_DEFINE_WGMMA(256)
+
+} // namespace vxc

@@ -11,6 +11,11 @@ BUILD ?= build
 NO_TOOLKIT := $(if $(NVCC),,yes)
 endif
 
+# The build folder keeps this setting, so that `make test` and `make lint` share one compilation.
+ifneq ($(filter lint,$(MAKECMDGOALS)),)
+WERROR = ON
+endif
+
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 OPTIONS = $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCONV_WERROR=$(WERROR)) $(CMAKE_ARGS)
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -64,8 +69,6 @@ bench: configure
 lint-packages:
 	@scripts/install-packages.sh lint
 
-# The build folder keeps WERROR, so that `make test` and `make lint` share one compilation.
-lint: WERROR = ON
 lint: lint-packages configure
 	@echo clang-format
 	@clang-format --dry-run --Werror $(SOURCES)

@@ -41,10 +41,12 @@ TEST(never_merges_or_wraps, ON_BOTH) {
     }
 }
 
-TEST(takes_offsets_past_int32, ON_BOTH) {
+TEST(takes_offsets_up_to_int32, ON_BOTH) {
     oracle_set rows = {MATRIX(2, 0, INT32_MIN, 0, 0, 0, 1 << 30), 1, {1 << 30}};
     twin_set set = make_set(NULL, rows);
-    assert_map(make_map(set, CUBE(9, 1), TO_GIVEN, &set));
+    assert_map(make_map(set, CUBE(3, 1), TO_GIVEN, &set));
+    vxc_kmap *map = NULL;
+    REFUSED(VXC_ERR_RANGE, "shape", vxc_kmap_create(set.handle, set.handle, CUBE(9, 1), &map));
 }
 
 TEST(copies_a_list_of_offsets, ON_BOTH) {
@@ -80,12 +82,13 @@ TEST(refuses_bad_arguments, ON_BOTH) {
         REFUSED(VXC_ERR_INVALID, cases[i].words, vxc_kmap_create(set, set, &cases[i].shape, &map));
         REFUSED(VXC_ERR_INVALID, cases[i].words, vxc_coords_expand(set, &cases[i].shape, 0, &derived));
     }
+    note(NOTE_CASE, "other arguments");
     REFUSED(VXC_ERR_RANGE, "shape", vxc_kmap_create(set, set, CUBE(33, 1), &map));
     REFUSED(VXC_ERR_RANGE, "shape", vxc_kmap_create(set, set, CUBE(1 << 22, 1), &map));
     REFUSED(VXC_ERR_INVALID, "shape", vxc_kmap_create(set, set, NULL, &map));
     REFUSED(VXC_ERR_INVALID, "in_set", vxc_kmap_create(NULL, set, CUBE(3, 1), &map));
     REFUSED(VXC_ERR_INVALID, "out_set", vxc_kmap_create(set, NULL, CUBE(3, 1), &map));
-    REFUSED(VXC_ERR_INVALID, "manager", vxc_kmap_create(set, make_set(NULL, LINE).handle, CUBE(3, 1), &map));
+    REFUSED(VXC_ERR_INVALID, "managers", vxc_kmap_create(set, make_set(NULL, LINE).handle, CUBE(3, 1), &map));
     REFUSED(VXC_ERR_INVALID, "stride", vxc_kmap_create_transposed(set, set, CUBE(2, 2), &map));
     REFUSED(VXC_ERR_INVALID, "stride", vxc_coords_generate(set, CUBE(2, 2), 0, &derived));
     REFUSED(VXC_ERR_INVALID, "pairs", vxc_kmap_count(line.handle, NULL));

@@ -13,26 +13,23 @@ typedef struct vxc_search {
      * its range is then one of its offsets, and whole bricks can be read at once. */
     bool by_brick;
     int32_t step_shift[VXC_BRICK_AXES];
+    int32_t
+        split; /* 1 to cut each row's search into 8 parts, which shortens a GPU's chains of loads; else 0 */
 } vxc_search;
 
-/* Where the finds of one output row go: into its mask of offsets, or into its slot of a tile. */
+/* What a search has found for one output row. Several searches may share the row's arrays. */
 typedef struct vxc_finds {
-    uint64_t first_word; /* of the mask; kept apart so that it stays in a register */
-    uint64_t *mask;      /* the row's, or when filling the tile's */
-    int32_t *slot;       /* the slot's source at the tile's first offset */
+    uint64_t first_word; /* of the mask, for the caller to merge in */
+    uint64_t *mask;      /* a bit for each offset that has an input */
+    int32_t *sources;    /* [volume]: that input, where the bit is set */
 } vxc_finds;
 
-VXC_INLINE void vxc_note_offset(vxc_finds *finds, int32_t j) {
+VXC_INLINE void vxc_note_find(vxc_finds *finds, int32_t j, int32_t row) {
+    finds->sources[j] = row;
     if (j < 64)
         finds->first_word |= UINT64_C(1) << j;
     else
-        finds->mask[j / 64] |= UINT64_C(1) << j % 64;
-}
-
-VXC_INLINE void vxc_note_source(const vxc_finds *finds, int32_t j, int32_t row) {
-    int64_t n = vxc_bits_below(j < 64 ? finds->first_word : finds->mask[j / 64], j % 64);
-    for (int32_t word = 0; word < j / 64; word++) n += vxc_popcount(finds->mask[word]);
-    finds->slot[n * VXC_TILE_ROWS] = row;
+        vxc_atomic_or(finds->mask + j / 64, UINT64_C(1) << j % 64);
 }
 
 /* The cells from `low` to `high` that lie in brick `b` of an axis, as four bits. */
@@ -62,7 +59,20 @@ VXC_INLINE int32_t vxc_offset_of_cell(const vxc_search *s, const uint32_t *start
     return j;
 }
 
-VXC_INLINE void vxc_search_bricks(const vxc_search *s, vxc_point p, bool fill, vxc_finds *finds) {
+VXC_INLINE void vxc_search_brick(const vxc_search *s, int32_t batch, const int32_t *b, const uint32_t *start,
+                                 uint64_t wanted, vxc_finds *finds) {
+    vxc_point key = {{batch, 0, 0, 0, 0, 0, 0, 0}};
+    VXC_UNROLL
+    for (int a = 0; a < VXC_BRICK_AXES; a++) key.v[1 + a] = (int32_t)((uint32_t)b[a] << 2 << s->in.shift[a]);
+    vxc_brick brick = vxc_find_brick(&s->in, key);
+    for (uint64_t hits = brick.occupied & wanted; hits; hits &= hits - 1) {
+        int32_t bit = vxc_lowest_bit(hits);
+        vxc_note_find(finds, vxc_offset_of_cell(s, start, key, bit), vxc_cell_row(&s->in, brick, bit));
+    }
+}
+
+/* A part takes every other brick on each axis. */
+VXC_INLINE void vxc_search_bricks(const vxc_search *s, vxc_point p, int32_t part, vxc_finds *finds) {
     uint32_t start[VXC_BRICK_AXES];
     int32_t low[VXC_BRICK_AXES];
     int32_t high[VXC_BRICK_AXES];
@@ -77,45 +87,32 @@ VXC_INLINE void vxc_search_bricks(const vxc_search *s, vxc_point p, bool fill, v
         low[a] = (int32_t)from;
         high[a] = (int32_t)to;
     }
-    /* One flat loop, so that the threads of a warp probe together whatever their windows' shapes. */
-    int32_t b[VXC_BRICK_AXES] = {low[0] >> 2, low[1] >> 2, low[2] >> 2};
-    while (b[2] <= high[2] >> 2) {
-        vxc_point key = {{p.v[0], 0, 0, 0, 0, 0, 0, 0}};
-        VXC_UNROLL
-        for (int a = 0; a < VXC_BRICK_AXES; a++)
-            key.v[1 + a] = (int32_t)((uint32_t)b[a] << 2 << s->in.shift[a]);
-        vxc_brick brick = vxc_find_brick(&s->in, key);
-        uint64_t hits = brick.occupied & vxc_brick_box(vxc_cells_in_brick(low[0], high[0], b[0]),
-                                                       vxc_cells_in_brick(low[1], high[1], b[1]),
-                                                       vxc_cells_in_brick(low[2], high[2], b[2]));
-        for (; hits; hits &= hits - 1) {
-            int32_t bit = vxc_lowest_bit(hits);
-            int32_t j = vxc_offset_of_cell(s, start, key, bit);
-            if (fill)
-                vxc_note_source(finds, j, vxc_cell_row(&s->in, brick, bit));
-            else
-                vxc_note_offset(finds, j);
-        }
-        if (++b[0] > high[0] >> 2) b[0] = low[0] >> 2, b[1]++;
-        if (b[1] > high[1] >> 2) b[1] = low[1] >> 2, b[2]++;
-    }
+    int32_t b[VXC_BRICK_AXES];
+    int32_t step = 1 + s->split;
+    for (b[2] = (low[2] >> 2) + (part >> 2); b[2] <= high[2] >> 2; b[2] += step)
+        for (b[1] = (low[1] >> 2) + (part >> 1 & 1); b[1] <= high[1] >> 2; b[1] += step)
+            for (b[0] = (low[0] >> 2) + (part & 1); b[0] <= high[0] >> 2; b[0] += step)
+                vxc_search_brick(s, p.v[0], b, start,
+                                 vxc_brick_box(vxc_cells_in_brick(low[0], high[0], b[0]),
+                                               vxc_cells_in_brick(low[1], high[1], b[1]),
+                                               vxc_cells_in_brick(low[2], high[2], b[2])),
+                                 finds);
 }
 
-/* `fill` is a constant at each call. The input set must have rows and no fault. */
-VXC_INLINE void vxc_search_window(const vxc_search *s, vxc_point p, bool fill, vxc_finds *finds) {
+/* The base-2 logarithm of the number of parts. */
+VXC_INLINE int32_t vxc_part_bits(const vxc_search *s) { return VXC_BRICK_AXES * s->split; }
+
+/* The input set must have rows and no fault. */
+VXC_INLINE void vxc_search_window(const vxc_search *s, vxc_point p, int32_t part, vxc_finds *finds) {
     if (s->by_brick) {
-        vxc_search_bricks(s, p, fill, finds);
+        vxc_search_bricks(s, p, part, finds);
         return;
     }
-    for (int32_t j = 0; j < s->window.volume; j++) {
+    for (int32_t j = part; j < s->window.volume; j += 1 << vxc_part_bits(s)) {
         vxc_point neighbour = p;
         if (!vxc_add_offset(&s->window, s->list, j, &neighbour)) continue;
         int32_t row = vxc_find_row(&s->in, neighbour);
-        if (row < 0) continue;
-        if (fill)
-            vxc_note_source(finds, j, row);
-        else
-            vxc_note_offset(finds, j);
+        if (row >= 0) vxc_note_find(finds, j, row);
     }
 }
 

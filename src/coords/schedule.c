@@ -7,7 +7,8 @@
 enum { MAX_KEY_BITS = 24 };
 
 static vxc_search plan_search(const vxc_kmap *map) {
-    vxc_search search = {.in = map->in->table, .window = map->recipe->window};
+    vxc_search search = {
+        .in = map->in->table, .window = map->recipe->window, .split = vxc_on_gpu(map->origin.ctx)};
     search.by_brick = !search.window.listed && !search.in.points.wide;
     for (int a = 0; a < VXC_BRICK_AXES; a++) {
         uint32_t step = (uint32_t)abs(search.window.step[a]);
@@ -58,8 +59,9 @@ vxc_status vxc_build_schedule(vxc_context *ctx, vxc_kmap *map) {
     vxc_layout scratch = {0};
     VXC_LAYOUT_ADD(&scratch, args.tally, 1);
     VXC_LAYOUT_ADD(&scratch, args.tile_masks, tiles * args.words);
-    size_t zeroed = scratch.size;
     VXC_LAYOUT_ADD(&scratch, args.masks, rows * args.words);
+    size_t zeroed = scratch.size;
+    VXC_LAYOUT_ADD(&scratch, args.found, rows * map->schedule.volume);
     VXC_LAYOUT_ADD(&scratch, args.places, tiles);
     VXC_LAYOUT_ADD(&scratch, sort.keys, rows);
     VXC_LAYOUT_ADD(&scratch, sort.sorted_keys, rows);
@@ -73,14 +75,16 @@ vxc_status vxc_build_schedule(vxc_context *ctx, vxc_kmap *map) {
 
     VXC_TRY(vxc_zero(ctx, args.tally, zeroed));
     VXC_TRY(vxc_recipe_upload(ctx, map->recipe, args.search.list));
-    VXC_TRY(vxc_find_masks(ctx, &args, rows));
+    VXC_TRY(vxc_find_neighbours(ctx, &args, rows << vxc_part_bits(&args.search)));
     if (tiles > 1) {
+        VXC_TRY(vxc_vote(ctx, &args, (int64_t)args.groups * VXC_RARITY_SAMPLE));
+        VXC_TRY(vxc_rank_groups(ctx, &args, args.groups));
         VXC_TRY(vxc_make_keys(ctx, &args, rows));
         VXC_TRY(vxc_sort_run(ctx, &sort));
     }
     VXC_TRY(vxc_merge_masks(ctx, &args, tiles * VXC_TILE_ROWS));
-    VXC_TRY(vxc_list_offsets(ctx, &args, tiles));
-    VXC_TRY(vxc_fill_sources(ctx, &args, tiles * VXC_TILE_ROWS));
+    VXC_TRY(vxc_fill_sources(ctx, &args, tiles * VXC_TILE_ROWS << vxc_part_bits(&args.search)));
+    VXC_TRY(vxc_enqueue_tiles(ctx, &args, tiles));
     vxc_scratch_rewind(ctx, mark);
     return VXC_OK;
 }

@@ -3,17 +3,17 @@
 #include "kernels/conv_loops.h"
 #include "kernels/copy_loops.h"
 
-static int64_t padded_channels(int64_t channels, vxc_dtype dtype) {
-    return vxc_round_up(channels, VXC_PIECE_BYTES / vxc_element_size(dtype));
-}
+static int64_t piece_channels(vxc_dtype dtype) { return VXC_PIECE_BYTES / vxc_element_size(dtype); }
 
 void vxc_reserve_weights(const vxc_context *ctx, vxc_packed_weights *w, vxc_layout *layout) {
     if (w->path == VXC_PATH_EXPLICIT)
         vxc_layout_tensor(layout, &w->packed, w->volume * w->in_channels, w->out_channels,
                           vxc_on_gpu(ctx) ? w->dtype : vxc_sum_type(w->dtype));
     else
-        vxc_layout_tensor(layout, &w->packed, w->volume * vxc_round_up(w->out_channels, VXC_COLUMN_GROUP),
-                          padded_channels(w->in_channels, w->dtype), w->dtype);
+        vxc_layout_tensor(layout, &w->packed,
+                          w->volume * vxc_ceil_div(w->in_channels, piece_channels(w->dtype)) *
+                              vxc_round_up(w->out_channels, VXC_COLUMN_GROUP),
+                          piece_channels(w->dtype), w->dtype);
 }
 
 vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_tensor *plain, const vxc_packed_weights *weights) {
@@ -21,7 +21,7 @@ vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_tensor *plain, const vxc
     if (weights->path == VXC_PATH_EXPLICIT)
         return vxc_copy_rows(ctx, plain, NULL, vxc_exactly(packed->rows), packed);
     vxc_pack_args args = {*plain, *weights};
-    return vxc_pack_fused(ctx, &args, vxc_item_count(packed->rows, packed->channels), weights->dtype);
+    return vxc_pack_fused(ctx, &args, packed->rows);
 }
 
 vxc_status vxc_begin_product(vxc_context *ctx, vxc_product *product, vxc_layout *scratch) {
@@ -40,7 +40,7 @@ vxc_status vxc_finish_rows(vxc_context *ctx, const vxc_tensor *sums, vxc_rows ro
 
 static bool has_whole_pieces(const vxc_tensor *in) {
     uint64_t misfit = (uintptr_t)in->data | (uint64_t)(in->stride | in->channels) * vxc_dtype_size(in->dtype);
-    return misfit % VXC_PIECE_BYTES == 0;
+    return misfit % VXC_PIECE_BYTES == 0 && (uint64_t)in->stride <= UINT32_MAX / vxc_dtype_size(in->dtype);
 }
 
 static vxc_status run_fused(vxc_context *ctx, vxc_product *product) {
@@ -49,7 +49,7 @@ static vxc_status run_fused(vxc_context *ctx, vxc_product *product) {
     bool stage = !has_whole_pieces(&in);
     if (stage)
         vxc_layout_tensor(&scratch, &product->in, product->in_rows.bound,
-                          padded_channels(in.channels, in.dtype), in.dtype);
+                          vxc_round_up(in.channels, piece_channels(in.dtype)), in.dtype);
     VXC_TRY(vxc_begin_product(ctx, product, &scratch));
     if (stage) VXC_TRY(vxc_copy_rows(ctx, &in, NULL, product->in_rows, &product->in));
 

@@ -14,14 +14,19 @@ typedef struct vxc_finish {
     bool relu;
 } vxc_finish;
 
+/* The fused kernel's measures. */
 enum {
-    VXC_PIECE_BYTES = 16, /* the fused paths read input channels in pieces of this size */
-    VXC_COLUMN_GROUP = 32 /* and compute output channels in groups of this many */
+    VXC_PIECE_BYTES = 16,  /* it reads input channels in pieces of this size */
+    VXC_STEP_BYTES = 128,  /* multiplies this much of each row at a time */
+    VXC_COLUMN_GROUP = 32, /* and computes output channels in groups of this many */
+    VXC_MAX_STAGES = 8,
+    VXC_FUSED_OVERHEAD = 22 << 10 /* the shared memory that it needs besides its stages */
 };
 
 /* Weights in the layout of a path.
  *   explicit  [K * Cin, Cout], widened to fp32 on the CPU
- *   fused     [K * padded Cout, padded Cin], each group's columns in the order of vxc_channel_of_column() */
+ *   fused     a row for each (offset, piece of Cin, column), with Cin and Cout padded by zeros, and each
+ *             group's columns in the order of vxc_channel_of_column() */
 typedef struct vxc_packed_weights {
     vxc_conv_path path; /* never VXC_PATH_AUTO */
     bool tf32;
@@ -42,6 +47,9 @@ vxc_status vxc_choose_path(const vxc_context *ctx, const vxc_conv_options *optio
 
 /* The width of the fused kernel's tiles, in output channels. */
 int32_t vxc_choose_tile_width(const vxc_gpu *gpu, const vxc_packed_weights *weights, int64_t row_tiles);
+
+/* How many steps of such a tile fit in shared memory. */
+int32_t vxc_fused_stages(const vxc_gpu *gpu, int32_t tile_width);
 
 /* Adds weights->packed to a layout; once that is allocated, vxc_pack_weights() fills it from [K * Cin, Cout].
  */

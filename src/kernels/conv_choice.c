@@ -42,6 +42,11 @@ vxc_status vxc_choose_path(const vxc_context *ctx, const vxc_conv_options *optio
     return VXC_OK;
 }
 
+int32_t vxc_fused_stages(const vxc_gpu *gpu, int32_t tile_width) {
+    int32_t stage_bytes = (VXC_TILE_ROWS + tile_width) * VXC_STEP_BYTES;
+    return (int32_t)vxc_min(((int64_t)gpu->shared_memory - VXC_FUSED_OVERHEAD) / stage_bytes, VXC_MAX_STAGES);
+}
+
 /* Each column tile gathers the input again, so wide tiles are best, until there are too few to fill the GPU.
  */
 int32_t vxc_choose_tile_width(const vxc_gpu *gpu, const vxc_packed_weights *weights, int64_t row_tiles) {

@@ -6,8 +6,6 @@ namespace {
 
 template <vxc_dtype Type, int Width> struct Fma : WarpTile<Type, Width, Width % 64 ? 1 : 2> {
     using Sum = typename Fma::Sum;
-    static constexpr bool asynchronous = false;
-    static constexpr int blocks_per_sm = 2;
 
     struct alignas(VXC_PIECE_BYTES) Piece {
         Sum values[VXC_PIECE_BYTES / sizeof(Sum)];
@@ -19,16 +17,16 @@ template <vxc_dtype Type, int Width> struct Fma : WarpTile<Type, Width, Width % 
 
     __device__ void multiply(uint32_t stage) {
         const int row = Fma::first_row() + threadIdx.x % 32 / 4;
-        const int column = VXC_TILE_ROWS + Fma::first_column() + threadIdx.x % 4 * 2;
+        const int column = Fma::first_column() + threadIdx.x % 4 * 2;
 #pragma unroll 1
         for (int piece = 0; piece < step_pieces; piece++) {
             Piece a[2 * Fma::fragments];
 #pragma unroll
             for (int r = 0; r < 2 * Fma::fragments; r++)
-                a[r] = read(stage + piece_offset(row, piece) + 8 * r * step_bytes);
+                a[r] = read(stage + row_offset(row, piece) + 8 * r * VXC_STEP_BYTES);
 #pragma unroll
             for (int c = 0; c < Fma::warp_columns / 4; c++) {
-                const Piece b = read(stage + piece_offset(column + c % 2, piece) + c / 2 * 8 * step_bytes);
+                const Piece b = read(stage + weight_offset(Width, column + c % 2 + c / 2 * 8, piece));
 #pragma unroll
                 for (int r = 0; r < 2 * Fma::fragments; r++) {
                     Sum &sum = this->sums[r / 2][c / 2 * 4 + r % 2 * 2 + c % 2];

@@ -10,25 +10,55 @@ typedef struct vxc_pack_args {
     vxc_packed_weights weights;
 } vxc_pack_args;
 
-/* Adjacent items take adjacent columns, so that they read adjacent weights. */
-VXC_GENERIC void vxc_pack_fused_at(const vxc_pack_args *a, int64_t i) {
-    const vxc_packed_weights *w = &a->weights;
-    vxc_place group = vxc_place_of(i / VXC_COLUMN_GROUP, w->packed.channels);
-    int64_t row = group.row * VXC_COLUMN_GROUP + i % VXC_COLUMN_GROUP;
-    int64_t columns = vxc_round_up(w->out_channels, VXC_COLUMN_GROUP);
-    int64_t j = vxc_div(row, columns);
-    int64_t out_channel = vxc_channel_of_column(row - j * columns);
-    real v[VXC_LANES] = {0};
-    VXC_EACH_LANE(l) {
-        if (out_channel < w->out_channels && group.channel + l < w->in_channels)
-            vxc_load_one(&a->plain, j * w->in_channels + group.channel + l, out_channel, &v[l]);
-        /* The tensor cores would cut the low 13 bits off; rounding halves that error and removes its bias. */
-        if (w->tf32 && fabs(v[l]) < 0x1p127F)
-            v[l] = vxc_bits_float((vxc_float_bits((float)v[l]) + 0x1000) & ~0x1FFFU);
+typedef struct __attribute__((aligned(VXC_PIECE_BYTES))) vxc_piece {
+    uint64_t halves[2];
+} vxc_piece;
+
+/* The first `count` elements of `size` bytes, `pitch` bytes apart. `size` is a constant at each call. */
+VXC_INLINE vxc_piece vxc_gather_piece(const char *from, int64_t pitch, int64_t count, int size) {
+    vxc_piece piece = {{0, 0}};
+    VXC_UNROLL
+    for (int e = 0; e < VXC_PIECE_BYTES / size; e++) {
+        const void *at = from + (e < count ? e * pitch : 0);
+        uint64_t bits = size == 2   ? *(const uint16_t *)at
+                        : size == 4 ? *(const uint32_t *)at
+                                    : *(const uint64_t *)at;
+        piece.halves[e * size / 8] |= (e < count ? bits : 0) << e * size % 8 * 8;
     }
-    vxc_store(&w->packed, row, group.channel, v);
+    return piece;
 }
-VXC_REAL_LOOP(vxc_pack_fused, vxc_pack_args)
+
+/* The tensor cores would cut the low 13 bits off; rounding halves that error and removes its bias. */
+VXC_INLINE uint64_t vxc_round_to_tf32(uint64_t bits) {
+    return (bits & 0x7FFFFFFF) < 0x7F7FF000 ? (bits + 0x1000) & 0xFFFFE000 : bits & 0xFFFFFFFF;
+}
+
+VXC_INLINE void vxc_pack_fused_at(const vxc_pack_args *a, int64_t i) {
+    const vxc_packed_weights *w = &a->weights;
+    int64_t columns = vxc_round_up(w->out_channels, VXC_COLUMN_GROUP);
+    int64_t pieces = vxc_div(w->in_channels + w->packed.channels - 1, w->packed.channels);
+    int64_t plane = vxc_div(i, columns);
+    int64_t j = vxc_div(plane, pieces);
+    int64_t in_channel = (plane - j * pieces) * w->packed.channels;
+    int64_t out_channel = vxc_channel_of_column(i - plane * columns);
+    vxc_piece piece = {{0, 0}};
+    if (out_channel < w->out_channels) {
+        int size = vxc_element_size(w->dtype);
+        const char *from = vxc_address(&a->plain, j * w->in_channels + in_channel, out_channel);
+        int64_t pitch = a->plain.stride * size;
+        int64_t count = w->in_channels - in_channel;
+        if (size == 2) piece = vxc_gather_piece(from, pitch, count, 2);
+        if (size == 4) piece = vxc_gather_piece(from, pitch, count, 4);
+        if (size == 8) piece = vxc_gather_piece(from, pitch, count, 8);
+    }
+    VXC_UNROLL
+    for (int h = 0; h < 2; h++)
+        if (w->tf32)
+            piece.halves[h] = vxc_round_to_tf32(piece.halves[h]) | vxc_round_to_tf32(piece.halves[h] >> 32)
+                                                                       << 32;
+    ((vxc_piece *)w->packed.data)[i] = piece;
+}
+VXC_LOOP(vxc_pack_fused, vxc_pack_args)
 
 VXC_GENERIC void vxc_finish_lanes(const vxc_finish *finish, int64_t row, int64_t channel, real *v) {
     real part[VXC_LANES];

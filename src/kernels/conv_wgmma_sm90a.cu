@@ -1,4 +1,4 @@
-// The fused convolution on Hopper: each of the two warpgroups multiplies 64 rows straight from shared memory.
+// The fused convolution on Hopper: each of two warpgroups multiplies 64 rows straight from shared memory.
 #include "kernels/conv_fused.cuh"
 #include "kernels/wgmma.cuh"
 
@@ -7,28 +7,31 @@ namespace {
 
 template <vxc_dtype Type, int Width> struct Wgmma : WarpTile<Type, Width, 1> {
     static constexpr bool asynchronous = true;
-    static constexpr int blocks_per_sm = Width <= 64 ? 3 : Width <= 128 ? 2 : 1;
-    // A block that has its SM to itself must keep the tensor cores busy across its own barrier.
-    static constexpr int lag = blocks_per_sm == 1;
-    static constexpr int stages = Wgmma::lookahead + 1 + lag;
+    static constexpr int weight_arrivals = 1;
 
-    __device__ void before_barrier() { publish_to_tensor_cores(); }
+    static __device__ void publish() { publish_to_async_proxy(); }
+
+    static __device__ void load_weights(uint32_t stage, const char *source, int columns, Barrier &full) {
+        const int lane = threadIdx.x % 32, bytes = columns * VXC_PIECE_BYTES;
+        __syncwarp();
+        if (lane == 0) arrive_expecting(full, step_pieces * bytes);
+        if (lane < step_pieces) copy_bulk(stage + weight_offset(Width, 0, lane), source, bytes, full);
+    }
 
     __device__ void multiply(uint32_t stage) {
-        const uint64_t rows = swizzled_rows(stage + threadIdx.x / 128 * 64 * step_bytes);
-        const uint64_t columns = swizzled_rows(stage + VXC_TILE_ROWS * step_bytes);
+        const uint64_t rows = swizzled_rows(stage + threadIdx.x / 128 * 64 * VXC_STEP_BYTES);
+        const uint64_t columns = planar_rows(stage + weight_offset(Width, 0, 0), Width * VXC_PIECE_BYTES);
+        publish();
         begin_wgmmas();
 #pragma unroll
-        for (int piece = 0; piece < step_pieces; piece += 2)
-            wgmma<Type>(this->sums[0], rows + piece, columns + piece);
+        for (int piece = 0; piece < step_pieces; piece += 2) // descriptors count in pieces
+            wgmma<Type>(this->sums[0], rows + piece, columns + piece * Width);
         commit_wgmmas();
     }
 
-    __device__ void after_loads() { await_wgmmas<lag>(); }
-
-    __device__ void drain() {
-        await_wgmmas<0>();
-        pin(this->sums[0]);
+    template <int InFlight> __device__ void await() {
+        await_wgmmas<InFlight>();
+        if constexpr (InFlight == 0) pin(this->sums[0]);
     }
 };
 

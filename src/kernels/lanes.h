@@ -13,6 +13,7 @@
 
 enum { VXC_LANES = 8 };
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `lane` is a declarator
 #define VXC_EACH_LANE(lane) VXC_UNROLL for (int lane = 0; (lane) < VXC_LANES; (lane)++)
 
 /* C code calls `name(ctx, &args, count, dtype)`, where `dtype` picks `real`. */

@@ -17,15 +17,17 @@ __device__ __forceinline__ void copy_piece(uint32_t to, const void *from, bool p
                  : "memory");
 }
 
+__device__ __forceinline__ void copy_word(uint32_t to, const void *from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+
 __device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 template <int InFlight> __device__ __forceinline__ void await_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(InFlight) : "memory");
 }
 
-__device__ __forceinline__ void prefetch(const void *address) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
+__device__ __forceinline__ void await_all_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // Four matrices of 8 rows of 16 bytes. Lane l gives the address of row l % 8 of matrix l / 8.
 __device__ __forceinline__ void load_matrices(uint32_t (&m)[4], uint32_t address) {

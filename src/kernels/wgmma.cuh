@@ -1,7 +1,7 @@
-// Named wrappers of sm_90a's warpgroup matrix instructions.
+// Named wrappers of sm_90a's warpgroup matrix and bulk copy instructions.
 #pragma once
 
-#include "kernels/ptx.cuh"
+#include "kernels/pipeline.cuh"
 
 namespace vxc {
 
@@ -11,8 +11,28 @@ __device__ __forceinline__ uint64_t swizzled_rows(uint32_t address) {
     return (address & 0x3FFFF) >> 4 | leading_offset | group_offset | swizzle;
 }
 
-// Makes this thread's writes to shared memory visible to the tensor cores, after the next barrier.
-__device__ __forceinline__ void publish_to_tensor_cores() {
+// Describes rows stored as planes of 16 bytes a row, `plane_bytes` apart, with no swizzle.
+__device__ __forceinline__ uint64_t planar_rows(uint32_t address, uint32_t plane_bytes) {
+    constexpr uint64_t group_offset = (128ull >> 4) << 32;
+    return (address & 0x3FFFF) >> 4 | plane_bytes >> 4 << 16 | group_offset;
+}
+
+// Arrives, and holds the phase open until bulk copies have delivered `bytes`.
+__device__ __forceinline__ void arrive_expecting(Barrier &barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)),
+                 "r"(bytes)
+                 : "memory");
+}
+
+__device__ __forceinline__ void copy_bulk(uint32_t to, const void *from, int bytes, Barrier &barrier) {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(shared_address(&barrier))
+        : "memory");
+}
+
+// Orders the shared-memory writes that this thread has seen before later wgmmas and bulk copies.
+__device__ __forceinline__ void publish_to_async_proxy() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

@@ -1,0 +1,212 @@
+// The fused convolution's shared memory, and the three roles that fill it. See conv_fused.cuh.
+#pragma once
+
+#include <type_traits>
+
+#include "core/gate.cuh"
+#include "kernels/conv.h"
+#include "kernels/pipeline.cuh"
+
+namespace vxc {
+
+constexpr int multiply_warps = 8;
+constexpr int step_pieces = VXC_STEP_BYTES / VXC_PIECE_BYTES;
+constexpr int stage_alignment = 8 * VXC_STEP_BYTES; // the period of the swizzle
+constexpr int chunk_offsets = step_pieces;          // so that no step spans two chunks
+constexpr int chunk_count = 3;
+
+// A stage starts with the input rows. The swizzle spreads one piece of 8 adjacent rows over all banks, and is
+// the one that wgmma expects.
+__device__ __forceinline__ uint32_t row_offset(int row, int piece) {
+    return row * VXC_STEP_BYTES + (piece ^ row % 8) * VXC_PIECE_BYTES;
+}
+
+// The weights follow as they are packed: piece by piece, with the columns adjacent.
+__device__ __forceinline__ uint32_t weight_offset(int width, int column, int piece) {
+    return VXC_TILE_ROWS * VXC_STEP_BYTES + (piece * width + column) * VXC_PIECE_BYTES;
+}
+
+struct FusedArgs {
+    vxc_schedule schedule;
+    vxc_finish finish;
+    const char *in, *weights;
+    uint32_t in_pitch;
+    int pieces;  // of an input row
+    int columns; // of the packed weights
+    int column_tiles;
+    int stages;
+};
+
+// A block's work. The queue is dealt out in rounds. Its first tiles are by far the heaviest, so all later
+// rounds are dealt backwards.
+struct Share {
+    int first_column, seat, seats, tiles;
+
+    __device__ Share(const FusedArgs &args, int width)
+        : first_column(blockIdx.x % args.column_tiles * width), seat(blockIdx.x / args.column_tiles),
+          seats(gridDim.x / args.column_tiles), tiles((int(args.schedule.tiles) + seat) / seats) {}
+
+    __device__ int position(int round) const { return round ? (round + 1) * seats - 1 - seat : seat; }
+};
+
+union RowList {
+    int row[VXC_TILE_ROWS];
+    int4 quad[VXC_TILE_ROWS / 4];
+};
+
+// Some of one tile's offsets.
+struct Chunk : Slot {
+    RowList sources[chunk_offsets];
+    RowList rows; // of the output, if the chunk ends the tile
+    int offsets[chunk_offsets];
+    int count;
+    int ends_tile;
+};
+
+// What goes with a stage's data.
+struct Stage : Slot {
+    RowList rows;
+    int ends_tile;
+};
+
+struct Rings {
+    Chunk chunks[chunk_count];
+    Stage stages[VXC_MAX_STAGES];
+
+    template <class Engine> __device__ void init() {
+        if (threadIdx.x < chunk_count) {
+            chunks[threadIdx.x].full.init(33);
+            chunks[threadIdx.x].empty.init(Engine::gather_warps + 1);
+        }
+        if (threadIdx.x < VXC_MAX_STAGES) {
+            stages[threadIdx.x].full.init(32 * Engine::gather_warps + Engine::weight_arrivals);
+            stages[threadIdx.x].empty.init(multiply_warps);
+        }
+        if constexpr (Engine::asynchronous) Engine::publish();
+        __syncthreads();
+    }
+};
+
+// A tile with no offsets gets one that no row has, so that every tile has a last step.
+__device__ __forceinline__ void fill_chunk(const vxc_schedule *s, vxc_tile tile, int first, Chunk &chunk) {
+    const int lane = threadIdx.x % 32;
+    const int count = min(tile.used - first, chunk_offsets);
+    const bool ends_tile = first + count == tile.used;
+    if (s->rows) {
+        if (ends_tile)
+            copy_piece(shared_address(chunk.rows.quad + lane),
+                       s->rows + int64_t{tile.index} * VXC_TILE_ROWS + 4 * lane, true);
+        for (int n = 0; n < count; n++)
+            copy_piece(shared_address(chunk.sources[n].quad + lane),
+                       vxc_tile_sources(s, tile.index, first + n) + 4 * lane, true);
+        if (lane < count)
+            copy_word(shared_address(chunk.offsets + lane),
+                      s->offsets + int64_t{tile.index} * s->volume + first + lane);
+    } else {
+        const auto row = [&](int i) { return vxc_tile_row(s, tile.index, 4 * lane + i); };
+        chunk.sources[0].quad[lane] = chunk.rows.quad[lane] = make_int4(row(0), row(1), row(2), row(3));
+    }
+    if (!count) chunk.sources[0].quad[lane] = make_int4(-1, -1, -1, -1);
+    if (lane == 0) {
+        if (!count || !s->rows) chunk.offsets[0] = 0;
+        chunk.count = max(count, 1);
+        chunk.ends_tile = ends_tile;
+    }
+    chunk.full.arrive_after_copies();
+    chunk.full.warp_arrive();
+}
+
+__device__ __forceinline__ void read_map(const FusedArgs &args, const Share &share, Rings &rings) {
+    Turn turn;
+    vxc_tile ahead{}; // lane l holds the tile of every round that is l modulo 32
+    for (int round = 0; round < share.tiles; round++) {
+        const int own_round = round + threadIdx.x % 32;
+        if (round % 32 == 0 && own_round < share.tiles)
+            ahead = vxc_queued_tile(&args.schedule, share.position(own_round));
+        const vxc_tile tile{__shfl_sync(~0u, ahead.index, round % 32),
+                            __shfl_sync(~0u, ahead.used, round % 32)};
+        for (int first = 0; first == 0 || first < tile.used;
+             first += chunk_offsets, turn.advance(chunk_count)) {
+            turn.await_empty(rings.chunks[turn.index]);
+            fill_chunk(&args.schedule, tile, first, rings.chunks[turn.index]);
+        }
+    }
+}
+
+// What a loading thread has to do in a step. It serves piece threadIdx.x % 8 of the stage.
+struct Step {
+    const Chunk &chunk;
+    Stage &stage;
+    uint32_t data; // the stage's
+    int n, piece;  // the chunk's offset, and the piece of an input row
+    bool present;  // false past the chunk's last offset
+    bool ends_tile;
+};
+
+template <class Engine, class Load>
+__device__ __forceinline__ void for_each_step(const FusedArgs &args, const Share &share, Rings &rings,
+                                              uint32_t stages, Load load) {
+    const int lane = threadIdx.x % step_pieces;
+    const int first_n = lane / args.pieces, first_piece = lane % args.pieces;
+    const int more_n = step_pieces / args.pieces, more_pieces = step_pieces % args.pieces;
+    Turn reading, writing;
+    for (int tile = 0; tile < share.tiles; reading.advance(chunk_count)) {
+        Chunk &chunk = rings.chunks[reading.index];
+        reading.await_full(chunk);
+        const int count = chunk.count, ends_tile = chunk.ends_tile;
+        int n = first_n, piece = first_piece;
+        for (int left = count * args.pieces; left > 0; left -= step_pieces, writing.advance(args.stages)) {
+            load(writing,
+                 Step{chunk, rings.stages[writing.index], stages + writing.index * Engine::stage_bytes, n,
+                      piece, n < count, ends_tile && left <= step_pieces});
+            n += more_n;
+            piece += more_pieces;
+            if (piece >= args.pieces) piece -= args.pieces, n++;
+        }
+        chunk.empty.warp_arrive();
+        tile += ends_tile;
+    }
+}
+
+template <class Engine>
+__device__ __forceinline__ void gather_rows(const FusedArgs &args, const Share &share, Rings &rings,
+                                            uint32_t stages) {
+    constexpr int rows =
+        VXC_TILE_ROWS * step_pieces / (32 * Engine::gather_warps); // adjacent ones, for each thread
+    const int first_row = (threadIdx.x - 32 * multiply_warps) / step_pieces * rows;
+    for_each_step<Engine>(args, share, rings, stages, [&](const Turn &turn, const Step &step) {
+        int sources[rows];
+#pragma unroll
+        for (int i = 0; i < rows; i += 4) {
+            const int4 quad = step.present ? step.chunk.sources[step.n].quad[(first_row + i) / 4]
+                                           : make_int4(-1, -1, -1, -1);
+            sources[i] = quad.x, sources[i + 1] = quad.y, sources[i + 2] = quad.z, sources[i + 3] = quad.w;
+        }
+        const char *in = args.in + step.piece * VXC_PIECE_BYTES;
+        turn.await_empty(step.stage);
+#pragma unroll
+        for (int i = 0; i < rows; i++)
+            copy_piece(step.data + first_row * VXC_STEP_BYTES + row_offset(i, threadIdx.x % step_pieces),
+                       in + uint64_t(uint32_t(max(sources[i], 0))) * args.in_pitch, sources[i] >= 0);
+        step.stage.full.arrive_after_copies();
+    });
+}
+
+// Past the last offset the rows are zero, and any finite weights will do.
+template <class Engine>
+__device__ __forceinline__ void load_weights(const FusedArgs &args, const Share &share, Rings &rings,
+                                             uint32_t stages) {
+    const int columns = min(Engine::width, args.columns - share.first_column);
+    for_each_step<Engine>(args, share, rings, stages, [&](const Turn &turn, const Step &step) {
+        const int64_t piece =
+            int64_t{step.chunk.offsets[step.present ? step.n : 0]} * args.pieces + step.piece;
+        turn.await_empty(step.stage);
+        if (step.ends_tile) step.stage.rows.quad[threadIdx.x % 32] = step.chunk.rows.quad[threadIdx.x % 32];
+        if (threadIdx.x % 32 == 0) step.stage.ends_tile = step.ends_tile;
+        Engine::load_weights(step.data,
+                             args.weights + (piece * args.columns + share.first_column) * VXC_PIECE_BYTES,
+                             columns, step.stage.full);
+    });
+}
+
+} // namespace vxc

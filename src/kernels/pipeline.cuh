@@ -1,0 +1,66 @@
+// Rings of shared-memory buffers between warps, and the barriers that guard them.
+#pragma once
+
+#include "kernels/ptx.cuh"
+
+namespace vxc {
+
+struct Barrier {
+    uint64_t word;
+
+    __device__ void init(int arrivals) {
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
+                     : "memory");
+    }
+
+    __device__ void arrive() {
+        asm volatile(
+            "{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(this))
+            : "memory");
+    }
+
+    // One arrival for the whole warp.
+    __device__ void warp_arrive() {
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) arrive();
+    }
+
+    // Arrives once this thread's asynchronous copies have landed.
+    __device__ void arrive_after_copies() {
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(this))
+                     : "memory");
+    }
+
+    // Waits for the end of the phase with this parity.
+    __device__ void wait(uint32_t parity) {
+#if __CUDA_ARCH__ >= 900
+#define VXC_POLL "try_wait"
+#else
+#define VXC_POLL "test_wait"
+#endif
+        asm volatile("{ .reg .pred done; again: mbarrier." VXC_POLL
+                     ".parity.shared.b64 done, [%0], %1; @!done bra again; }" ::"r"(shared_address(this)),
+                     "r"(parity)
+                     : "memory");
+#undef VXC_POLL
+    }
+};
+
+// Writers wait for `empty` and arrive at `full`; readers do the opposite.
+struct Slot {
+    Barrier full, empty;
+};
+
+// One warp's place in a ring.
+struct Turn {
+    uint32_t index = 0, lap = 0;
+
+    __device__ void await_full(Slot &slot) const { slot.full.wait(lap); }
+    __device__ void await_empty(Slot &slot) const { slot.empty.wait(lap ^ 1); } // at once on the first lap
+
+    __device__ void advance(uint32_t length) {
+        if (++index == length) index = 0, lap ^= 1;
+    }
+};
+
+} // namespace vxc

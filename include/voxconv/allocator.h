@@ -11,7 +11,8 @@ enum {
 };
 
 /* Supplies every byte that a context takes on its device. `stream` is the context's cudaStream_t (NULL on
- * the CPU): a block is used only by work queued on it, and is freed as soon as its last use is queued.
+ * the CPU): a block is freed as soon as its last use is queued on it. After vxc_context_set_stream() that
+ * may be another stream than the block was taken on.
  * `size` is never 0, and `alignment` is a power of two of at most 256. */
 typedef struct vxc_allocator {
     size_t struct_size;

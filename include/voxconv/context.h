@@ -8,15 +8,18 @@
  * On a GPU, calls queue work on the stream and return, unless their comment says that they wait. Buffers are
  * borrowed until that work is done. The caller's current CUDA device is left as it was.
  *
- * Calls that do not wait can be captured in a CUDA graph; the others return VXC_ERR_CAPTURE. An object made
- * during a capture can be used in that capture only, and is released like any other. */
+ * Calls that do not wait can be captured in a CUDA graph; the others return VXC_ERR_CAPTURE.
+ * - The context, and each older object that a captured call uses, must outlive the graph's launches.
+ * - An object made during a capture can be used in that capture only, and is cached only with a set made
+ * there. Release it before the capture ends, or the graph can be launched just once; with an arena, any time
+ * will do. */
 typedef struct vxc_context vxc_context;
 
 typedef struct vxc_context_options {
     size_t struct_size;
-    int32_t device;                 /* a CUDA ordinal, VXC_DEVICE_CPU or VXC_DEVICE_AUTO */
-    int32_t threads;                /* on the CPU; 0 for OpenMP's default. A forked child uses one. */
-    void *stream;                   /* a cudaStream_t that the caller owns; NULL is the default stream */
+    int32_t device;  /* a CUDA ordinal, VXC_DEVICE_CPU or VXC_DEVICE_AUTO */
+    int32_t threads; /* on the CPU; 0 for OpenMP's default. A forked child uses one. */
+    void *stream;    /* a cudaStream_t, which must outlive the context's objects; NULL is the default */
     const vxc_allocator *allocator; /* copied; NULL for the default. It decides VXC_DEVICE_AUTO. */
 } vxc_context_options;
 
@@ -29,7 +32,9 @@ VXC_API vxc_status vxc_device_count(int32_t *count);
 /* `options` may be NULL, here and in every call that takes options. */
 VXC_API vxc_status vxc_context_create(const vxc_context_options *options, vxc_context **out);
 
-/* Objects keep what they need alive, so all release functions may be called in any order. All accept NULL. */
+/* Objects keep what they need alive, so all release functions may be called in any order. All accept NULL.
+ * The release that drops a GPU context's last object waits for the stream, so it must not fall in a capture.
+ */
 VXC_API void vxc_context_release(vxc_context *ctx);
 
 /* A CUDA ordinal or VXC_DEVICE_CPU. */
@@ -42,8 +47,21 @@ VXC_API const char *vxc_context_device_name(const vxc_context *ctx);
  * stream must still exist. If either stream is being captured, the ordering is left to the caller. */
 VXC_API vxc_status vxc_context_set_stream(vxc_context *ctx, void *stream);
 
-/* Waits for the stream. Returns, once, the first fault in a coordinate set that no call has reported yet. */
+/* Waits for the stream. If kernels found faults that no call has reported yet, returns the first of them; the
+ * later ones, which often follow from it, then count as reported too. */
 VXC_API vxc_status vxc_context_synchronize(vxc_context *ctx);
+
+typedef struct vxc_fault_info {
+    size_t struct_size;
+    uint64_t set_id; /* the low 29 bits of the id of the set at fault; 0 if there has been no fault */
+    int64_t detail;  /* the rows needed after VXC_ERR_OVERFLOW, and else an input row at fault */
+} vxc_fault_info;
+
+#define VXC_FAULT_INFO_INIT                                                                                  \
+    { sizeof(vxc_fault_info), 0, 0 }
+
+/* Describes the fault in the data that a call on this context reported last. */
+VXC_API vxc_status vxc_context_last_fault(const vxc_context *ctx, vxc_fault_info *info);
 
 typedef struct vxc_diagnostics {
     size_t struct_size;

@@ -75,7 +75,8 @@ VXC_API vxc_status vxc_voxelize(vxc_manager *manager, const vxc_tensor *points, 
                                 vxc_coords **out, vxc_rowmap **map);
 
 /* The distinct floor(x / T) * T, where T is the set's tensor stride times `stride` (D values), in order of
- * first occurrence. Cached. `capacity` is as in vxc_coords_options. A stride of 1 gives the set itself. */
+ * first occurrence. Cached. `capacity` is as in vxc_coords_options. A stride of 1 gives the set itself,
+ * whatever the capacity. */
 VXC_API vxc_status vxc_coords_stride(vxc_coords *set, const int32_t *stride, int64_t capacity,
                                      vxc_coords **out);
 

@@ -7,7 +7,7 @@
 #define VXC_MAX_VOLUME 32768 /* offsets in a kernel */
 
 /* The offsets off(j) of a kernel, in MinkowskiEngine's order. Each is multiplied by the dilation and by the
- * finer side's tensor stride. */
+ * input's tensor stride (over `stride` in a transposed layer), and must then fit in int32. */
 typedef enum vxc_region {
     /* The first axis runs fastest. An odd size k covers -(k-1)/2..(k-1)/2, an even one 0..k-1. */
     VXC_REGION_CUBE = 0,

@@ -57,7 +57,7 @@ static bool carve(span *s, size_t start, size_t end, vxc_lease *current) {
         s = s->next;
     }
     span *last = s;
-    while (last->end < end) last = last->next;
+    while (last->end < end && last->next) last = last->next;
     if (last->end > end && !split(last, end)) return false;
     while (s->end < end) absorb_next(s);
     s->taken = true;

@@ -110,7 +110,7 @@ VXC_INLINE void vxc_search_window(const vxc_search *s, vxc_point p, int32_t part
     }
     for (int32_t j = part; j < s->window.volume; j += 1 << vxc_part_bits(s)) {
         vxc_point neighbour = p;
-        if (!vxc_add_offset(&s->window, s->list, j, &neighbour)) continue;
+        if (!vxc_add_offset(&s->window, s->list, j, 0, &neighbour)) continue;
         int32_t row = vxc_find_row(&s->in, neighbour);
         if (row >= 0) vxc_note_find(finds, j, row);
     }

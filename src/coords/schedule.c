@@ -20,7 +20,7 @@ static vxc_search plan_search(const vxc_kmap *map) {
 
 static bool is_identity(const vxc_kmap *map) {
     vxc_point p = {{0}};
-    vxc_add_offset(&map->recipe->window, map->recipe->list, 0, &p);
+    vxc_add_offset(&map->recipe->window, map->recipe->list, 0, NULL, &p);
     for (int a = 1; a < VXC_POINT_WIDTH; a++)
         if (p.v[a]) return false;
     return map->in == map->out && map->recipe->window.volume == 1;

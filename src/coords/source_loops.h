@@ -86,12 +86,14 @@ VXC_INLINE void vxc_from_set_at(const vxc_from_set_args *a, int64_t i) {
         return;
     }
     vxc_point p = vxc_get_point(a->parent, row);
-    if (!vxc_add_offset(&a->window, a->list, (int32_t)(i - row * a->window.volume), &p))
-        vxc_reject(&a->to, i, VXC_FAULT_INT32, row);
-    else if (a->round || vxc_on_lattice(&a->to, p))
+    int32_t j = (int32_t)(i - row * a->window.volume);
+    bool fits = vxc_add_offset(&a->window, a->list, j, a->round ? 0 : a->to.tensor_stride, &p);
+    if (p.v[0] < 0)
+        vxc_drop(&a->to, i);
+    else if (fits)
         vxc_propose(&a->to, i, p, row);
     else
-        vxc_drop(&a->to, i);
+        vxc_reject(&a->to, i, VXC_FAULT_INT32, row);
 }
 VXC_LOOP(vxc_from_set, vxc_from_set_args)
 

@@ -15,8 +15,10 @@ typedef struct vxc_window {
     int32_t step[VXC_MAX_DIMS]; /* 0 where the size is 1 */
 } vxc_window;
 
-/* Adds offset j to *p. `list` is the window's list, if it has one. False if the sum is outside int32. */
-VXC_INLINE bool vxc_add_offset(const vxc_window *window, const vxc_point *list, int32_t j, vxc_point *p) {
+/* Adds offset j to *p. `list` is the window's list, if it has one. Returns false if the sum is outside int32.
+ * If there is a `lattice`, a sum that is no multiple of it gets the batch index -1. */
+VXC_INLINE bool vxc_add_offset(const vxc_window *window, const vxc_point *list, int32_t j,
+                               const int32_t *lattice, vxc_point *p) {
     bool fits = true;
     int32_t rest = j;
     VXC_UNROLL
@@ -26,6 +28,7 @@ VXC_INLINE bool vxc_add_offset(const vxc_window *window, const vxc_point *list, 
             x += (int64_t)(rest % window->size[a]) * window->step[a];
             rest /= window->size[a];
         }
+        if (lattice && vxc_round_down(x, lattice[a]) != x) p->v[0] = -1;
         fits = fits && vxc_fits_int32(x);
         p->v[1 + a] = (int32_t)x;
     }

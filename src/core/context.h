@@ -14,6 +14,7 @@ enum { VXC_FAULT_SLOTS = 64, VXC_FETCH_BYTES = 256 };
 /* Host memory that the device can write. */
 typedef struct vxc_mailbox {
     uint64_t faults[VXC_FAULT_SLOTS];      /* see core/fault.h */
+    uint64_t spilled_fault;                /* one whose slot was taken */
     uint64_t fetched[VXC_FETCH_BYTES / 8]; /* where small results land */
 } vxc_mailbox;
 
@@ -30,6 +31,7 @@ typedef struct vxc_gpu {
 typedef struct vxc_thread_state {
     int32_t device;
     int32_t capture_mode;
+    bool unbound; /* the thread had no CUDA context */
 } vxc_thread_state;
 
 struct vxc_context {
@@ -44,6 +46,7 @@ struct vxc_context {
     vxc_mailbox *mailbox;
     vxc_diagnostics counters;
     uint64_t last_id;
+    uint64_t last_fault; /* that was reported */
 
     int32_t depth; /* of nested scopes */
     vxc_thread_state caller;

@@ -1,7 +1,7 @@
 #include "core/fault.h"
 
 vxc_fault_sink vxc_fault_sink_for(vxc_context *ctx, uint64_t set_id, uint64_t *word) {
-    return (vxc_fault_sink){word, &ctx->mailbox->faults[set_id % VXC_FAULT_SLOTS], vxc_fault_id(set_id)};
+    return (vxc_fault_sink){word, ctx->mailbox, vxc_fault_id(set_id)};
 }
 
 vxc_status vxc_report_fault(vxc_context *ctx, uint64_t word) {
@@ -9,6 +9,8 @@ vxc_status vxc_report_fault(vxc_context *ctx, uint64_t word) {
     uint64_t id = vxc_fault_id(word);
     uint64_t *slot = &ctx->mailbox->faults[id % VXC_FAULT_SLOTS];
     if (vxc_fault_id(*slot) == id) *slot = 0;
+    if (vxc_fault_id(ctx->mailbox->spilled_fault) == id) ctx->mailbox->spilled_fault = 0;
+    ctx->last_fault = word;
 
     int64_t detail = vxc_fault_detail(word);
     vxc_status status = VXC_ERR_RANGE;
@@ -34,11 +36,19 @@ vxc_status vxc_report_fault(vxc_context *ctx, uint64_t word) {
 }
 
 vxc_status vxc_report_unseen_fault(vxc_context *ctx) {
-    uint64_t first = 0;
+    uint64_t first = ctx->mailbox->spilled_fault;
+    ctx->mailbox->spilled_fault = 0;
     for (int i = 0; i < VXC_FAULT_SLOTS; i++) {
         uint64_t word = ctx->mailbox->faults[i];
         if (word && (!first || vxc_fault_id(word) < vxc_fault_id(first))) first = word;
         ctx->mailbox->faults[i] = 0;
     }
     return vxc_report_fault(ctx, first);
+}
+
+vxc_status vxc_context_last_fault(const vxc_context *ctx, vxc_fault_info *info) {
+    VXC_REQUIRE(ctx, "%s: ctx is NULL", __func__);
+    uint64_t word = ctx->last_fault;
+    vxc_fault_info last = {sizeof last, vxc_fault_id(word), word ? vxc_fault_detail(word) : 0};
+    return vxc_blame(__func__, vxc_write_struct("info", &last, info));
 }

@@ -22,7 +22,7 @@ enum { VXC_FAULT_ID_BITS = 29, VXC_FAULT_DETAIL_SHIFT = 33 };
 
 typedef struct vxc_fault_sink {
     uint64_t *word; /* in the set, zeroed */
-    uint64_t *mailbox_slot;
+    vxc_mailbox *mailbox;
     uint64_t id;
 } vxc_fault_sink;
 
@@ -33,7 +33,12 @@ VXC_INLINE int64_t vxc_fault_detail(uint64_t word) { return (int64_t)(~word >> V
 VXC_INLINE void vxc_raise(vxc_fault_sink sink, vxc_fault_kind kind, int64_t detail) {
     uint64_t word =
         ~(uint64_t)detail << VXC_FAULT_DETAIL_SHIFT | (uint64_t)kind << VXC_FAULT_ID_BITS | sink.id;
-    if (!vxc_atomic_max64(sink.word, word) && !*sink.mailbox_slot) *sink.mailbox_slot = word;
+    if (vxc_atomic_max64(sink.word, word)) return;
+    uint64_t *slot = &sink.mailbox->faults[sink.id % VXC_FAULT_SLOTS];
+    if (!*slot)
+        *slot = word;
+    else if (vxc_fault_id(*slot) != sink.id)
+        sink.mailbox->spilled_fault = word;
 }
 
 vxc_fault_sink vxc_fault_sink_for(vxc_context *ctx, uint64_t set_id, uint64_t *word);

@@ -3,6 +3,7 @@
 
 #if VXC_CUDA
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -51,6 +52,33 @@ vxc_status vxc_cuda_check_device(int32_t device) {
     return check_nothing_pending();
 }
 
+/* Going back to a device by cudaSetDevice() would start it, at the cost of hundreds of megabytes, for a
+ * thread that never used it. The driver can tell such a thread, and leave it as it was. */
+static int (*get_bound_context)(void **context);
+static int (*bind_context)(void *context);
+
+static void find_driver_call(const char *name, void *function_pointer) {
+    void *address = NULL;
+#if CUDART_VERSION >= 12050
+    cudaError_t error = cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault, NULL);
+#else
+    cudaError_t error = cudaGetDriverEntryPoint(name, &address, cudaEnableDefault, NULL);
+#endif
+    if (vxc_cuda_succeeded(error)) memcpy(function_pointer, &address, sizeof address);
+}
+
+static void find_driver_calls(void) {
+    find_driver_call("cuCtxGetCurrent", &get_bound_context);
+    find_driver_call("cuCtxSetCurrent", &bind_context);
+}
+
+static bool thread_is_unbound(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, find_driver_calls);
+    void *context = NULL;
+    return get_bound_context && bind_context && !get_bound_context(&context) && !context;
+}
+
 cudaError_t vxc_cuda_push(int32_t device, vxc_thread_state *saved) {
     *saved = (vxc_thread_state){.device = -1, .capture_mode = -1};
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
@@ -60,12 +88,14 @@ cudaError_t vxc_cuda_push(int32_t device, vxc_thread_state *saved) {
     int current = 0;
     error = cudaGetDevice(&current);
     if (error != cudaSuccess || current == device) return error;
-    saved->device = current;
+    saved->unbound = thread_is_unbound();
+    if (!saved->unbound) saved->device = current;
     return cudaSetDevice(device);
 }
 
 void vxc_cuda_pop(vxc_thread_state saved) {
     enum cudaStreamCaptureMode mode = (enum cudaStreamCaptureMode)saved.capture_mode;
+    if (saved.unbound) (void)bind_context(NULL);
     if (saved.device >= 0) (void)vxc_cuda_succeeded(cudaSetDevice(saved.device));
     if (saved.capture_mode >= 0) (void)vxc_cuda_succeeded(cudaThreadExchangeStreamCaptureMode(&mode));
 }
@@ -112,6 +142,8 @@ static vxc_status describe_device(vxc_context *ctx) {
 
     struct cudaFuncAttributes probe;
     cudaError_t error = cudaFuncGetAttributes(&probe, vxc_cuda_probe_kernel());
+    if (error == cudaErrorMemoryAllocation || error == cudaErrorDevicesUnavailable)
+        return vxc_cuda_check(error, "starting the GPU");
     VXC_ENSURE(vxc_cuda_succeeded(error), VXC_ERR_NO_DEVICE,
                "%s is sm_%d, and this voxconv, built for %s, cannot run on it: %s", ctx->name, ctx->gpu.arch,
                VXC_CUDA_ARCHS, cudaGetErrorString(error));

@@ -2,6 +2,8 @@
 #include <cblas.h>
 #include <omp.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "core/gate.h"
 
@@ -12,9 +14,21 @@ static void note_fork(void) { forked = true; }
 
 __attribute__((constructor)) static void watch_for_fork(void) { (void)pthread_atfork(NULL, NULL, note_fork); }
 
+/* OpenBLAS prints, and in the end exits, if more threads call it than it was built for. */
+static long blas_caller_limit = VXC_MAX_THREADS;
+
+static void read_blas_caller_limit(void) {
+#ifdef OPENBLAS_VERSION
+    const char *setting = strstr(openblas_get_config(), "MAX_THREADS=");
+    blas_caller_limit = setting ? vxc_max(strtol(strchr(setting, '=') + 1, NULL, 10), 1) : 1;
+#endif
+}
+
 int32_t vxc_thread_count(const vxc_context *ctx) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (forked) return 1;
-    return ctx->threads ? ctx->threads : omp_get_max_threads();
+    (void)pthread_once(&once, read_blas_caller_limit);
+    return (int32_t)vxc_min(ctx->threads ? ctx->threads : omp_get_max_threads(), blas_caller_limit);
 }
 
 vxc_status vxc_parallel(vxc_context *ctx, vxc_range_fn *work, const void *args, int64_t count,

@@ -43,7 +43,7 @@ static int64_t span_bytes(const vxc_tensor *tensor) {
 static vxc_status check_data(const vxc_context *ctx, const char *name, const vxc_tensor *tensor) {
     VXC_REQUIRE(tensor->data, "%s has %" PRId64 " rows and %" PRId64 " channels, but its data is NULL", name,
                 tensor->rows, tensor->channels);
-    VXC_REQUIRE((uintptr_t)tensor->data % vxc_dtype_size(tensor->dtype) == 0,
+    VXC_REQUIRE((uintptr_t)tensor->data % (uintptr_t)vxc_element_size(tensor->dtype) == 0,
                 "%s has data that is not aligned to its type, %s", name, vxc_dtype_name(tensor->dtype));
     VXC_REQUIRE(tensor->rows == 1 || tensor->stride >= tensor->channels,
                 "%s has a row stride of %" PRId64 ", less than its %" PRId64 " channels", name,

@@ -32,24 +32,6 @@ template <vxc_dtype Type, int Width, int Fragments> struct WarpTile {
 
     static __device__ int first_row() { return threadIdx.x / 32 / Fragments * Fragments * 16; }
     static __device__ int first_column() { return threadIdx.x / 32 % Fragments * warp_columns; }
-
-    // The default way to load weights, for the whole of one warp: lane j < 8 names the source of piece j.
-    static constexpr int weight_arrivals = 33;
-
-    static __device__ void load_weights(uint32_t stage, const char *source, int columns, Barrier &full) {
-        const int lane = threadIdx.x % 32;
-#pragma unroll
-        for (int piece = 0; piece < step_pieces; piece++) {
-            const auto *from =
-                reinterpret_cast<const uint4 *>(__shfl_sync(~0u, reinterpret_cast<uintptr_t>(source), piece));
-#pragma unroll
-            for (int c = 0; c < Width; c += 32)
-                if (c < columns)
-                    copy_piece(stage + weight_offset(Width, c + lane, piece), from + c + lane, true);
-        }
-        full.arrive_after_copies();
-        full.warp_arrive();
-    }
 };
 
 template <class Engine> struct alignas(16) ChannelTerms {

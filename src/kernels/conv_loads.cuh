@@ -79,7 +79,7 @@ struct Rings {
             chunks[threadIdx.x].empty.init(Engine::gather_warps + 1);
         }
         if (threadIdx.x < VXC_MAX_STAGES) {
-            stages[threadIdx.x].full.init(32 * Engine::gather_warps + Engine::weight_arrivals);
+            stages[threadIdx.x].full.init(32 * Engine::gather_warps + 33);
             stages[threadIdx.x].empty.init(multiply_warps);
         }
         if constexpr (Engine::asynchronous) Engine::publish();
@@ -192,20 +192,47 @@ __device__ __forceinline__ void gather_rows(const FusedArgs &args, const Share &
     });
 }
 
+// For a whole warp, in which lane j < 8 names the source of the stage's piece j.
+template <int Width>
+__device__ __forceinline__ void copy_weights(uint32_t stage, const char *source, int columns) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int piece = 0; piece < step_pieces; piece++) {
+        const auto *from =
+            reinterpret_cast<const uint4 *>(__shfl_sync(~0u, reinterpret_cast<uintptr_t>(source), piece));
+#pragma unroll
+        for (int c = 0; c < Width; c += 32)
+            if (c < columns) copy_piece(stage + weight_offset(Width, c + lane, piece), from + c + lane, true);
+    }
+}
+
 // Past the last offset the rows are zero, and any finite weights will do.
 template <class Engine>
 __device__ __forceinline__ void load_weights(const FusedArgs &args, const Share &share, Rings &rings,
                                              uint32_t stages) {
+    const int lane = threadIdx.x % 32;
     const int columns = min(Engine::width, args.columns - share.first_column);
+    // A warp issues its bulk copies one by one, at about 100 cycles each. They pay where they are few or
+    // large.
+    const bool contiguous = args.columns == Engine::width;
+    const bool bulk =
+        Engine::asynchronous && (Engine::width > 128 || (contiguous && args.pieces >= step_pieces / 2));
     for_each_step<Engine>(args, share, rings, stages, [&](const Turn &turn, const Step &step) {
         const int64_t piece =
             int64_t{step.chunk.offsets[step.present ? step.n : 0]} * args.pieces + step.piece;
+        const char *source = args.weights + (piece * args.columns + share.first_column) * VXC_PIECE_BYTES;
         turn.await_empty(step.stage);
-        if (step.ends_tile) step.stage.rows.quad[threadIdx.x % 32] = step.chunk.rows.quad[threadIdx.x % 32];
-        if (threadIdx.x % 32 == 0) step.stage.ends_tile = step.ends_tile;
-        Engine::load_weights(step.data,
-                             args.weights + (piece * args.columns + share.first_column) * VXC_PIECE_BYTES,
-                             columns, step.stage.full);
+        if (step.ends_tile) step.stage.rows.quad[lane] = step.chunk.rows.quad[lane];
+        if (lane == 0) step.stage.ends_tile = step.ends_tile;
+        if (!bulk) {
+            copy_weights<Engine::width>(step.data, source, columns);
+            step.stage.full.warp_arrive();
+        } else if constexpr (Engine::asynchronous) {
+            const int run = contiguous ? min(step_pieces - lane, args.pieces - step.piece) : 1;
+            const bool starts_run = lane < step_pieces && (!contiguous || lane == 0 || step.piece == 0);
+            Engine::copy_weights_in_bulk(step.data, source, columns, starts_run ? run : 0, step.stage.full);
+        }
+        step.stage.full.arrive_after_copies();
     });
 }
 

@@ -7,15 +7,16 @@ namespace {
 
 template <vxc_dtype Type, int Width> struct Wgmma : WarpTile<Type, Width, 1> {
     static constexpr bool asynchronous = true;
-    static constexpr int weight_arrivals = 1;
 
     static __device__ void publish() { publish_to_async_proxy(); }
 
-    static __device__ void load_weights(uint32_t stage, const char *source, int columns, Barrier &full) {
+    // For a whole warp: lane j copies `run` pieces to the stage's piece j. Counts as one arrival.
+    static __device__ void copy_weights_in_bulk(uint32_t stage, const char *source, int columns, int run,
+                                                Barrier &full) {
         const int lane = threadIdx.x % 32, bytes = columns * VXC_PIECE_BYTES;
         __syncwarp();
         if (lane == 0) arrive_expecting(full, step_pieces * bytes);
-        if (lane < step_pieces) copy_bulk(stage + weight_offset(Width, 0, lane), source, bytes, full);
+        if (run) copy_bulk(stage + weight_offset(Width, 0, lane), source, run * bytes, full);
     }
 
     __device__ void multiply(uint32_t stage) {

@@ -129,3 +129,35 @@ TEST(tell_the_rows_needed_by_a_large_set, ON_BOTH) {
     int64_t count = 0;
     REFUSED(VXC_ERR_OVERFLOW, "216000", status == VXC_OK ? vxc_coords_count(set, &count) : status);
 }
+
+TEST_TABLE(are_described_by_the_context, ON_BOTH, faults) {
+    vxc_fault_info info = VXC_FAULT_INFO_INIT;
+    OK(vxc_context_last_fault(fx.ctx, &info));
+    ck_assert_uint_eq(info.set_id, 0);
+    vxc_coords *set = NULL;
+    vxc_status status = make_faulty(&faults[item], &set);
+    OWN(set);
+    REFUSED(faults[item].status, NULL, fx.gpu ? vxc_context_synchronize(fx.ctx) : status);
+    OK(vxc_context_last_fault(fx.ctx, &info));
+    ck_assert_uint_ne(info.set_id, 0);
+    if (faults[item].needed) ck_assert_int_eq(info.detail, faults[item].needed);
+}
+
+/* More faults than the context has slots for. */
+TEST(survive_the_report_of_many_others, ON_GPU) {
+    vxc_coords *sets[65];
+    for (int i = 0; i < COUNT(sets); i++) MAKE(sets[i], make_faulty(&faults[0], &sets[i]));
+    int64_t count = 0;
+    for (int i = 0; i + 1 < COUNT(sets); i++)
+        REFUSED(VXC_ERR_DUPLICATE, NULL, vxc_coords_count(sets[i], &count));
+    REFUSED(VXC_ERR_DUPLICATE, NULL, vxc_context_synchronize(fx.ctx));
+}
+
+TEST(spare_a_sum_past_int32_that_is_no_output, ON_BOTH) {
+    vxc_coords *parent = make_set(make_manager(1), set_of(MATRIX(2, 0, INT32_MIN))).handle;
+    vxc_coords *set = NULL;
+    int64_t count = 0;
+    MAKE(set, vxc_coords_expand(parent, CUBE(2, 2), 0, &set));
+    OK(vxc_coords_count(set, &count));
+    ck_assert_int_eq(count, 1);
+}

@@ -18,10 +18,14 @@ typedef struct vxc_conv_options {
     size_t struct_size;
     vxc_conv_path path;
     int32_t allow_tf32; /* nonzero lets a GPU multiply fp32 features as tf32 */
+    /* Cuts the input and output channels into this many groups that do not mix. `weights` is then
+     * [K * Cin / groups, Cout]. With groups = Cin = Cout the layer is channel-wise, and `weights` is
+     * MinkowskiEngine's [K, C]; one kernel serves that case whatever the path. */
+    int64_t groups;
 } vxc_conv_options;
 
 #define VXC_CONV_OPTIONS_INIT                                                                                \
-    { sizeof(vxc_conv_options), VXC_PATH_AUTO, 0 }
+    { sizeof(vxc_conv_options), VXC_PATH_AUTO, 0, 1 }
 
 /* out = relu(sum * scale + bias + residual), rounded once. Each part is optional. */
 typedef struct vxc_epilogue {
@@ -43,6 +47,32 @@ typedef struct vxc_epilogue {
 VXC_API vxc_status vxc_conv_forward(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in,
                                     const vxc_tensor *weights, const vxc_conv_options *options,
                                     const vxc_epilogue *epilogue, const vxc_tensor *out);
+
+/* Where the gradients of a layer go. Each may be NULL, and is overwritten, with zeros if nothing reaches it.
+ */
+typedef struct vxc_conv_gradients {
+    size_t struct_size;
+    const vxc_tensor *in;      /* like `in` */
+    const vxc_tensor *weights; /* the shape of `weights`, of any floating type */
+    const vxc_tensor *bias;    /* [1, Cout], of any floating type */
+} vxc_conv_gradients;
+
+#define VXC_CONV_GRADIENTS_INIT                                                                              \
+    { sizeof(vxc_conv_gradients), NULL, NULL, NULL }
+
+/* The gradients of vxc_conv_forward() with a bias and no other epilogue. `grad_out` is like its `out`. */
+VXC_API vxc_status vxc_conv_backward(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in,
+                                     const vxc_tensor *weights, const vxc_conv_options *options,
+                                     const vxc_tensor *grad_out, const vxc_conv_gradients *gradients);
+
+/* out = epilogue(in * weights), with `weights` [Cin, Cout]: the two calls above with no map. `set` says which
+ * rows count; with NULL all do. */
+VXC_API vxc_status vxc_linear_forward(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
+                                      const vxc_tensor *weights, const vxc_conv_options *options,
+                                      const vxc_epilogue *epilogue, const vxc_tensor *out);
+VXC_API vxc_status vxc_linear_backward(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
+                                       const vxc_tensor *weights, const vxc_conv_options *options,
+                                       const vxc_tensor *grad_out, const vxc_conv_gradients *gradients);
 
 /* A copy of a layer's weights in the layout of its path. vxc_conv_forward() makes one on every call. */
 typedef struct vxc_filter vxc_filter;

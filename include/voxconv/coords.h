@@ -80,6 +80,16 @@ VXC_API vxc_status vxc_voxelize(vxc_manager *manager, const vxc_tensor *points, 
 VXC_API vxc_status vxc_coords_stride(vxc_coords *set, const int32_t *stride, int64_t capacity,
                                      vxc_coords **out);
 
+/* Keeps, in order, the rows where `mask`, VXC_U8 [rows, 1], is not 0. `map`, which may be NULL, sends each
+ * kept row to its row in `set`: vxc_gather() along it prunes features. Not cached. */
+VXC_API vxc_status vxc_coords_prune(vxc_coords *set, const vxc_tensor *mask, int64_t capacity,
+                                    vxc_coords **out, vxc_rowmap **map);
+
+/* The rows of `count` >= 1 sets of one manager and tensor stride, in order of first occurrence. The batch
+ * size is the largest of theirs. See vxc_combine() for the features. Not cached. */
+VXC_API vxc_status vxc_coords_union(vxc_coords *const *sets, int32_t count, int64_t capacity,
+                                    vxc_coords **out);
+
 /* Adds a reference and returns the set. */
 VXC_API vxc_coords *vxc_coords_retain(vxc_coords *set);
 VXC_API void vxc_coords_release(vxc_coords *set);

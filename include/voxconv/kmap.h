@@ -14,7 +14,10 @@ typedef enum vxc_region {
     /* Odd sizes. The centre, then axis by axis +1..+r and -r..-1. */
     VXC_REGION_CROSS = 1,
     /* The caller's `offsets`; `size` is ignored. */
-    VXC_REGION_LIST = 2
+    VXC_REGION_LIST = 2,
+    /* A cube from -padding, as in spconv and PyTorch: cell o reads cell o * stride - padding + j * dilation.
+     * The padding is not multiplied by the dilation. */
+    VXC_REGION_PADDED = 3
 } vxc_region;
 
 typedef struct vxc_kernel_shape {
@@ -25,19 +28,31 @@ typedef struct vxc_kernel_shape {
     int32_t dilation[VXC_MAX_DIMS];
     int64_t offset_count;
     const int32_t *offsets; /* host memory, [offset_count, D]; copied */
+    /* These two are for VXC_REGION_PADDED. `extent` is the input grid's size in cells, from coordinate 0, or
+     * 0 on an axis with no bounds. It limits what vxc_coords_expand() gives to the output grid. */
+    int32_t padding[VXC_MAX_DIMS];
+    int32_t extent[VXC_MAX_DIMS];
 } vxc_kernel_shape;
 
 #define VXC_KERNEL_SHAPE_INIT(size, stride)                                                                  \
     {                                                                                                        \
         sizeof(vxc_kernel_shape), VXC_REGION_CUBE, VXC_EVERY_AXIS(size), VXC_EVERY_AXIS(stride),             \
-            VXC_EVERY_AXIS(1), 0, NULL                                                                       \
+            VXC_EVERY_AXIS(1), 0, NULL, {0}, {                                                               \
+            0                                                                                                \
+        }                                                                                                    \
     }
+
+/* Writes the D sizes of a VXC_REGION_PADDED layer's output grid, which are the next layer's `extent`:
+ * floor((extent + 2 * padding - dilation * (size - 1) - 1) / stride) + 1, or 0 on an axis with no bounds.
+ * A window that does not fit the padded grid is an error. */
+VXC_API vxc_status vxc_kernel_output_extent(const vxc_kernel_shape *shape, int32_t dims, int32_t *extent);
 
 /* The next two are cached, take `capacity` as in vxc_coords_options, and order their rows by first occurrence
  * in (input row, offset). */
 
 /* Every output of a convolution that reads some row x of `set`: the x - off(j) that are multiples of the
- * output's tensor stride, which is the set's times shape->stride. */
+ * output's tensor stride, which is the set's times shape->stride. With VXC_REGION_PADDED this is spconv's
+ * rule, and its inverse convolution is vxc_kmap_create_transposed() back onto `set` with the same shape. */
 VXC_API vxc_status vxc_coords_expand(vxc_coords *set, const vxc_kernel_shape *shape, int64_t capacity,
                                      vxc_coords **out);
 

@@ -74,6 +74,28 @@ vxc_status vxc_kmap_create_transposed(vxc_coords *in_set, vxc_coords *out_set, c
     VXC_RETURN_CALL(in_set, in_set->origin.ctx, create(in_set, out_set, shape, true, out));
 }
 
+static bool is_own_reverse(const vxc_kmap *map) {
+    const vxc_window *window = &map->recipe->window;
+    for (int a = 0; a < VXC_MAX_DIMS; a++)
+        if (2 * (int64_t)window->first[a] + (int64_t)(window->size[a] - 1) * window->step[a]) return false;
+    return map->in == map->out && !window->listed;
+}
+
+vxc_status vxc_kmap_reverse(vxc_kmap *map, vxc_kmap **reverse, bool *mirrored) {
+    *mirrored = is_own_reverse(map);
+    if (*mirrored) {
+        map->users++;
+        *reverse = map;
+        return VXC_OK;
+    }
+    vxc_recipe *recipe = NULL;
+    VXC_TRY(vxc_recipe_copy(map->recipe, &recipe));
+    vxc_recipe_negate(recipe);
+    vxc_status status = find_or_build(map->out, map->in, recipe, reverse);
+    free(recipe);
+    return status;
+}
+
 void vxc_kmap_release(vxc_kmap *map) {
     if (!map || --map->users) return;
     vxc_context *ctx = map->origin.ctx;

@@ -26,6 +26,10 @@ static inline bool vxc_kmap_is_empty(const vxc_kmap *map) { return !map->in->bou
 /* Refuses NULL, a map of another context or capture, and one whose sets are known to have a fault. */
 vxc_status vxc_check_kmap(vxc_context *ctx, const vxc_kmap *map);
 
+/* The map from outputs back to inputs, with a user's reference. Offset j of `map` is offset j of it, or if
+ * *mirrored is set offset K - 1 - j: a symmetric window on one set is its own reverse. */
+vxc_status vxc_kmap_reverse(vxc_kmap *map, vxc_kmap **reverse, bool *mirrored);
+
 /* Fills map->schedule. Neither set is known to be empty. */
 vxc_status vxc_build_schedule(vxc_context *ctx, vxc_kmap *map);
 

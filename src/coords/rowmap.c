@@ -51,24 +51,25 @@ vxc_status vxc_check_rowmap(vxc_context *ctx, const vxc_rowmap *map) {
 
 static vxc_status build_segments(vxc_context *ctx, const vxc_rowmap *map, vxc_block **home,
                                  vxc_segments *out) {
-    vxc_segment_args args = {.targets = map->targets, .items = vxc_extent_rows(map->from)};
+    vxc_segment_args args = {
+        .targets = map->targets,
+        .segments = {.entries = vxc_extent_rows(map->from), .count = vxc_extent_rows(map->to).bound}};
     vxc_segments *segments = &args.segments;
-    int64_t count = segments->count = args.items.bound;
-    int64_t rows = vxc_extent_rows(map->to).bound;
-    segments->none = (uint32_t)rows;
+    int64_t count = segments->entries.bound;
+    int64_t rows = segments->count;
     vxc_layout kept = {0};
-    VXC_LAYOUT_ADD(&kept, segments->items, count);
-    VXC_LAYOUT_ADD(&kept, segments->rows, count);
+    VXC_LAYOUT_ADD(&kept, segments->order, count);
+
     VXC_LAYOUT_ADD(&kept, segments->starts, rows + 1);
     VXC_TRY(vxc_allocate(ctx, &kept, home));
 
     vxc_sort *sort = &args.sort;
-    *sort = (vxc_sort){
-        .count = count, .bits = 1, .sorted_keys = segments->rows, .sorted_values = segments->items};
+    *sort = (vxc_sort){.count = count, .bits = 1, .sorted_values = segments->order};
     while (rows >> sort->bits) sort->bits++;
     VXC_TRY(vxc_sort_prepare(ctx, sort));
     vxc_layout scratch = {0};
     VXC_LAYOUT_ADD(&scratch, sort->keys, count);
+    VXC_LAYOUT_ADD(&scratch, sort->sorted_keys, count);
     VXC_LAYOUT_ADD(&scratch, sort->values, count);
     VXC_LAYOUT_ADD(&scratch, sort->temp, (int64_t)sort->temp_bytes);
     const vxc_block *mark = ctx->scratch;
@@ -82,7 +83,7 @@ static vxc_status build_segments(vxc_context *ctx, const vxc_rowmap *map, vxc_bl
 }
 
 vxc_status vxc_rowmap_segments(vxc_context *ctx, vxc_rowmap *map, vxc_segments *segments) {
-    if (!map->segments.count && vxc_extent_rows(map->from).bound) {
+    if (!map->segments.starts && vxc_extent_rows(map->from).bound) {
         if (ctx->capture != map->origin.capture) return build_segments(ctx, map, &ctx->scratch, segments);
         vxc_status status = build_segments(ctx, map, &map->segment_memory, &map->segments);
         if (status != VXC_OK) {

@@ -16,6 +16,8 @@ struct vxc_rowmap {
     vxc_origin origin;
     vxc_extent from, to;   /* the map holds a reference to each set */
     int32_t *targets;      /* for each live item, its row or -1 */
+    double *weights;       /* like `targets`; NULL unless the map is weighted and has items */
+    int32_t corner_bits;   /* 0, or D in a weighted map, whose items have 2^D targets each */
     vxc_segments segments; /* made on first use */
     vxc_block *memory, *segment_memory;
 };

@@ -73,6 +73,14 @@ vxc_status vxc_check_set_rows(const char *name, const vxc_tensor *tensor, const 
                     set->info.count);
 }
 
+vxc_status vxc_rows_that_count(vxc_context *ctx, const vxc_coords *set, const char *name,
+                               const vxc_tensor *tensor, vxc_rows *rows) {
+    *rows = set ? vxc_set_rows(set) : vxc_exactly(tensor->rows);
+    if (!set) return VXC_OK;
+    VXC_TRY(vxc_check_set(ctx, "set", set));
+    return vxc_check_set_rows(name, tensor, set);
+}
+
 vxc_status vxc_check_capacity(const char *name, int64_t capacity) {
     VXC_REQUIRE(capacity >= 0, "%s is negative: %" PRId64, name, capacity);
     VXC_ENSURE(capacity <= VXC_MAX_ROWS, VXC_ERR_RANGE, "%s is %" PRId64 ", more than VXC_MAX_ROWS", name,

@@ -34,6 +34,11 @@ vxc_status vxc_check_set(vxc_context *ctx, const char *name, const vxc_coords *s
 /* Checks that `tensor`, which is sound, has the rows of `set`. */
 vxc_status vxc_check_set_rows(const char *name, const vxc_tensor *tensor, const vxc_coords *set);
 
+/* For calls whose `set` may be NULL: checks it against `tensor`, which is sound, and gives the rows that
+ * count. */
+vxc_status vxc_rows_that_count(vxc_context *ctx, const vxc_coords *set, const char *name,
+                               const vxc_tensor *tensor, vxc_rows *rows);
+
 vxc_status vxc_check_capacity(const char *name, int64_t capacity);
 
 #endif

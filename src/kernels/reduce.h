@@ -1,3 +1,5 @@
+/* The one reduction over rows: behind global pooling, voxel features, statistics and most parameter
+ * gradients. */
 #ifndef VXC_KERNELS_REDUCE_H
 #define VXC_KERNELS_REDUCE_H
 
@@ -5,9 +7,27 @@
 #include "core/tensor.h"
 #include "voxconv/rowmap.h"
 
-/* Reduces the rows of `in` in each segment into `rows` of `out`. There is at least one row and one channel.
- */
+/* One row for each entry e: row e >> item_shift of `values`, or with an index the row that it names there,
+ * and 0 for a negative one. Any `centre` has a row for each segment, which is subtracted. */
+typedef struct vxc_factor {
+    vxc_tensor values;
+    const int32_t *index;
+    vxc_tensor centre;
+} vxc_factor;
+
+/* What is reduced: a * b * weights[e]. A tensor with no data, and NULL weights, are left out. */
+typedef struct vxc_terms {
+    vxc_factor a, b;
+    const double *weights;
+    int32_t item_shift;
+} vxc_terms;
+
+#ifndef __CUDACC__
+/* Reduces each of the first `rows` segments into a row of `out`, in a fixed order; an empty one gives 0.
+ * There is at least one row and one channel. The type of terms->a.values picks the precision; `out` may have
+ * any. */
 vxc_status vxc_reduce_segments(vxc_context *ctx, const vxc_segments *segments, vxc_reduction reduction,
-                               const vxc_tensor *in, vxc_rows rows, const vxc_tensor *out);
+                               const vxc_terms *terms, vxc_rows rows, const vxc_tensor *out);
+#endif
 
 #endif

@@ -14,7 +14,7 @@ static vxc_status reduce(vxc_context *ctx, vxc_rowmap *map, vxc_reduction reduct
     if (!rows.bound || !out->channels) return VXC_OK;
     vxc_segments segments;
     VXC_TRY(vxc_rowmap_segments(ctx, map, &segments));
-    return vxc_reduce_segments(ctx, &segments, reduction, in, rows, out);
+    return vxc_reduce_segments(ctx, &segments, reduction, &(vxc_terms){.a.values = *in}, rows, out);
 }
 
 vxc_status vxc_reduce(vxc_context *ctx, vxc_rowmap *map, vxc_reduction reduction, const vxc_tensor *in,

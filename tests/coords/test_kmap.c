@@ -51,8 +51,8 @@ TEST(takes_offsets_up_to_int32, ON_BOTH) {
 
 TEST(copies_a_list_of_offsets, ON_BOTH) {
     int32_t offsets[] = {1, 0, 0, -2, 0, 0};
-    vxc_kernel_shape shape = {sizeof shape, VXC_REGION_LIST, {0}, VXC_EVERY_AXIS(1), VXC_EVERY_AXIS(1), 2,
-                              offsets};
+    vxc_kernel_shape shape = {
+        sizeof shape, VXC_REGION_LIST, {0}, VXC_EVERY_AXIS(1), VXC_EVERY_AXIS(1), 2, offsets, {0}, {0}};
     twin_set set = make_set(NULL, LINE);
     twin_map first = make_map(set, &shape, TO_STRIDED, NULL);
     offsets[0] = 0;
@@ -69,14 +69,15 @@ TEST(refuses_bad_arguments, ON_BOTH) {
     const struct {
         const char *words;
         vxc_kernel_shape shape;
-    } cases[] = {{"struct_size", {0}},
-                 {"region", {size, 3, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, 0, NULL}},
-                 {"size", {size, VXC_REGION_CUBE, {3, 0, 3}, {1, 1, 1}, {1, 1, 1}, 0, NULL}},
-                 {"size", {size, VXC_REGION_CROSS, {3, 3, 2}, {1, 1, 1}, {1, 1, 1}, 0, NULL}},
-                 {"stride", {size, VXC_REGION_CUBE, {3, 3, 3}, {1, 1, 0}, {1, 1, 1}, 0, NULL}},
-                 {"dilation", {size, VXC_REGION_CUBE, {3, 3, 3}, {1, 1, 1}, {-1, 1, 1}, 0, NULL}},
-                 {"offsets", {size, VXC_REGION_LIST, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, 2, NULL}},
-                 {"offset_count", {size, VXC_REGION_LIST, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, -1, STRIDE(0)}}};
+    } cases[] = {
+        {"struct_size", {0}},
+        {"region", {size, 9, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, 0, NULL, {0}, {0}}},
+        {"size", {size, VXC_REGION_CUBE, {3, 0, 3}, {1, 1, 1}, {1, 1, 1}, 0, NULL, {0}, {0}}},
+        {"size", {size, VXC_REGION_CROSS, {3, 3, 2}, {1, 1, 1}, {1, 1, 1}, 0, NULL, {0}, {0}}},
+        {"stride", {size, VXC_REGION_CUBE, {3, 3, 3}, {1, 1, 0}, {1, 1, 1}, 0, NULL, {0}, {0}}},
+        {"dilation", {size, VXC_REGION_CUBE, {3, 3, 3}, {1, 1, 1}, {-1, 1, 1}, 0, NULL, {0}, {0}}},
+        {"offsets", {size, VXC_REGION_LIST, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, 2, NULL, {0}, {0}}},
+        {"offset_count", {size, VXC_REGION_LIST, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, -1, STRIDE(0), {0}, {0}}}};
     for (int i = 0; i < COUNT(cases); i++) {
         note(NOTE_CASE, "shape %d", i);
         REFUSED(VXC_ERR_INVALID, cases[i].words, vxc_kmap_create(set, set, &cases[i].shape, &map));

@@ -1,0 +1,24 @@
+/* Weights saved by other libraries. */
+#ifndef VOXCONV_WEIGHTS_H
+#define VOXCONV_WEIGHTS_H
+
+#include "kmap.h"
+
+/* The order of a saved array's elements, last index fastest; k0 is the first spatial axis. MinkowskiEngine's
+ * order is our own. */
+typedef enum vxc_weight_layout {
+    VXC_LAYOUT_SPCONV = 0,        /* spconv 2.2 and later: [Cout, k0, k1, k2, Cin] */
+    VXC_LAYOUT_SPCONV_NATIVE = 1, /* earlier 2.x with its native algorithm: [k0, k1, k2, Cout, Cin] */
+    VXC_LAYOUT_SPCONV_1 = 2,      /* spconv 1.x: [k0, k1, k2, Cin, Cout] */
+    VXC_LAYOUT_TORCHSPARSE = 3, /* [K, Cin, Cout]; the first axis is fastest for odd K, the last for even K */
+    VXC_LAYOUT_TORCH = 4        /* PyTorch's ConvNd [Cout, Cin, k0, k1, k2], and Linear [Cout, Cin] */
+} vxc_weight_layout;
+
+/* Writes `saved` to `out`, [K * Cin, Cout], for a cube or padded `shape` of `dims` axes. `saved` has as many
+ * elements, which are read row by row, so its own shape is free. The floating types may differ. spconv reads
+ * a layer of size 1 and stride 1 as [Cin, Cout] whatever its shape says, and so does this. */
+VXC_API vxc_status vxc_weights_import(vxc_context *ctx, vxc_weight_layout layout,
+                                      const vxc_kernel_shape *shape, int32_t dims, const vxc_tensor *saved,
+                                      const vxc_tensor *out);
+
+#endif

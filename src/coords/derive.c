@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "coords/build.h"
+#include "coords/derive_loops.h"
 #include "coords/manager.h"
-#include "coords/source_loops.h"
 
 typedef struct derivation {
     const vxc_recipe *recipe;

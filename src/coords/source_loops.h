@@ -68,33 +68,4 @@ VXC_INLINE void vxc_from_points_at(const vxc_from_points_args *a, int64_t i) {
 }
 VXC_LOOP(vxc_from_points, vxc_from_points_args)
 
-/* Candidate i is parent row i / K plus offset i % K. */
-typedef struct vxc_from_set_args {
-    vxc_candidates to;
-    vxc_points parent;
-    vxc_rows rows;
-    vxc_window window;
-    vxc_point *list;
-    bool round; /* round down to the tensor stride, rather than keep only its multiples */
-} vxc_from_set_args;
-
-VXC_INLINE void vxc_from_set_at(const vxc_from_set_args *a, int64_t i) {
-    int64_t row = vxc_div(i, a->window.volume);
-    if (i == 0) vxc_inherit_fault(&a->to, a->rows);
-    if (row >= vxc_live(a->rows)) {
-        vxc_drop(&a->to, i);
-        return;
-    }
-    vxc_point p = vxc_get_point(a->parent, row);
-    int32_t j = (int32_t)(i - row * a->window.volume);
-    bool fits = vxc_add_offset(&a->window, a->list, j, a->round ? 0 : a->to.tensor_stride, &p);
-    if (p.v[0] < 0)
-        vxc_drop(&a->to, i);
-    else if (fits)
-        vxc_propose(&a->to, i, p, row);
-    else
-        vxc_reject(&a->to, i, VXC_FAULT_INT32, row);
-}
-VXC_LOOP(vxc_from_set, vxc_from_set_args)
-
 #endif

@@ -4,7 +4,7 @@
 
 #include "coords.h"
 
-/* As in PyTorch, the gradient at 0 included. NaN stays NaN. */
+/* As in PyTorch, the gradient at 0 included. NaN stays NaN, and an infinite input gives the limit. */
 typedef enum vxc_activation {
     VXC_ACTIVATION_RELU = 0,
     VXC_ACTIVATION_LEAKY_RELU = 1, /* alpha is the slope below 0 */

@@ -12,11 +12,11 @@ typedef struct vxc_norm {
     const vxc_tensor *bias;
     double epsilon; /* PyTorch's batch norm has 1e-5, and MinkowskiEngine's instance norm 1e-8 */
 
-    /* The rest is for batch norm. In training the rows' own statistics are used, and the running ones, if
+    /* Instance norm ignores the rest. In training the rows' own statistics are used, and the running ones, if
      * given, move toward them by `momentum`, with the unbiased variance; fewer than two rows leave them as
      * they are. Otherwise the running ones are used, and must be given. */
     int64_t training;
-    double momentum;
+    double momentum; /* 0 to 1 */
     const vxc_tensor *running_mean;
     const vxc_tensor *running_variance;
 } vxc_norm;

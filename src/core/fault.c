@@ -20,6 +20,10 @@ vxc_status vxc_report_fault(vxc_context *ctx, uint64_t word) {
         return vxc_fail(VXC_ERR_OVERFLOW,
                         "coordinate set %" PRIu64 " needs %" PRId64 " rows, more than its capacity", id,
                         detail);
+    case VXC_FAULT_NO_CELL:
+        return vxc_fail(VXC_ERR_RANGE,
+                        "row %" PRId64 " of coordinate set %" PRIu64 " is at no cell of the dense grid",
+                        detail, id);
     case VXC_FAULT_DUPLICATE:
         status = VXC_ERR_DUPLICATE;
         cause = "is a duplicate of an earlier row; vxc_coords_unique() merges such rows";

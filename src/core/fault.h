@@ -15,13 +15,14 @@ typedef enum vxc_fault_kind {
     VXC_FAULT_LATTICE,
     VXC_FAULT_INT32,
     VXC_FAULT_DUPLICATE,
-    VXC_FAULT_OVERFLOW
+    VXC_FAULT_OVERFLOW,
+    VXC_FAULT_NO_CELL /* of one call, not of the set, which does not keep it */
 } vxc_fault_kind;
 
 enum { VXC_FAULT_ID_BITS = 29, VXC_FAULT_DETAIL_SHIFT = 33 };
 
 typedef struct vxc_fault_sink {
-    uint64_t *word; /* in the set, zeroed */
+    uint64_t *word; /* zeroed; in the set, if the set is at fault */
     vxc_mailbox *mailbox;
     uint64_t id;
 } vxc_fault_sink;

@@ -1,0 +1,2 @@
+// The kernels of activation_loops.h.
+#include "kernels/activation_loops.h"

@@ -1,0 +1,2 @@
+// The kernels of dense_loops.h.
+#include "kernels/dense_loops.h"

@@ -1,0 +1,130 @@
+/* Normalisation over groups of rows: one group in batch norm, and one for each instance in instance norm.
+ *
+ * A mean is held as centre + offset. The centre is the mean as first summed, and the offset is the mean of
+ * what is left. One fp32 number would be off by 1e-7 of the mean, which can be much of a small deviation. */
+#ifndef VXC_KERNELS_NORM_LOOPS_H
+#define VXC_KERNELS_NORM_LOOPS_H
+
+#include "coords/segments.h"
+#include "kernels/lanes.h"
+
+/* A tensor with no data is absent. */
+typedef struct vxc_norm_args {
+    vxc_tensor in, grad_out, out; /* `out` is the input's gradient in the backward direction */
+    vxc_tensor weight, bias;
+    vxc_tensor running_mean, running_variance; /* to update */
+    double epsilon, momentum;
+
+    vxc_rows rows, groups;
+    const int32_t *group_of; /* each row's group or -1; NULL for group 0 */
+    vxc_segments members;
+
+    /* These have a row for each group. With no offset the statistics are given, and no function of `in`. */
+    vxc_tensor centre, offset;
+    vxc_tensor squares; /* the mean of (in - centre)^2 */
+    vxc_tensor scale;   /* 1 / sqrt(variance + epsilon) */
+    vxc_tensor grad_weight, grad_bias;
+} vxc_norm_args;
+
+VXC_GENERIC void vxc_load_or(const vxc_tensor *from, int64_t row, int64_t channel, real absent, real *v) {
+    VXC_EACH_LANE(l) v[l] = absent;
+    if (from->data) vxc_load(from, row, channel, v);
+}
+
+VXC_GENERIC void vxc_move_running(const vxc_tensor *running, int64_t channel, real momentum, const real *to) {
+    if (!running->data) return;
+    real v[VXC_LANES];
+    vxc_load(running, 0, channel, v);
+    VXC_EACH_LANE(l) v[l] = (1 - momentum) * v[l] + momentum * to[l];
+    vxc_store(running, 0, channel, v);
+}
+
+/* Finds each group's scale, and updates the running statistics. */
+VXC_GENERIC void vxc_norm_scales_at(const vxc_norm_args *a, int64_t i) {
+    vxc_place at = vxc_place_of(i, a->in.channels);
+    if (at.row >= vxc_live(a->groups)) return;
+    int64_t count = vxc_segment_size(&a->members, at.row);
+    real variance[VXC_LANES];
+    real offset[VXC_LANES];
+    real v[VXC_LANES];
+    vxc_load(&a->squares, at.row, at.channel, variance);
+    vxc_load_or(&a->offset, at.row, at.channel, (real)0, offset);
+    VXC_EACH_LANE(l) {
+        variance[l] -= offset[l] * offset[l];
+        if (variance[l] < 0 && a->offset.data) variance[l] = 0;
+        /* With no epsilon an empty group's scale would be infinite, and spoil the weight's gradient. */
+        v[l] = count ? 1 / sqrt(variance[l] + (real)a->epsilon) : 0;
+    }
+    vxc_store(&a->scale, at.row, at.channel, v);
+    if (count < 2) return;
+
+    vxc_load(&a->centre, at.row, at.channel, v);
+    VXC_EACH_LANE(l) v[l] += offset[l];
+    VXC_EACH_LANE(l) variance[l] *= (real)count / (real)(count - 1);
+    vxc_move_running(&a->running_mean, at.channel, (real)a->momentum, v);
+    vxc_move_running(&a->running_variance, at.channel, (real)a->momentum, variance);
+}
+VXC_REAL_LOOP(vxc_norm_scales, vxc_norm_args)
+
+/* Turns each group's sum of grad_out * (in - centre) into its part of the weight's gradient. */
+VXC_GENERIC void vxc_norm_weight_parts_at(const vxc_norm_args *a, int64_t i) {
+    vxc_place at = vxc_place_of(i, a->in.channels);
+    if (at.row >= vxc_live(a->groups)) return;
+    real v[VXC_LANES];
+    real other[VXC_LANES];
+    vxc_load(&a->grad_weight, at.row, at.channel, v);
+    if (a->offset.data) {
+        real offset[VXC_LANES];
+        vxc_load(&a->offset, at.row, at.channel, offset);
+        vxc_load(&a->grad_bias, at.row, at.channel, other);
+        VXC_EACH_LANE(l) v[l] -= offset[l] * other[l];
+    }
+    vxc_load(&a->scale, at.row, at.channel, other);
+    VXC_EACH_LANE(l) v[l] *= other[l];
+    vxc_store(&a->grad_weight, at.row, at.channel, v);
+}
+VXC_REAL_LOOP(vxc_norm_weight_parts, vxc_norm_args)
+
+/* Turns a row's normalised values into the gradient for them, less what flows back through the statistics. */
+VXC_GENERIC void vxc_norm_pull_back(const vxc_norm_args *a, vxc_place at, int64_t group, real *v) {
+    real grad[VXC_LANES];
+    vxc_load(&a->grad_out, at.row, at.channel, grad);
+    if (a->offset.data) {
+        real share = 1 / (real)vxc_segment_size(&a->members, group);
+        real sum[VXC_LANES];
+        vxc_load(&a->grad_bias, group, at.channel, sum);
+        VXC_EACH_LANE(l) grad[l] -= sum[l] * share;
+        vxc_load(&a->grad_weight, group, at.channel, sum);
+        VXC_EACH_LANE(l) grad[l] -= v[l] * (sum[l] * share);
+    }
+    VXC_EACH_LANE(l) v[l] = grad[l];
+}
+
+/* Writes the output, or with a grad_out the input's gradient. */
+VXC_GENERIC void vxc_normalise_at(const vxc_norm_args *a, int64_t i) {
+    vxc_place at = vxc_place_of(i, a->in.channels);
+    if (at.row >= vxc_live(a->rows)) return;
+    int64_t group = a->group_of ? a->group_of[at.row] : 0;
+    real v[VXC_LANES] = {0};
+    if (group >= 0 && group < vxc_live(a->groups)) {
+        real term[VXC_LANES];
+        real factor[VXC_LANES];
+        vxc_load(&a->in, at.row, at.channel, v);
+        vxc_load(&a->centre, group, at.channel, term);
+        VXC_EACH_LANE(l) v[l] -= term[l];
+        vxc_load_or(&a->offset, group, at.channel, (real)0, term);
+        vxc_load(&a->scale, group, at.channel, factor);
+        VXC_EACH_LANE(l) v[l] = (v[l] - term[l]) * factor[l];
+        if (a->grad_out.data) {
+            vxc_norm_pull_back(a, at, group, v);
+            VXC_EACH_LANE(l) v[l] *= factor[l];
+        }
+        vxc_load_or(&a->weight, 0, at.channel, (real)1, factor);
+        vxc_load_or(&a->bias, 0, at.channel, (real)0, term);
+        VXC_EACH_LANE(l) v[l] = v[l] * factor[l] + term[l];
+    }
+    vxc_store(&a->out, at.row, at.channel, v);
+}
+VXC_REAL_LOOP(vxc_normalise, vxc_norm_args)
+
+#endif

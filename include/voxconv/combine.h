@@ -20,8 +20,13 @@ typedef struct vxc_operand {
 
 /* out[i] = a[i] combined with b[i]. `set` is the output's, and says which rows count; with NULL the maps'
  * items do, and with no map all rows. All features have one floating type. Except in a concatenation, `out`
- * may be an operand that has no map. on one set    no maps broadcast     b has vxc_rowmap_batch(set) across
- * sets   `set` is their vxc_coords_union(), and each has vxc_rowmap_match(set, its own) */
+ * may be an operand that has no map.
+ *
+ *   on one set   no maps
+ *   broadcast    b has vxc_rowmap_batch(set)
+ *   across sets  `set` is their vxc_coords_union(), and each has vxc_rowmap_match(set, its own)
+ *
+ * A map whose items are not a set goes with a set only if the fetched count is its number of items. */
 VXC_API vxc_status vxc_combine(vxc_context *ctx, const vxc_coords *set, vxc_combination combination,
                                vxc_operand a, vxc_operand b, const vxc_tensor *out);
 

@@ -42,7 +42,8 @@ VXC_API vxc_status vxc_rowmap_locate(const vxc_tensor *points, const vxc_tensor 
 VXC_API vxc_status vxc_rowmap_interpolate(const vxc_tensor *points, const vxc_tensor *batch,
                                           const vxc_voxel_grid *grid, vxc_coords *set, vxc_rowmap **out);
 
-/* Makes the set of all corners, even those of weight 0, by first occurrence in (point, corner). */
+/* Makes the set of all corners, even those of weight 0, by first occurrence in (point, corner). `map`
+ * may be NULL. */
 VXC_API vxc_status vxc_coords_splat(vxc_manager *manager, const vxc_tensor *points, const vxc_tensor *batch,
                                     const vxc_voxel_grid *grid, const vxc_coords_options *options,
                                     vxc_coords **out, vxc_rowmap **map);

@@ -15,15 +15,18 @@ static vxc_status read_options(const vxc_manager *manager, const vxc_coords_opti
     return vxc_check_capacity("options->capacity", options->capacity);
 }
 
+/* `weights`, if not NULL, receives the map's before the source runs. */
 static vxc_status build(vxc_manager *manager, const vxc_coords_options *given, vxc_source *source,
-                        vxc_coords **out, vxc_rowmap **out_map) {
+                        int32_t corner_bits, double **weights, vxc_coords **out, vxc_rowmap **out_map) {
     vxc_coords_options options;
     VXC_REQUIRE_ARG(out);
     VXC_TRY(read_options(manager, given, &options));
     if (!out_map) return vxc_set_build(manager, &options, source, out);
 
     vxc_rowmap *map = NULL;
-    VXC_TRY(vxc_rowmap_new(manager->ctx, (vxc_extent){.rows = source->count}, &map));
+    VXC_TRY(vxc_rowmap_new_weighted(manager->ctx, (vxc_extent){.rows = source->count >> corner_bits},
+                                    corner_bits, &map));
+    if (weights) *weights = map->weights;
     source->targets = map->targets;
     vxc_status status = vxc_set_build(manager, &options, source, out);
     if (status != VXC_OK) {
@@ -45,7 +48,7 @@ static vxc_status from_rows(vxc_manager *manager, const vxc_tensor *rows, const 
     VXC_TRY(vxc_check_index_table(manager->ctx, "rows", rows, VXC_ANY, 1 + manager->dims));
     vxc_tensor view = *rows;
     vxc_source source = {.count = rows->rows, .propose = propose_rows, .args = &view, .distinct = distinct};
-    return build(manager, options, &source, out, map);
+    return build(manager, options, &source, 0, NULL, out, map);
 }
 
 vxc_status vxc_coords_create(vxc_manager *manager, const vxc_tensor *rows, const vxc_coords_options *options,
@@ -61,42 +64,20 @@ vxc_status vxc_coords_unique(vxc_manager *manager, const vxc_tensor *rows, const
     VXC_RETURN_CALL(manager, manager->ctx, from_rows(manager, rows, options, false, out, map));
 }
 
-static vxc_status read_grid(const vxc_voxel_grid *grid, int32_t dims, vxc_voxel_grid *ours) {
-    *ours = (vxc_voxel_grid)VXC_VOXEL_GRID_INIT(1);
-    VXC_REQUIRE_ARG(grid);
-    VXC_TRY(vxc_read_struct("grid", grid, ours));
-    for (int a = 0; a < dims; a++) {
-        VXC_REQUIRE(ours->size[a] > 0 && isfinite(ours->size[a]),
-                    "grid->size[%d] is %g, not positive and finite", a, ours->size[a]);
-        VXC_REQUIRE(isfinite(ours->origin[a]), "grid->origin[%d] is %g, not finite", a, ours->origin[a]);
-        VXC_REQUIRE(ours->lower[a] <= ours->upper[a],
-                    "grid->lower[%d] is %g, not at or below grid->upper[%d], %g", a, ours->lower[a], a,
-                    ours->upper[a]);
-    }
-    return VXC_OK;
-}
-
 static vxc_status propose_points(vxc_context *ctx, const vxc_candidates *to, void *shared, int64_t count) {
     vxc_from_points_args *args = shared;
     args->to = *to;
     return vxc_from_points(ctx, args, count);
 }
 
-static vxc_status voxelize(vxc_manager *manager, const vxc_tensor *points, const vxc_tensor *batch,
-                           const vxc_voxel_grid *grid, const vxc_coords_options *options, vxc_coords **out,
-                           vxc_rowmap **map) {
-    VXC_TRY(vxc_check_tensor(manager->ctx, "points", points, VXC_POINT_TYPES, VXC_ANY, VXC_ANY));
-    VXC_REQUIRE(!points->rows || points->channels >= manager->dims,
-                "points has %" PRId64 " channels, fewer than the manager's %d axes", points->channels,
-                manager->dims);
-    vxc_from_points_args args = {.points = *points};
-    if (batch) {
-        VXC_TRY(vxc_check_index_table(manager->ctx, "batch", batch, points->rows, 1));
-        args.batch = *batch;
-    }
-    VXC_TRY(read_grid(grid, manager->dims, &args.grid));
-    vxc_source source = {.count = points->rows, .propose = propose_points, .args = &args};
-    return build(manager, options, &source, out, map);
+static vxc_status from_points(vxc_manager *manager, const vxc_tensor *points, const vxc_tensor *batch,
+                              const vxc_voxel_grid *grid, bool corners, const vxc_coords_options *options,
+                              vxc_coords **out, vxc_rowmap **map) {
+    vxc_from_points_args args = {0};
+    VXC_TRY(vxc_read_cloud(manager, points, batch, grid, corners, &args.cloud));
+    vxc_source source = {
+        .count = points->rows << args.cloud.corner_bits, .propose = propose_points, .args = &args};
+    return build(manager, options, &source, args.cloud.corner_bits, &args.weights, out, map);
 }
 
 vxc_status vxc_voxelize(vxc_manager *manager, const vxc_tensor *points, const vxc_tensor *batch,
@@ -104,5 +85,15 @@ vxc_status vxc_voxelize(vxc_manager *manager, const vxc_tensor *points, const vx
                         vxc_rowmap **map) {
     if (out) *out = NULL;
     if (map) *map = NULL;
-    VXC_RETURN_CALL(manager, manager->ctx, voxelize(manager, points, batch, grid, options, out, map));
+    VXC_RETURN_CALL(manager, manager->ctx,
+                    from_points(manager, points, batch, grid, false, options, out, map));
+}
+
+vxc_status vxc_coords_splat(vxc_manager *manager, const vxc_tensor *points, const vxc_tensor *batch,
+                            const vxc_voxel_grid *grid, const vxc_coords_options *options, vxc_coords **out,
+                            vxc_rowmap **map) {
+    if (out) *out = NULL;
+    if (map) *map = NULL;
+    VXC_RETURN_CALL(manager, manager->ctx,
+                    from_points(manager, points, batch, grid, true, options, out, map));
 }

@@ -3,6 +3,7 @@
 #define VXC_COORDS_READ_LOOPS_H
 
 #include "coords/schedule.h"
+#include "coords/segments.h"
 #include "coords/table.h"
 #include "core/loop.h"
 #include "core/tensor.h"
@@ -43,13 +44,28 @@ VXC_LOOP(vxc_read_map, vxc_read_map_args)
 
 typedef struct vxc_read_targets_args {
     const int32_t *targets;
-    vxc_rows items;
+    vxc_rows entries;
+    int32_t corner_bits;
     vxc_tensor out;
 } vxc_read_targets_args;
 
 VXC_INLINE void vxc_read_targets_at(const vxc_read_targets_args *a, int64_t i) {
-    if (i < vxc_live(a->items)) *vxc_int_row(&a->out, i) = a->targets[i];
+    int64_t item = i >> a->corner_bits;
+    if (i < vxc_live(a->entries)) vxc_int_row(&a->out, item)[i - (item << a->corner_bits)] = a->targets[i];
 }
 VXC_LOOP(vxc_read_targets, vxc_read_targets_args)
+
+typedef struct vxc_read_groups_args {
+    vxc_segments segments;
+    vxc_rows rows;
+    vxc_tensor items, starts;
+} vxc_read_groups_args;
+
+/* The sort is stable, so entries past the count come after all live ones. */
+VXC_INLINE void vxc_read_groups_at(const vxc_read_groups_args *a, int64_t i) {
+    if (i < vxc_live(a->segments.entries)) *vxc_int_row(&a->items, i) = a->segments.order[i];
+    if (i <= vxc_live(a->rows)) *vxc_int_row(&a->starts, i) = (int32_t)vxc_segment_start(&a->segments, i);
+}
+VXC_LOOP(vxc_read_groups, vxc_read_groups_args)
 
 #endif

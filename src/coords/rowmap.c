@@ -12,15 +12,18 @@ vxc_status vxc_check_extent_rows(const char *name, const vxc_tensor *tensor, vxc
     return VXC_OK;
 }
 
-vxc_status vxc_rowmap_new(vxc_context *ctx, vxc_extent from, vxc_rowmap **out) {
-    int64_t items = vxc_extent_rows(from).bound;
-    VXC_ENSURE(items <= VXC_MAX_ROWS, VXC_ERR_RANGE, "%" PRId64 " rows are more than VXC_MAX_ROWS", items);
+vxc_status vxc_rowmap_new_weighted(vxc_context *ctx, vxc_extent from, int32_t corner_bits, vxc_rowmap **out) {
+    int64_t entries = vxc_extent_rows(from).bound << corner_bits;
+    VXC_ENSURE(entries <= VXC_MAX_ROWS, VXC_ERR_RANGE, "%" PRId64 " rows are more than VXC_MAX_ROWS",
+               entries);
     vxc_rowmap *map = malloc(sizeof *map);
     VXC_REQUIRE_HOST_MEMORY(map);
-    *map = (vxc_rowmap){.origin = vxc_origin_here(vxc_context_retain(ctx)), .from = from};
+    *map = (vxc_rowmap){
+        .origin = vxc_origin_here(vxc_context_retain(ctx)), .from = from, .corner_bits = corner_bits};
     vxc_coords_retain(from.set);
     vxc_layout layout = {0};
-    VXC_LAYOUT_ADD(&layout, map->targets, items);
+    VXC_LAYOUT_ADD(&layout, map->targets, entries);
+    VXC_LAYOUT_ADD(&layout, map->weights, corner_bits ? entries : 0);
     vxc_status status = vxc_allocate(ctx, &layout, &map->memory);
     if (status == VXC_OK)
         *out = map;
@@ -53,13 +56,12 @@ static vxc_status build_segments(vxc_context *ctx, const vxc_rowmap *map, vxc_bl
                                  vxc_segments *out) {
     vxc_segment_args args = {
         .targets = map->targets,
-        .segments = {.entries = vxc_extent_rows(map->from), .count = vxc_extent_rows(map->to).bound}};
+        .segments = {.entries = vxc_rowmap_entries(map), .count = vxc_extent_rows(map->to).bound}};
     vxc_segments *segments = &args.segments;
     int64_t count = segments->entries.bound;
     int64_t rows = segments->count;
     vxc_layout kept = {0};
     VXC_LAYOUT_ADD(&kept, segments->order, count);
-
     VXC_LAYOUT_ADD(&kept, segments->starts, rows + 1);
     VXC_TRY(vxc_allocate(ctx, &kept, home));
 
@@ -98,12 +100,32 @@ vxc_status vxc_rowmap_segments(vxc_context *ctx, vxc_rowmap *map, vxc_segments *
 static vxc_status read_targets(const vxc_rowmap *map, const vxc_tensor *out) {
     vxc_context *ctx = map->origin.ctx;
     VXC_TRY(vxc_check_rowmap(ctx, map));
-    VXC_TRY(vxc_check_index_table(ctx, "out", out, VXC_ANY, 1));
+    VXC_TRY(vxc_check_index_table(ctx, "out", out, VXC_ANY, 1 << map->corner_bits));
     VXC_TRY(vxc_check_extent_rows("out", out, map->from));
-    vxc_read_targets_args args = {map->targets, vxc_extent_rows(map->from), *out};
-    return args.items.bound ? vxc_read_targets(ctx, &args, args.items.bound) : VXC_OK;
+    vxc_read_targets_args args = {map->targets, vxc_rowmap_entries(map), map->corner_bits, *out};
+    return args.entries.bound ? vxc_read_targets(ctx, &args, args.entries.bound) : VXC_OK;
 }
 
 vxc_status vxc_rowmap_read(const vxc_rowmap *map, const vxc_tensor *out) {
     VXC_RETURN_CALL(map, map->origin.ctx, read_targets(map, out));
+}
+
+static vxc_status group(vxc_rowmap *map, const vxc_tensor *items, const vxc_tensor *starts) {
+    vxc_context *ctx = map->origin.ctx;
+    VXC_TRY(vxc_check_rowmap(ctx, map));
+    VXC_REQUIRE(!map->corner_bits, "map is weighted");
+    VXC_TRY(vxc_check_index_table(ctx, "items", items, VXC_ANY, 1));
+    VXC_TRY(vxc_check_extent_rows("items", items, map->from));
+    VXC_TRY(vxc_check_index_table(ctx, "starts", starts, VXC_ANY, 1));
+    VXC_REQUIRE(starts->rows, "starts has no rows, but needs one more than the map");
+    VXC_TRY(vxc_check_extent_rows("starts, less its last row,", &(vxc_tensor){.rows = starts->rows - 1},
+                                  map->to));
+    VXC_TRY(vxc_check_apart("starts", starts, "items", items, false));
+    vxc_read_groups_args args = {.rows = vxc_extent_rows(map->to), .items = *items, .starts = *starts};
+    VXC_TRY(vxc_rowmap_segments(ctx, map, &args.segments));
+    return vxc_read_groups(ctx, &args, vxc_max(args.segments.entries.bound, args.rows.bound + 1));
+}
+
+vxc_status vxc_rowmap_group(vxc_rowmap *map, const vxc_tensor *items, const vxc_tensor *starts) {
+    VXC_RETURN_CALL(map, map->origin.ctx, group(map, items, starts));
 }

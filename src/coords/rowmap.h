@@ -26,16 +26,27 @@ static inline vxc_rows vxc_extent_rows(vxc_extent extent) {
     return extent.set ? vxc_set_rows(extent.set) : vxc_exactly(extent.rows);
 }
 
+/* The live elements of `targets`. The items of a weighted map are never a set, so their count is exact. */
+static inline vxc_rows vxc_rowmap_entries(const vxc_rowmap *map) {
+    vxc_rows entries = vxc_extent_rows(map->from);
+    entries.bound <<= map->corner_bits;
+    return entries;
+}
+
 /* Checks that `tensor`, which is sound, has the rows of `extent`. */
 vxc_status vxc_check_extent_rows(const char *name, const vxc_tensor *tensor, vxc_extent extent);
 
-/* The caller fills `targets` and `to`. */
-vxc_status vxc_rowmap_new(vxc_context *ctx, vxc_extent from, vxc_rowmap **out);
+/* The caller fills `targets`, `to` and any `weights`, of which only those with a target are read. */
+vxc_status vxc_rowmap_new_weighted(vxc_context *ctx, vxc_extent from, int32_t corner_bits, vxc_rowmap **out);
+
+static inline vxc_status vxc_rowmap_new(vxc_context *ctx, vxc_extent from, vxc_rowmap **out) {
+    return vxc_rowmap_new_weighted(ctx, from, 0, out);
+}
 
 /* Refuses NULL, a map of another context or capture, and one whose sets are known to have a fault. */
 vxc_status vxc_check_rowmap(vxc_context *ctx, const vxc_rowmap *map);
 
-/* The items of each row, valid at least until the public call ends. The map's `to` must have rows. */
+/* The entries of each row, valid at least until the public call ends. */
 vxc_status vxc_rowmap_segments(vxc_context *ctx, vxc_rowmap *map, vxc_segments *segments);
 
 #endif

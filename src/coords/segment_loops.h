@@ -7,7 +7,6 @@
 
 typedef struct vxc_segment_args {
     const int32_t *targets;
-
     vxc_sort sort;
     vxc_segments segments;
 } vxc_segment_args;

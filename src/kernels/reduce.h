@@ -4,7 +4,7 @@
 #define VXC_KERNELS_REDUCE_H
 
 #include "coords/segments.h"
-#include "core/tensor.h"
+#include "kernels/lanes.h"
 #include "voxconv/rowmap.h"
 
 /* One row for each entry e: row e >> item_shift of `values`, or with an index the row that it names there,
@@ -14,6 +14,17 @@ typedef struct vxc_factor {
     const int32_t *index;
     vxc_tensor centre;
 } vxc_factor;
+
+VXC_GENERIC void vxc_load_factor(const vxc_factor *factor, int64_t item, int64_t segment, int64_t channel,
+                                 real *v) {
+    int64_t row = factor->index ? factor->index[item] : item;
+    VXC_EACH_LANE(l) v[l] = 0;
+    if (row >= 0) vxc_load(&factor->values, row, channel, v);
+    if (!factor->centre.data) return;
+    real centre[VXC_LANES];
+    vxc_load(&factor->centre, segment, channel, centre);
+    VXC_EACH_LANE(l) v[l] -= centre[l];
+}
 
 /* What is reduced: a * b * weights[e]. A tensor with no data, and NULL weights, are left out. */
 typedef struct vxc_terms {

@@ -5,7 +5,6 @@
 #ifndef VXC_KERNELS_REDUCE_LOOPS_H
 #define VXC_KERNELS_REDUCE_LOOPS_H
 
-#include "kernels/lanes.h"
 #include "kernels/reduce.h"
 
 enum { VXC_CHUNK_BITS = 4, VXC_REDUCE_LEVELS = 5 };
@@ -19,17 +18,6 @@ typedef struct vxc_reduce_args {
     vxc_tensor partials[VXC_REDUCE_LEVELS]; /* of levels 1 and up */
     int32_t levels;                         /* that are ready */
 } vxc_reduce_args;
-
-VXC_GENERIC void vxc_load_factor(const vxc_factor *factor, int64_t item, int64_t segment, int64_t channel,
-                                 real *v) {
-    int64_t row = factor->index ? factor->index[item] : item;
-    VXC_EACH_LANE(l) v[l] = 0;
-    if (row >= 0) vxc_load(&factor->values, row, channel, v);
-    if (!factor->centre.data) return;
-    real centre[VXC_LANES];
-    vxc_load(&factor->centre, segment, channel, centre);
-    VXC_EACH_LANE(l) v[l] -= centre[l];
-}
 
 VXC_GENERIC void vxc_load_term(const vxc_reduce_args *a, int64_t position, int64_t segment, int64_t channel,
                                real *v) {

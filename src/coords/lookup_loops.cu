@@ -1,0 +1,2 @@
+// The kernel that fills row maps.
+#include "coords/lookup_loops.h"

@@ -44,7 +44,7 @@ VXC_INLINE void vxc_count_runs_at(const vxc_pairs_args *a, int64_t i) {
 VXC_LOOP(vxc_count_runs, vxc_pairs_args)
 
 VXC_INLINE void vxc_write_pairs_at(const vxc_pairs_args *a, int64_t i) {
-    if (i <= a->schedule.volume) a->pairs.starts[i] = a->runs[i * a->schedule.tiles * VXC_TILE_RUNS];
+    if (i <= a->schedule.volume) a->pairs.offsets.starts[i] = a->runs[i * a->schedule.tiles * VXC_TILE_RUNS];
     vxc_run run = vxc_run_of(a, i);
     if (!run.entry) return;
     int32_t sources[VXC_RUN_SLOTS];

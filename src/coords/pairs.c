@@ -12,8 +12,9 @@ static vxc_status build(vxc_context *ctx, const vxc_kmap *map, vxc_block **home,
     VXC_ENSURE(most <= INT32_MAX && runs < INT32_MAX, VXC_ERR_RANGE,
                "the map's %" PRId64 " offsets times its %" PRId64 " rows are too many for a list of pairs",
                volume, map->out->bound);
+    args.pairs.offsets = (vxc_segments){.entries = vxc_exactly(most), .count = volume};
     vxc_layout lists = {0};
-    VXC_LAYOUT_ADD(&lists, args.pairs.starts, volume + 1);
+    VXC_LAYOUT_ADD(&lists, args.pairs.offsets.starts, volume + 1);
     VXC_LAYOUT_ADD(&lists, args.pairs.in_rows, most);
     VXC_LAYOUT_ADD(&lists, args.pairs.out_rows, most);
     VXC_TRY(vxc_allocate(ctx, &lists, home));
@@ -36,8 +37,8 @@ static vxc_status build(vxc_context *ctx, const vxc_kmap *map, vxc_block **home,
 }
 
 vxc_status vxc_kmap_pairs(vxc_context *ctx, vxc_kmap *map, vxc_pairs *pairs) {
-    map->pairs.out = vxc_set_rows(map->out);
-    if (map->schedule.queue && !map->pairs.starts) {
+    if (!map->schedule.queue) map->pairs = vxc_identity_pairs(vxc_set_rows(map->out));
+    if (map->schedule.queue && !map->pairs.offsets.starts) {
         if (ctx->capture != map->origin.capture) return build(ctx, map, &ctx->scratch, pairs);
         vxc_status status = build(ctx, map, &map->pair_memory, &map->pairs);
         if (status != VXC_OK) {
@@ -55,12 +56,13 @@ vxc_status vxc_kmap_fetch_starts(vxc_context *ctx, vxc_kmap *map) {
                "the map's pair counts must be fetched by a wait, which a graph capture does not allow");
     vxc_pairs pairs;
     VXC_TRY(vxc_kmap_pairs(ctx, map, &pairs));
-    if (!pairs.starts) VXC_TRY(vxc_set_resolve(map->out));
+    if (!pairs.offsets.starts) VXC_TRY(vxc_set_resolve(map->out));
     size_t count = (size_t)map->schedule.volume + 1;
     int32_t *starts = calloc(count, sizeof *starts);
     VXC_REQUIRE_HOST_MEMORY(starts);
     starts[1] = (int32_t)map->out->bound;
-    vxc_status status = pairs.starts ? vxc_fetch(ctx, starts, pairs.starts, count * sizeof *starts) : VXC_OK;
+    vxc_status status =
+        pairs.offsets.starts ? vxc_fetch(ctx, starts, pairs.offsets.starts, count * sizeof *starts) : VXC_OK;
     if (status == VXC_OK)
         map->host_starts = starts;
     else

@@ -5,7 +5,7 @@
 #ifndef VXC_COORDS_SCHEDULE_H
 #define VXC_COORDS_SCHEDULE_H
 
-#include "coords/rows.h"
+#include "coords/segments.h"
 
 enum { VXC_TILE_ROWS = 128 };
 
@@ -55,13 +55,16 @@ VXC_INLINE int32_t vxc_tile_source(const vxc_schedule *s, int64_t tile, int32_t 
     return s->sources ? vxc_tile_sources(s, tile, n)[slot] : vxc_tile_row(s, tile, slot);
 }
 
-/* The same map as lists of (input row, output row), offset by offset, in an order that repeats. With no
- * arrays it is the identity on `out`. */
+/* The same map as lists of (input row, output row), in an order that repeats. */
 typedef struct vxc_pairs {
-    int32_t *starts; /* [volume + 1] */
-    int32_t *in_rows;
+    vxc_segments offsets; /* a segment of the lists for each offset */
+    int32_t *in_rows;     /* this and the next are NULL for the identity */
     int32_t *out_rows;
-    vxc_rows out;
 } vxc_pairs;
+
+VXC_INLINE vxc_pairs vxc_identity_pairs(vxc_rows rows) {
+    vxc_pairs identity = {vxc_one_segment(rows), 0, 0};
+    return identity;
+}
 
 #endif

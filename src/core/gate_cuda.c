@@ -3,14 +3,12 @@
 
 #if VXC_CUDA
 
-enum { DEFAULT_SHARED_LIMIT = 48 << 10 };
-
 vxc_status vxc_cuda_launch(vxc_context *ctx, const char *name, const void *kernel, int64_t blocks,
                            int32_t threads, size_t shared_bytes, const void *args) {
     if (!vxc_gate_admits(ctx, blocks)) return VXC_OK;
     VXC_ENSURE(blocks <= INT32_MAX, VXC_ERR_RANGE, "%s needs %" PRId64 " blocks, more than a grid holds",
                name, blocks);
-    if (shared_bytes > DEFAULT_SHARED_LIMIT)
+    if (shared_bytes) /* with its static shared memory, the kernel may pass the default limit */
         VXC_TRY(vxc_cuda_check(
             cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes),
             name));

@@ -6,28 +6,35 @@
 static int64_t piece_channels(vxc_dtype dtype) { return VXC_PIECE_BYTES / vxc_element_size(dtype); }
 
 void vxc_reserve_weights(const vxc_context *ctx, vxc_packed_weights *w, vxc_layout *layout) {
-    if (w->path == VXC_PATH_EXPLICIT)
-        vxc_layout_tensor(layout, &w->packed, w->volume * w->in_channels, w->out_channels,
+    int64_t matrices = w->groups * w->volume;
+    int64_t piece = piece_channels(w->dtype);
+    if (vxc_is_channelwise(w))
+        vxc_layout_tensor(layout, &w->packed, w->volume, w->groups, w->dtype);
+    else if (w->path == VXC_PATH_EXPLICIT)
+        vxc_layout_tensor(layout, &w->packed, matrices * w->in_channels, w->out_channels,
                           vxc_on_gpu(ctx) ? w->dtype : vxc_sum_type(w->dtype));
     else
         vxc_layout_tensor(layout, &w->packed,
-                          w->volume * vxc_ceil_div(w->in_channels, piece_channels(w->dtype)) *
+                          matrices * vxc_ceil_div(w->in_channels, piece) *
                               vxc_round_up(w->out_channels, VXC_COLUMN_GROUP),
-                          piece_channels(w->dtype), w->dtype);
+                          piece, w->dtype);
 }
 
-vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_tensor *plain, const vxc_packed_weights *weights) {
+vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_plain_weights *plain,
+                            const vxc_packed_weights *weights) {
     const vxc_tensor *packed = &weights->packed;
-    if (weights->path == VXC_PATH_EXPLICIT)
-        return vxc_copy_rows(ctx, plain, NULL, vxc_exactly(packed->rows), packed);
+    if (vxc_is_channelwise(weights))
+        return vxc_copy_rows(ctx, &plain->values, NULL, vxc_exactly(packed->rows), packed);
     vxc_pack_args args = {*plain, *weights};
-    return vxc_pack_fused(ctx, &args, packed->rows);
+    if (weights->path != VXC_PATH_EXPLICIT) return vxc_pack_fused(ctx, &args, packed->rows);
+    return vxc_pack_explicit(ctx, &args, vxc_item_count(packed->rows, packed->channels), weights->dtype);
 }
 
 vxc_status vxc_begin_product(vxc_context *ctx, vxc_product *product, vxc_layout *scratch) {
-    if (product->plain_weights) vxc_reserve_weights(ctx, &product->weights, scratch);
+    bool pack = product->plain.values.data != NULL;
+    if (pack) vxc_reserve_weights(ctx, &product->weights, scratch);
     VXC_TRY(vxc_scratch(ctx, scratch));
-    return product->plain_weights ? vxc_pack_weights(ctx, product->plain_weights, &product->weights) : VXC_OK;
+    return pack ? vxc_pack_weights(ctx, &product->plain, &product->weights) : VXC_OK;
 }
 
 vxc_status vxc_finish_rows(vxc_context *ctx, const vxc_tensor *sums, vxc_rows rows,
@@ -36,22 +43,27 @@ vxc_status vxc_finish_rows(vxc_context *ctx, const vxc_tensor *sums, vxc_rows ro
     return vxc_finish_sums(ctx, &args, vxc_item_count(rows.bound, finish->out.channels), finish->out.dtype);
 }
 
-#if VXC_CUDA
-
-static bool has_whole_pieces(const vxc_tensor *in) {
-    uint64_t misfit = (uintptr_t)in->data | (uint64_t)(in->stride | in->channels) * vxc_dtype_size(in->dtype);
-    return misfit % VXC_PIECE_BYTES == 0 && (uint64_t)in->stride <= UINT32_MAX / vxc_dtype_size(in->dtype);
+void vxc_reserve_pieces(vxc_tensor *in, vxc_rows rows, vxc_layout *scratch) {
+    uint64_t size = (uint64_t)vxc_element_size(in->dtype);
+    uint64_t misfit = (uintptr_t)in->data | (uint64_t)(in->stride | in->channels) * size;
+    if (misfit % VXC_PIECE_BYTES || (uint64_t)in->stride > UINT32_MAX / size)
+        vxc_layout_tensor(scratch, in, rows.bound, vxc_round_up(in->channels, piece_channels(in->dtype)),
+                          in->dtype);
 }
+
+vxc_status vxc_fill_pieces(vxc_context *ctx, const vxc_tensor *original, vxc_rows rows,
+                           const vxc_tensor *in) {
+    return in->data == original->data ? VXC_OK : vxc_copy_rows(ctx, original, NULL, rows, in);
+}
+
+#if VXC_CUDA
 
 static vxc_status run_fused(vxc_context *ctx, vxc_product *product) {
     vxc_tensor in = product->in;
     vxc_layout scratch = {0};
-    bool stage = !has_whole_pieces(&in);
-    if (stage)
-        vxc_layout_tensor(&scratch, &product->in, product->in_rows.bound,
-                          vxc_round_up(in.channels, piece_channels(in.dtype)), in.dtype);
+    vxc_reserve_pieces(&product->in, product->in_rows, &scratch);
     VXC_TRY(vxc_begin_product(ctx, product, &scratch));
-    if (stage) VXC_TRY(vxc_copy_rows(ctx, &in, NULL, product->in_rows, &product->in));
+    VXC_TRY(vxc_fill_pieces(ctx, &in, product->in_rows, &product->in));
 
     int32_t width = vxc_choose_tile_width(&ctx->gpu, &product->weights, product->schedule.tiles);
 #if VXC_WGMMA
@@ -63,8 +75,32 @@ static vxc_status run_fused(vxc_context *ctx, vxc_product *product) {
 
 #endif
 
-vxc_status vxc_run_product(vxc_context *ctx, vxc_product *product) {
-    if (!vxc_on_gpu(ctx)) return vxc_product_cpu(ctx, product);
-    if (product->weights.path == VXC_PATH_EXPLICIT) return vxc_product_explicit(ctx, product);
-    return VXC_IF_CUDA(run_fused(ctx, product));
+/* A group is a product of its own, on some columns of every tensor. */
+static vxc_status run_group(vxc_context *ctx, vxc_product p, int64_t group) {
+    vxc_packed_weights *w = &p.weights;
+    int64_t plain_channels = p.plain.values.channels / w->groups;
+    int64_t packed_rows = w->packed.rows / w->groups;
+    p.plain.values = vxc_tensor_columns(p.plain.values, group * plain_channels, plain_channels);
+    if (w->packed.data) w->packed = vxc_row_range(w->packed, group * packed_rows, packed_rows);
+    w->groups = 1;
+    p.in = vxc_tensor_columns(p.in, group * w->in_channels, w->in_channels);
+    vxc_tensor *by_output[] = {&p.finish.scale, &p.finish.bias, &p.finish.residual, &p.finish.out};
+    for (int i = 0; i < 4; i++)
+        *by_output[i] = vxc_tensor_columns(*by_output[i], group * w->out_channels, w->out_channels);
+
+    if (!vxc_on_gpu(ctx)) return vxc_product_cpu(ctx, &p);
+    return w->path == VXC_PATH_EXPLICIT ? vxc_product_explicit(ctx, &p) : VXC_IF_CUDA(run_fused(ctx, &p));
+}
+
+vxc_status vxc_run_product(vxc_context *ctx, const vxc_product *product) {
+    if (vxc_is_channelwise(&product->weights))
+        return vxc_channelwise(ctx, product,
+                               vxc_item_count(product->schedule.tiles * VXC_TILE_ROWS, product->in.channels),
+                               product->in.dtype);
+    const vxc_block *mark = ctx->scratch;
+    for (int64_t group = 0; group < product->weights.groups; group++) {
+        VXC_TRY(run_group(ctx, *product, group));
+        vxc_scratch_rewind(ctx, mark);
+    }
+    return VXC_OK;
 }

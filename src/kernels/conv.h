@@ -23,7 +23,7 @@ enum {
     VXC_FUSED_OVERHEAD = 22 << 10 /* the shared memory that it needs besides its stages */
 };
 
-/* Weights in the layout of a path.
+/* Weights in the layout of a path, group after group. Channel-wise ones stay [K, C].
  *   explicit  [K * Cin, Cout], widened to fp32 on the CPU
  *   fused     a row for each (offset, piece of Cin, column), with Cin and Cout padded by zeros, and each
  *             group's columns in the order of vxc_channel_of_column() */
@@ -31,9 +31,21 @@ typedef struct vxc_packed_weights {
     vxc_conv_path path; /* never VXC_PATH_AUTO */
     bool tf32;
     vxc_dtype dtype; /* of the features */
-    int64_t volume, in_channels, out_channels;
+    int64_t groups, volume;
+    int64_t in_channels, out_channels; /* of one group */
     vxc_tensor packed;
 } vxc_packed_weights;
+
+VXC_INLINE bool vxc_is_channelwise(const vxc_packed_weights *w) {
+    return w->groups > 1 && w->in_channels == 1 && w->out_channels == 1;
+}
+
+/* The caller's weights, [K * Cin / groups, Cout], and how a product reads them. */
+typedef struct vxc_plain_weights {
+    vxc_tensor values;
+    bool transposed; /* its input channels are the caller's output channels */
+    bool mirrored;   /* its offset j is the caller's K - 1 - j */
+} vxc_plain_weights;
 
 /* A tensor core leaves each thread 2 adjacent columns out of every 8. In this order those are 8 adjacent
  * channels, which it can store as they are. */
@@ -51,10 +63,10 @@ int32_t vxc_choose_tile_width(const vxc_gpu *gpu, const vxc_packed_weights *weig
 /* How many steps of such a tile fit in shared memory. */
 int32_t vxc_fused_stages(const vxc_gpu *gpu, int32_t tile_width);
 
-/* Adds weights->packed to a layout; once that is allocated, vxc_pack_weights() fills it from [K * Cin, Cout].
- */
+/* Adds weights->packed to a layout; once that is allocated, vxc_pack_weights() fills it. */
 void vxc_reserve_weights(const vxc_context *ctx, vxc_packed_weights *weights, vxc_layout *layout);
-vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_tensor *plain, const vxc_packed_weights *weights);
+vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_plain_weights *plain,
+                            const vxc_packed_weights *weights);
 
 /* A product with at least one row and one channel on either side. */
 typedef struct vxc_product {
@@ -65,10 +77,10 @@ typedef struct vxc_product {
     vxc_rows in_rows;
     vxc_finish finish;
     vxc_packed_weights weights;
-    const vxc_tensor *plain_weights; /* if set, weights.packed is yet to be made from these */
+    vxc_plain_weights plain; /* if these have data, weights.packed is yet to be made from them */
 } vxc_product;
 
-vxc_status vxc_run_product(vxc_context *ctx, vxc_product *product);
+vxc_status vxc_run_product(vxc_context *ctx, const vxc_product *product);
 
 /* Finishes `rows` rows of `sums`, which count as 0 if they have no data. */
 vxc_status vxc_finish_rows(vxc_context *ctx, const vxc_tensor *sums, vxc_rows rows, const vxc_finish *finish);
@@ -78,6 +90,17 @@ vxc_status vxc_begin_product(vxc_context *ctx, vxc_product *product, vxc_layout 
 
 vxc_status vxc_product_cpu(vxc_context *ctx, vxc_product *product);
 vxc_status vxc_product_explicit(vxc_context *ctx, vxc_product *product);
+
+/* For the explicit path: the pairs that it stages at once, and the gather of `out`'s rows from pair `first`
+ * on. */
+int64_t vxc_explicit_batch(const vxc_packed_weights *weights, vxc_rows out_rows);
+vxc_status vxc_gather_listed(vxc_context *ctx, const vxc_tensor *in, const int32_t *list, int64_t first,
+                             const vxc_tensor *out);
+
+/* For the fused kernels: if the rows of *in are not whole, aligned pieces, makes it a scratch tensor whose
+ * rows are. Once the scratch is allocated, vxc_fill_pieces() copies the original there. */
+void vxc_reserve_pieces(vxc_tensor *in, vxc_rows rows, vxc_layout *scratch);
+vxc_status vxc_fill_pieces(vxc_context *ctx, const vxc_tensor *original, vxc_rows rows, const vxc_tensor *in);
 
 /* These take an input whose rows are whole, aligned pieces. */
 vxc_status vxc_product_wgmma(vxc_context *ctx, const vxc_product *product, int32_t tile_width);

@@ -1,6 +1,6 @@
 /* The path and tile of a convolution, as a function of its shape and the device. Nothing is tuned at run
  * time. */
-#include "kernels/conv.h"
+#include "kernels/weight_gradient.h"
 
 static vxc_status check_path(const vxc_context *ctx, vxc_conv_path path, vxc_dtype dtype, bool tensor_cores) {
     if (path == VXC_PATH_EXPLICIT) return VXC_OK;
@@ -60,4 +60,18 @@ int32_t vxc_choose_tile_width(const vxc_gpu *gpu, const vxc_packed_weights *weig
     const int32_t *width = WIDTHS;
     while (*width * parts < weights->out_channels) width++;
     return *width;
+}
+
+/* A tile costs its gathers, which go with its edge, and its products, which go with its area. */
+int32_t vxc_choose_outer_tile(const vxc_packed_weights *weights) {
+    enum { SMALLEST = 32, LARGEST = 128, PRODUCTS_PER_GATHER = 128 };
+    int32_t best = SMALLEST;
+    double least = HUGE_VAL;
+    for (int32_t edge = SMALLEST; edge <= LARGEST && weights->dtype != VXC_F64; edge += SMALLEST) {
+        double tiles =
+            (double)(vxc_ceil_div(weights->in_channels, edge) * vxc_ceil_div(weights->out_channels, edge));
+        double cost = tiles * edge * (edge + PRODUCTS_PER_GATHER);
+        if (cost < least) least = cost, best = edge;
+    }
+    return best;
 }

@@ -11,6 +11,17 @@ typedef struct explicit_job {
     char *workspace;
 } explicit_job;
 
+int64_t vxc_explicit_batch(const vxc_packed_weights *weights, vxc_rows out_rows) {
+    return vxc_min(out_rows.bound,
+                   vxc_ceil_div(BATCH_ELEMENTS, weights->in_channels + weights->out_channels));
+}
+
+vxc_status vxc_gather_listed(vxc_context *ctx, const vxc_tensor *in, const int32_t *list, int64_t first,
+                             const vxc_tensor *out) {
+    vxc_tensor from = list ? *in : vxc_row_range(*in, first, out->rows);
+    return vxc_copy_rows(ctx, &from, list ? list + first : NULL, vxc_exactly(out->rows), out);
+}
+
 static vxc_status add_pairs(vxc_context *ctx, const explicit_job *job, int64_t j, int64_t first,
                             int64_t count) {
     const vxc_product *p = job->product;
@@ -19,12 +30,11 @@ static vxc_status add_pairs(vxc_context *ctx, const explicit_job *job, int64_t j
                      .b = vxc_row_range(p->weights.packed, j * channels, channels),
                      .c = vxc_row_range(job->products, 0, count),
                      .tf32 = p->weights.tf32};
-    bool listed = p->pairs.starts != NULL;
-    vxc_tensor in = listed ? p->in : vxc_row_range(p->in, first, count);
+    bool listed = p->pairs.out_rows != NULL;
     vxc_gather_rows_args scatter = {.in = gemm.c,
                                     .out = listed ? job->sums : vxc_row_range(job->sums, first, count),
                                     .index = listed ? p->pairs.out_rows + first : NULL};
-    VXC_TRY(vxc_copy_rows(ctx, &in, listed ? p->pairs.in_rows + first : NULL, vxc_exactly(count), &gemm.a));
+    VXC_TRY(vxc_gather_listed(ctx, &p->in, p->pairs.in_rows, first, &gemm.a));
     VXC_TRY(VXC_IF_CUDA(vxc_gemm_cuda(ctx, &gemm, job->workspace)));
     return vxc_scatter_add(ctx, &scatter, vxc_item_count(count, gemm.c.channels), gemm.c.dtype);
 }
@@ -33,7 +43,7 @@ vxc_status vxc_product_explicit(vxc_context *ctx, vxc_product *product) {
     const vxc_packed_weights *w = &product->weights;
     const int32_t *starts = product->host_starts;
     vxc_rows rows = product->schedule.out;
-    int64_t batch = vxc_min(rows.bound, vxc_ceil_div(BATCH_ELEMENTS, w->in_channels + w->out_channels));
+    int64_t batch = vxc_explicit_batch(w, rows);
     explicit_job job = {.product = product};
     vxc_layout scratch = {0};
     vxc_layout_tensor(&scratch, &job.sums, rows.bound, w->out_channels, vxc_sum_type(w->dtype));

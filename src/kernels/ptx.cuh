@@ -37,6 +37,20 @@ __device__ __forceinline__ void load_matrices(uint32_t (&m)[4], uint32_t address
                  : "memory");
 }
 
+// The same for 16-bit elements, with each matrix transposed.
+__device__ __forceinline__ void load_matrices_transposed(uint32_t (&m)[4], uint32_t address) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+                 : "r"(address)
+                 : "memory");
+}
+
+__device__ __forceinline__ uint32_t round_to_tf32(float x) {
+    uint32_t bits;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+    return bits;
+}
+
 // sums (16 x 8) += a (16 rows of 32 bytes) * b (8 columns of 32 bytes). VXC_F32 stands for tf32.
 template <vxc_dtype Type>
 __device__ __forceinline__ void mma(float *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {

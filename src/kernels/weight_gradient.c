@@ -1,0 +1,56 @@
+#include "kernels/weight_gradient.h"
+
+#include "kernels/reduce.h"
+#include "kernels/weight_gradient_loops.h"
+
+void vxc_reserve_parts(vxc_outer_product *p, int64_t wanted, vxc_layout *scratch) {
+    p->spans = vxc_min(wanted, vxc_ceil_div(p->pairs.offsets.entries.bound, VXC_SHORTEST_SPAN));
+    vxc_layout_tensor(scratch, &p->parts, (p->spans + p->weights.volume) * p->weights.in_channels,
+                      p->weights.out_channels, vxc_sum_type(p->weights.dtype));
+}
+
+vxc_status vxc_add_up_parts(vxc_context *ctx, const vxc_outer_product *p) {
+    return vxc_add_parts(ctx, p, p->gradient.rows * p->gradient.channels, p->weights.dtype);
+}
+
+static vxc_status run_fused(vxc_context *ctx, vxc_outer_product *p) {
+    int32_t tile = vxc_choose_outer_tile(&p->weights);
+    int64_t tiles = vxc_ceil_div(p->weights.in_channels, tile) * vxc_ceil_div(p->weights.out_channels, tile);
+    vxc_tensor in = p->in;
+    vxc_tensor grad_out = p->grad_out;
+    vxc_layout scratch = {0};
+    vxc_reserve_parts(
+        p, vxc_max(ctx->gpu.multiprocessors * (int64_t)vxc_outer_blocks_per_sm(tile) / tiles, 1), &scratch);
+    vxc_reserve_pieces(&p->in, p->in_rows, &scratch);
+    vxc_reserve_pieces(&p->grad_out, p->out_rows, &scratch);
+    VXC_TRY(vxc_scratch(ctx, &scratch));
+    VXC_TRY(vxc_fill_pieces(ctx, &in, p->in_rows, &p->in));
+    VXC_TRY(vxc_fill_pieces(ctx, &grad_out, p->out_rows, &p->grad_out));
+    VXC_TRY(VXC_IF_CUDA(vxc_outer_product_fused(ctx, p, tile)));
+    return vxc_add_up_parts(ctx, p);
+}
+
+static vxc_status run_group(vxc_context *ctx, vxc_outer_product p, int64_t group) {
+    int64_t in_channels = p.weights.in_channels;
+    int64_t out_channels = p.weights.out_channels;
+    p.in = vxc_tensor_columns(p.in, group * in_channels, in_channels);
+    p.grad_out = vxc_tensor_columns(p.grad_out, group * out_channels, out_channels);
+    p.gradient = vxc_tensor_columns(p.gradient, group * out_channels, out_channels);
+    if (!vxc_on_gpu(ctx)) return vxc_outer_product_cpu(ctx, &p);
+    return p.weights.path == VXC_PATH_EXPLICIT ? vxc_outer_product_explicit(ctx, &p) : run_fused(ctx, &p);
+}
+
+vxc_status vxc_run_outer_product(vxc_context *ctx, const vxc_outer_product *p) {
+    if (vxc_is_channelwise(&p->weights)) {
+        vxc_terms terms = {.a = {.values = p->in, .index = p->pairs.in_rows},
+                           .b = {.values = p->grad_out, .index = p->pairs.out_rows}};
+        return vxc_reduce_segments(ctx, &p->pairs.offsets, VXC_REDUCE_SUM, &terms,
+                                   vxc_exactly(p->weights.volume), &p->gradient);
+    }
+    const vxc_block *mark = ctx->scratch;
+    for (int64_t group = 0; group < p->weights.groups; group++) {
+        VXC_TRY(run_group(ctx, *p, group));
+        vxc_scratch_rewind(ctx, mark);
+    }
+    return VXC_OK;
+}

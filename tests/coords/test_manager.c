@@ -31,14 +31,15 @@ TEST(serves_a_repeated_request_from_the_cache, ON_BOTH) {
 TEST(tells_shapes_apart, ON_BOTH) {
     static const int32_t along_x[] = {0, 0, 0, 1, 0, 0, 2, 0, 0}, along_z[] = {0, 0, 0, 1, 0, 0, 0, 0, 2};
     const size_t size = sizeof(vxc_kernel_shape);
-    const vxc_kernel_shape shapes[] = {{size, VXC_REGION_CUBE, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 0, NULL},
-                                       {size, VXC_REGION_CUBE, {1, 3, 1}, {1, 1, 1}, {1, 1, 1}, 0, NULL},
-                                       {size, VXC_REGION_CUBE, {3, 1, 1}, {1, 1, 1}, {2, 1, 1}, 0, NULL},
-                                       {size, VXC_REGION_CUBE, {3, 1, 1}, {2, 1, 1}, {1, 1, 1}, 0, NULL},
-                                       {size, VXC_REGION_CROSS, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 0, NULL},
-                                       {size, VXC_REGION_LIST, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 3, along_x},
-                                       {size, VXC_REGION_LIST, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 2, along_x},
-                                       {size, VXC_REGION_LIST, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 3, along_z}};
+    const vxc_kernel_shape shapes[] = {
+        {size, VXC_REGION_CUBE, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 0, NULL, {0}, {0}},
+        {size, VXC_REGION_CUBE, {1, 3, 1}, {1, 1, 1}, {1, 1, 1}, 0, NULL, {0}, {0}},
+        {size, VXC_REGION_CUBE, {3, 1, 1}, {1, 1, 1}, {2, 1, 1}, 0, NULL, {0}, {0}},
+        {size, VXC_REGION_CUBE, {3, 1, 1}, {2, 1, 1}, {1, 1, 1}, 0, NULL, {0}, {0}},
+        {size, VXC_REGION_CROSS, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 0, NULL, {0}, {0}},
+        {size, VXC_REGION_LIST, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 3, along_x, {0}, {0}},
+        {size, VXC_REGION_LIST, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 2, along_x, {0}, {0}},
+        {size, VXC_REGION_LIST, {3, 1, 1}, {1, 1, 1}, {1, 1, 1}, 3, along_z, {0}, {0}}};
     twin_set set = make_coarse_set(NULL);
     for (int i = 0; i < COUNT(shapes); i++)
         for (output_rule rule = 0; rule < OUTPUT_RULES; rule++)

@@ -28,8 +28,9 @@ typedef struct vxc_kernel_shape {
     int32_t dilation[VXC_MAX_DIMS];
     int64_t offset_count;
     const int32_t *offsets; /* host memory, [offset_count, D]; copied */
-    /* These two are for VXC_REGION_PADDED. `extent` is the input grid's size in cells, from coordinate 0, or
-     * 0 on an axis with no bounds. It limits what vxc_coords_expand() gives to the output grid. */
+    /* These two must be 0 except with VXC_REGION_PADDED. `extent` is the input grid's size in cells, from
+     * coordinate 0, or 0 on an axis with no bounds. It limits what vxc_coords_expand() gives to the output
+     * grid, and has no effect on a map or on vxc_coords_generate(). */
     int32_t padding[VXC_MAX_DIMS];
     int32_t extent[VXC_MAX_DIMS];
 } vxc_kernel_shape;

@@ -26,6 +26,8 @@ static vxc_status build(const vxc_coords *parent, const vxc_recipe *recipe, vxc_
                        .rows = vxc_set_rows(parent),
                        .window = recipe->window,
                        .round = recipe->kind == VXC_RECIPE_STRIDE}};
+    memcpy(job.args.lattice.stride, recipe->tensor_stride, sizeof job.args.lattice.stride);
+    memcpy(job.args.lattice.extent, recipe->extent, sizeof job.args.lattice.extent);
     vxc_source source = {.count = parent->bound * recipe->window.volume, .propose = propose, .args = &job};
     vxc_recipe_reserve(recipe, &source.scratch, &job.args.list);
     VXC_TRY(vxc_set_build(parent->manager, &options, &source, out));
@@ -62,6 +64,7 @@ static vxc_status derive(vxc_coords *set, const vxc_kernel_shape *shape, rule ho
     VXC_TRY(vxc_check_capacity("capacity", capacity));
     vxc_recipe *recipe = NULL;
     vxc_status status = vxc_recipe_from_shape(set, shape, how == GENERATE, &recipe);
+    if (status == VXC_OK && how == EXPAND) status = vxc_output_extent(shape, set->info.dims, recipe->extent);
     if (status == VXC_OK) {
         recipe->kind = how == STRIDE ? VXC_RECIPE_STRIDE : VXC_RECIPE_REACH;
         recipe->capacity = (int32_t)capacity;

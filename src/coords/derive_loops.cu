@@ -1,2 +1,2 @@
-/* The kernel of derived sets. */
+// The kernel of derived sets.
 #include "coords/derive_loops.h"

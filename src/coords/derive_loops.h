@@ -13,7 +13,8 @@ typedef struct vxc_from_set_args {
     vxc_rows rows;
     vxc_window window;
     vxc_point *list;
-    bool round; /* round down to the tensor stride, rather than keep only its multiples */
+    vxc_lattice lattice;
+    bool round; /* round down to the tensor stride, rather than keep only what is on the lattice */
 } vxc_from_set_args;
 
 VXC_INLINE void vxc_from_set_at(const vxc_from_set_args *a, int64_t i) {
@@ -25,7 +26,7 @@ VXC_INLINE void vxc_from_set_at(const vxc_from_set_args *a, int64_t i) {
     }
     vxc_point p = vxc_get_point(a->parent, row);
     int32_t j = (int32_t)(i - row * a->window.volume);
-    bool fits = vxc_add_offset(&a->window, a->list, j, a->round ? 0 : a->to.tensor_stride, &p);
+    bool fits = vxc_add_offset(&a->window, a->list, j, a->round ? 0 : &a->lattice, &p);
     if (p.v[0] < 0)
         vxc_drop(&a->to, i);
     else if (fits)

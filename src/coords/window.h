@@ -15,10 +15,21 @@ typedef struct vxc_window {
     int32_t step[VXC_MAX_DIMS]; /* 0 where the size is 1 */
 } vxc_window;
 
+/* The places that a layer's outputs may have. */
+typedef struct vxc_lattice {
+    int32_t stride[VXC_MAX_DIMS];
+    int32_t extent[VXC_MAX_DIMS]; /* in strides from 0, or 0 for no bounds */
+} vxc_lattice;
+
+VXC_INLINE bool vxc_lattice_has(const vxc_lattice *lattice, int a, int64_t x) {
+    int64_t end = (int64_t)lattice->extent[a] * lattice->stride[a];
+    return vxc_round_down(x, lattice->stride[a]) == x && (!end || (x >= 0 && x < end));
+}
+
 /* Adds offset j to *p. `list` is the window's list, if it has one. Returns false if the sum is outside int32.
- * If there is a `lattice`, a sum that is no multiple of it gets the batch index -1. */
+ * If there is a `lattice`, a sum that is not on it gets the batch index -1. */
 VXC_INLINE bool vxc_add_offset(const vxc_window *window, const vxc_point *list, int32_t j,
-                               const int32_t *lattice, vxc_point *p) {
+                               const vxc_lattice *lattice, vxc_point *p) {
     bool fits = true;
     int32_t rest = j;
     VXC_UNROLL
@@ -28,7 +39,7 @@ VXC_INLINE bool vxc_add_offset(const vxc_window *window, const vxc_point *list, 
             x += (int64_t)(rest % window->size[a]) * window->step[a];
             rest /= window->size[a];
         }
-        if (lattice && vxc_round_down(x, lattice[a]) != x) p->v[0] = -1;
+        if (lattice && !vxc_lattice_has(lattice, a, x)) p->v[0] = -1;
         fits = fits && vxc_fits_int32(x);
         p->v[1 + a] = (int32_t)x;
     }
@@ -44,9 +55,21 @@ typedef struct vxc_recipe {
     int32_t kind;
     int32_t capacity;
     int32_t tensor_stride[VXC_MAX_DIMS]; /* of the layer's output; 0 in a map's recipe */
+    int32_t extent[VXC_MAX_DIMS];        /* of an expanded set's grid; otherwise 0 */
     vxc_window window;
     vxc_point list[];
 } vxc_recipe;
+
+/* Checks the caller's `shape` on `dims` axes, and gives it in our version, with its number of offsets. */
+vxc_status vxc_read_shape(const vxc_kernel_shape *shape, int32_t dims, vxc_kernel_shape *ours,
+                          int64_t *volume);
+
+static inline bool vxc_is_box(vxc_region region) {
+    return region == VXC_REGION_CUBE || region == VXC_REGION_PADDED;
+}
+
+/* The size of the output grid of `shape`, which may have any region. Writes nothing if it fails. */
+vxc_status vxc_output_extent(const vxc_kernel_shape *shape, int32_t dims, int32_t *extent);
 
 size_t vxc_recipe_size(const vxc_recipe *recipe);
 

@@ -61,14 +61,14 @@ matrix oracle_unique(matrix rows, matrix *map) {
     return distinct;
 }
 
-static matrix cube_offsets(const int32_t *size, int dims) {
+static matrix cube_offsets(const int32_t *size, int dims, bool centred) {
     int64_t volume = 1;
     for (int axis = 0; axis < dims; axis++) volume *= size[axis];
     matrix offsets = zeros(volume, dims);
     for (int64_t j = 0; j < volume; j++) {
         int64_t rest = j;
         for (int axis = 0; axis < dims; rest /= size[axis++]) {
-            int32_t lowest = size[axis] % 2 ? (1 - size[axis]) / 2 : 0;
+            int32_t lowest = centred && size[axis] % 2 ? (1 - size[axis]) / 2 : 0;
             row_of(offsets, j)[axis] = (double)(lowest + rest % size[axis]);
         }
     }
@@ -89,11 +89,13 @@ static matrix cross_offsets(const int32_t *size, int dims) {
 
 matrix oracle_offsets(const vxc_kernel_shape *shape, int dims) {
     bool listed = shape->region == VXC_REGION_LIST;
-    matrix offsets =
-        listed ? zeros(shape->offset_count, dims)
-               : (shape->region == VXC_REGION_CUBE ? cube_offsets : cross_offsets)(shape->size, dims);
+    matrix offsets = listed ? zeros(shape->offset_count, dims)
+                     : shape->region == VXC_REGION_CROSS
+                         ? cross_offsets(shape->size, dims)
+                         : cube_offsets(shape->size, dims, shape->region == VXC_REGION_CUBE);
     for (int64_t i = 0; i < offsets.rows * dims; i++)
-        offsets.values[i] = (listed ? shape->offsets[i] : offsets.values[i]) * shape->dilation[i % dims];
+        offsets.values[i] = (listed ? shape->offsets[i] : offsets.values[i]) * shape->dilation[i % dims] -
+                            shape->padding[i % dims];
     return offsets;
 }
 
@@ -125,6 +127,13 @@ oracle_set oracle_stride(oracle_set in, const int32_t *stride) {
     return out;
 }
 
+/* With bounds, the window of a cell must lie within the padded input grid. */
+static bool is_output_cell(double cell, const vxc_kernel_shape *shape, int axis) {
+    double end = cell * shape->stride[axis] + (shape->size[axis] - 1.0) * shape->dilation[axis];
+    return cell == floor(cell) &&
+           (!shape->extent[axis] || (cell >= 0 && end < shape->extent[axis] + 2.0 * shape->padding[axis]));
+}
+
 oracle_set oracle_expand(oracle_set in, const vxc_kernel_shape *shape) {
     oracle_set out = in;
     for (int axis = 0; axis < dims_of(in); axis++) out.stride[axis] *= shape->stride[axis];
@@ -132,7 +141,7 @@ oracle_set oracle_expand(oracle_set in, const vxc_kernel_shape *shape) {
     for (int64_t r = 0; r < all.rows; r++) {
         const double *row = row_of(all, r);
         int axis = 0;
-        while (axis < dims_of(in) && round_down(row[1 + axis], out.stride[axis]) == row[1 + axis]) axis++;
+        while (axis < dims_of(in) && is_output_cell(row[1 + axis] / out.stride[axis], shape, axis)) axis++;
         if (axis == dims_of(in)) append_row(&kept, row);
     }
     out.rows = oracle_unique(kept, NULL);

@@ -22,7 +22,7 @@ matrix oracle_unique(matrix rows, matrix *map);
 /* The index in `rows` of each row of `queries`, or -1. */
 matrix oracle_find(matrix rows, matrix queries);
 
-/* [K, D], times the dilation, in units of the finer side's tensor stride. */
+/* [K, D], times the dilation and less the padding, in units of the finer side's tensor stride. */
 matrix oracle_offsets(const vxc_kernel_shape *shape, int dims);
 
 oracle_set oracle_stride(oracle_set in, const int32_t *stride);

@@ -56,7 +56,8 @@ static void list_random_offsets(vxc_kernel_shape *shape, int dims, int count) {
 static int32_t random_factor(int dims) { return random_int(0, dims) < 2 ? random_int(1, 3) : 1; }
 
 vxc_kernel_shape random_shape(int dims, int64_t max_volume) {
-    static const vxc_region regions[] = {VXC_REGION_CUBE, VXC_REGION_CUBE, VXC_REGION_CROSS, VXC_REGION_LIST};
+    static const vxc_region regions[] = {VXC_REGION_CUBE, VXC_REGION_PADDED, VXC_REGION_CROSS,
+                                         VXC_REGION_LIST};
     vxc_kernel_shape shape = VXC_KERNEL_SHAPE_INIT(1, 1);
     shape.region = regions[random_int(0, COUNT(regions) - 1)];
     int64_t volume = 1;
@@ -70,6 +71,8 @@ vxc_kernel_shape random_shape(int dims, int64_t max_volume) {
         }
         shape.stride[axis] = random_factor(dims);
         shape.dilation[axis] = random_factor(dims);
+        if (shape.region == VXC_REGION_PADDED && random_int(0, dims) < 3)
+            shape.padding[axis] = random_int(0, shape.size[axis]);
     }
     if (shape.region == VXC_REGION_LIST)
         list_random_offsets(&shape, dims, random_int(1, max_volume < 48 ? (int32_t)max_volume : 48));

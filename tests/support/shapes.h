@@ -18,7 +18,8 @@ oracle_set random_set(int dims, int64_t rows, int32_t batch_size, const int32_t 
 /* The rows of `set`, each moved by up to one step along one axis, without duplicates. */
 oracle_set jittered(oracle_set set);
 
-/* A cube, cross or list of at most `max_volume` offsets, with strides and dilations from 1 to 3. */
+/* A shape of any region, with no extent, of at most `max_volume` offsets, with strides and dilations from 1
+ * to 3. */
 vxc_kernel_shape random_shape(int dims, int64_t max_volume);
 
 /* A layer of that kind on a new random set, which may lie at an end of int32. The map has roughly `entries`

@@ -50,14 +50,15 @@ static const char *axes_text(const int32_t *values, int dims) {
 
 static void note_geometry(oracle_set in, const vxc_kernel_shape *shape, output_rule rule) {
     static const char *const rules[] = {"strided", "expanded", "given", "transposed", "generative"};
-    static const char *const regions[] = {"cube", "cross", "list"};
+    static const char *const regions[] = {"cube", "cross", "list", "padded"};
     int dims = dims_of(in);
     note(NOTE_GEOMETRY,
          "%s, %" PRId64 " input rows near %.0f, batch size %d, tensor stride %s; %s of %" PRId64
-         ", size %s, stride %s, dilation %s",
+         ", size %s, stride %s, dilation %s, padding %s, extent %s",
          rules[rule], in.rows.rows, in.rows.rows ? in.rows.values[1] : 0, in.batch_size,
          axes_text(in.stride, dims), regions[shape->region], oracle_offsets(shape, dims).rows,
-         axes_text(shape->size, dims), axes_text(shape->stride, dims), axes_text(shape->dilation, dims));
+         axes_text(shape->size, dims), axes_text(shape->stride, dims), axes_text(shape->dilation, dims),
+         axes_text(shape->padding, dims), axes_text(shape->extent, dims));
 }
 
 twin_map make_map(twin_set in, const vxc_kernel_shape *shape, output_rule rule, const twin_set *target) {

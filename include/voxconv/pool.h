@@ -5,8 +5,9 @@
 #include "kmap.h"
 #include "rowmap.h"
 
-/* Applies MinkowskiEngine's rule for pooling windows to `shape`, in place: a cube whose size equals its
- * stride on all D axes becomes the cell 0..size-1, with no dilation. Any other shape stays as it is. */
+/* Applies MinkowskiEngine's rule for pooling windows to `shape`, in place: a cube or cross whose size
+ * equals its stride on all D axes becomes the cell 0..size-1, with no dilation. Any other shape stays as it
+ * is. */
 VXC_API vxc_status vxc_pool_window(vxc_kernel_shape *shape, int32_t dims);
 
 /* out[u] = the reduction of the inputs that are present in u's window, in the order of the offsets, or 0 if

@@ -1,0 +1,2 @@
+// The kernel that imports weights.
+#include "kernels/import_loops.h"

@@ -21,6 +21,8 @@ OPTIONS = $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCON
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
 SAY_BACKEND = $(if $(NO_TOOLKIT),@echo "No CUDA toolkit (nvcc) was found: this build is for the CPU only.")
 SOURCES = $(shell find include src tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+TOOLS = build-tools
+RUFF = $(TOOLS)/bin/ruff
 
 # CTest runs in the build folder, where a relative path would lead elsewhere.
 ifdef VOXCONV_TEST_DATA
@@ -69,9 +71,17 @@ bench: configure
 lint-packages:
 	@scripts/install-packages.sh lint
 
-lint: lint-packages configure
+# Debian 12 has no ruff package.
+$(RUFF): scripts/lint-requirements.txt | lint-packages
+	python3 -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+lint: lint-packages $(RUFF) configure
 	@echo clang-format
 	@clang-format --dry-run --Werror $(SOURCES)
+	$(RUFF) format --no-cache --check --exclude "*.md" .
+	$(RUFF) check --no-cache .
 	shellcheck .ci/run scripts/*.sh
 	scripts/test-checks.sh
 	scripts/check-gate.sh
@@ -80,8 +90,9 @@ lint: lint-packages configure
 	@$(COMPILE)
 	scripts/check-tidy.sh "$(BUILD)" $(JOBS)
 
-format: lint-packages
+format: lint-packages $(RUFF)
 	@clang-format -i $(SOURCES)
+	@$(RUFF) format --no-cache --exclude "*.md" --quiet .
 
 clean:
-	rm -rf build build-dev build-cpu build-sanitize
+	rm -rf build build-dev build-cpu build-sanitize $(TOOLS)

@@ -4,7 +4,7 @@ voxconv_target(voxconv_scans)
 target_include_directories(voxconv_scans PUBLIC .)
 target_link_libraries(voxconv_scans PUBLIC voxconv::voxconv m)
 
-foreach(example convolve_scan simulate_scan)
+foreach(example convolve_scan simulate_scan train_in_c)
     add_executable(${example} ${example}.c)
     voxconv_target(${example})
     target_link_libraries(${example} PRIVATE voxconv_scans)

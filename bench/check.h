@@ -8,15 +8,28 @@
 /* `table` is a kernel map as vxc_kmap_read() writes it, and `pairs` is the library's count for it. */
 vxc_status check_map(const bench_scene *scene, int kernel, const int32_t *table, int64_t pairs);
 
-typedef struct conv_reference {
+/* A layer at stride 1 on a scene, with the values of its tensors. */
+typedef struct bench_layer {
     const bench_scene *scene;
-    int64_t channels;
-    double *sums; /* [sampled rows, channels] */
+    int kernel;
+    int64_t in_channels, out_channels;
+    value_source features, weights, grad_out;
+} bench_layer;
+
+typedef enum layer_result {
+    LAYER_OUTPUT,
+    LAYER_INPUT_GRADIENT,
+    LAYER_WEIGHT_GRADIENT,
+    LAYER_RESULTS
+} layer_result;
+
+typedef struct conv_reference {
+    int64_t rows, channels, samples;
+    double *sums; /* [samples, channels] */
 } conv_reference;
 
 /* Free *out after a failure too. */
-vxc_status reference_create(const bench_scene *scene, int kernel, value_source features, value_source weights,
-                            int64_t in_channels, int64_t out_channels, conv_reference *out);
+vxc_status reference_create(const bench_layer *layer, layer_result result, conv_reference *out);
 void reference_free(conv_reference *reference);
 
 /* Every element of `result` must be finite, and the sampled rows within `tolerance`: relative, in norm. */

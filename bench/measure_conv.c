@@ -1,4 +1,4 @@
-/* Forward convolution on a cached map. */
+/* Convolution on a cached map. */
 #include <inttypes.h>
 
 #include "check.h"
@@ -12,58 +12,84 @@ typedef struct conv_job {
     vxc_kmap *map;
     const number_format *format;
     channel_pair channels;
-    vxc_tensor in, weights, out;
-    conv_reference reference;
+    vxc_tensor in, weights, grad_out;
+    vxc_tensor results[LAYER_RESULTS];
+    conv_reference references[LAYER_RESULTS];
     vxc_conv_options conv_options;
     vxc_filter *filter;
 } conv_job;
 
 static vxc_status prepare(conv_job *job) {
     vxc_context *ctx = job->device->ctx;
-    const bench_scene *scene = job->scene_map->scene;
-    const value_source features = {1, job->format->precision}, weights = {2, job->format->precision};
+    int precision = job->format->precision;
+    const bench_layer layer = {job->scene_map->scene, job->options->kernel, job->channels.in,
+                               job->channels.out,     {1, precision},       {2, precision},
+                               {3, precision}};
     vxc_dtype dtype = job->format->dtype;
-    int64_t in = job->channels.in, out = job->channels.out;
-    TRY(vxc_tensor_alloc(ctx, scene->count, in, dtype, &job->in));
-    TRY(vxc_tensor_alloc(ctx, vxc_kmap_volume(job->map) * in, out, dtype, &job->weights));
-    TRY(vxc_tensor_alloc(ctx, scene->count, out, dtype, &job->out));
-    TRY(values_fill(ctx, features, &job->in));
-    TRY(values_fill(ctx, weights, &job->weights));
-    return reference_create(scene, job->options->kernel, features, weights, in, out, &job->reference);
+    TRY(vxc_tensor_alloc(ctx, layer.scene->count, layer.in_channels, dtype, &job->in));
+    TRY(vxc_tensor_alloc(ctx, vxc_kmap_volume(job->map) * layer.in_channels, layer.out_channels, dtype,
+                         &job->weights));
+    TRY(values_fill(ctx, layer.features, &job->in));
+    TRY(values_fill(ctx, layer.weights, &job->weights));
+    for (layer_result r = 0; r < (job->options->backward ? LAYER_RESULTS : 1); r++) {
+        TRY(reference_create(&layer, r, &job->references[r]));
+        TRY(vxc_tensor_alloc(ctx, job->references[r].rows, job->references[r].channels, dtype,
+                             &job->results[r]));
+    }
+    if (!job->options->backward) return VXC_OK;
+    TRY(vxc_tensor_alloc(ctx, layer.scene->count, layer.out_channels, dtype, &job->grad_out));
+    return values_fill(ctx, layer.grad_out, &job->grad_out);
 }
 
 static void release(conv_job *job) {
     vxc_tensor_free(job->device->ctx, &job->in);
     vxc_tensor_free(job->device->ctx, &job->weights);
-    vxc_tensor_free(job->device->ctx, &job->out);
-    reference_free(&job->reference);
+    vxc_tensor_free(job->device->ctx, &job->grad_out);
+    for (int r = 0; r < LAYER_RESULTS; r++) {
+        vxc_tensor_free(job->device->ctx, &job->results[r]);
+        reference_free(&job->references[r]);
+    }
 }
 
 static vxc_status run_apply(void *state) {
     const conv_job *job = state;
-    return vxc_filter_apply(job->device->ctx, job->map, &job->in, job->filter, NULL, &job->out);
+    return vxc_filter_apply(job->device->ctx, job->map, &job->in, job->filter, NULL,
+                            &job->results[LAYER_OUTPUT]);
 }
 
 static vxc_status run_forward(void *state) {
     const conv_job *job = state;
     return vxc_conv_forward(job->device->ctx, job->map, &job->in, &job->weights, &job->conv_options, NULL,
-                            &job->out);
+                            &job->results[LAYER_OUTPUT]);
 }
 
-/* Raises *worst_error to the errors that it finds. */
+static vxc_status run_training(void *state) {
+    const conv_job *job = state;
+    vxc_conv_gradients gradients = VXC_CONV_GRADIENTS_INIT;
+    gradients.in = &job->results[LAYER_INPUT_GRADIENT];
+    gradients.weights = &job->results[LAYER_WEIGHT_GRADIENT];
+    TRY(run_forward(state));
+    return vxc_conv_backward(job->device->ctx, job->map, &job->in, &job->weights, &job->conv_options,
+                             &job->grad_out, &gradients);
+}
+
+/* Checks the results of a direct run, then those of the timed ones, and raises *worst_error to their errors.
+ */
 static vxc_status check_and_time(conv_job *job, vxc_status (*run)(void *), timing *time,
                                  double *worst_error) {
     vxc_context *ctx = job->device->ctx;
-    double tolerance = job->format->tolerance, direct_error = 0, timed_error = 0;
-    TRY(values_poison(ctx, &job->out));
-    TRY(run(job));
-    TRY(check_conv(ctx, &job->reference, &job->out, tolerance, &direct_error));
-
+    int results = run == run_training ? LAYER_RESULTS : 1;
     bool may_wait = vxc_filter_path(job->filter) == VXC_PATH_EXPLICIT;
-    TRY(values_poison(ctx, &job->out));
-    TRY(time_device(job->device, (workload){run, job}, may_wait, job->options->repeats, time));
-    TRY(check_conv(ctx, &job->reference, &job->out, tolerance, &timed_error));
-    *worst_error = fmax(*worst_error, fmax(direct_error, timed_error));
+    for (int timed = 0; timed < 2; timed++) {
+        for (int r = 0; r < results; r++) TRY(values_poison(ctx, &job->results[r]));
+        TRY(timed ? time_device(job->device, (workload){run, job}, may_wait, job->options->repeats, time)
+                  : run(job));
+        for (int r = 0; r < results; r++) {
+            double error = 0;
+            TRY(check_conv(ctx, &job->references[r], &job->results[r], job->format->tolerance, &error));
+            *worst_error = fmax(*worst_error, error);
+        }
+    }
     return VXC_OK;
 }
 
@@ -80,6 +106,8 @@ static bool measure_path(conv_job *job, vxc_conv_path path, bench_report *report
     if (status == VXC_OK) result.path = vxc_filter_path(job->filter);
     if (status == VXC_OK) status = check_and_time(job, run_apply, &result.apply, &result.error);
     if (status == VXC_OK) status = check_and_time(job, run_forward, &result.forward, &result.error);
+    if (status == VXC_OK && job->options->backward)
+        status = check_and_time(job, run_training, &result.training, &result.error);
     if (status == VXC_OK)
         report_conv(report, job->scene_map, &result);
     else

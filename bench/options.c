@@ -15,6 +15,7 @@ const char options_help[] =
     "  --channels LIST  each is C, or IN:OUT (32,64,128,256)\n"
     "  --dtypes LIST    of f16, bf16, tf32, f32, f64 (f16 on a GPU, f32 on the CPU)\n"
     "  --paths LIST     of wgmma, mma, fma, explicit, auto (all that the device and type can take)\n"
+    "  --backward       also time the gradients\n"
     "  --device D       auto, cpu or a GPU's number (auto)\n"
     "  --arena MIB      GPU memory to work in (half of what is free)\n"
     "  --repeats N      timings, of which the median is shown (21 on a GPU, 5 on the CPU)\n"
@@ -27,6 +28,7 @@ const char options_help[] =
     "  map      hash table, kernel map and row schedule, from voxel rows on the device\n"
     "  apply    vxc_filter_apply: the map is cached and the weights were packed once\n"
     "  forward  vxc_conv_forward: the same, but packing the weights on every call\n"
+    "  training vxc_conv_forward, then vxc_conv_backward for the input and the weights\n"
     "  floor    the longer of the useful FLOP and of the bytes (input, output, 4 a pair) at the two\n"
     "           rates above, whose defaults are an H100's\n"
     "  ratio    apply over floor\n"
@@ -118,6 +120,7 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
         TRY(parse_int(name, text, 1, INT32_MAX, &mebibytes));
         out->arena_bytes = (size_t)mebibytes << 20;
         return VXC_OK;
+    case 'g': out->backward = true; return VXC_OK;
     case 'o': out->tsv = text; return VXC_OK;
     default: out->help = true; return VXC_OK;
     }
@@ -125,21 +128,14 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
 
 vxc_status options_parse(int argc, char **argv, bench_options *out) {
     static const struct option known[] = {
-        {"simulate", required_argument, NULL, 's'},
-        {"voxel-size", required_argument, NULL, 'v'},
-        {"batch", required_argument, NULL, 'b'},
-        {"kernel", required_argument, NULL, 'k'},
-        {"channels", required_argument, NULL, 'c'},
-        {"dtypes", required_argument, NULL, 't'},
-        {"paths", required_argument, NULL, 'p'},
-        {"device", required_argument, NULL, 'd'},
-        {"arena", required_argument, NULL, 'a'},
-        {"repeats", required_argument, NULL, 'r'},
-        {"tflops", required_argument, NULL, 'f'},
-        {"bandwidth", required_argument, NULL, 'w'},
-        {"tsv", required_argument, NULL, 'o'},
-        {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0},
+        {"simulate", required_argument, NULL, 's'}, {"voxel-size", required_argument, NULL, 'v'},
+        {"batch", required_argument, NULL, 'b'},    {"kernel", required_argument, NULL, 'k'},
+        {"channels", required_argument, NULL, 'c'}, {"dtypes", required_argument, NULL, 't'},
+        {"paths", required_argument, NULL, 'p'},    {"device", required_argument, NULL, 'd'},
+        {"arena", required_argument, NULL, 'a'},    {"repeats", required_argument, NULL, 'r'},
+        {"tflops", required_argument, NULL, 'f'},   {"bandwidth", required_argument, NULL, 'w'},
+        {"tsv", required_argument, NULL, 'o'},      {"backward", no_argument, NULL, 'g'},
+        {"help", no_argument, NULL, 'h'},           {NULL, 0, NULL, 0},
     };
     *out = (bench_options){
         .voxel_size = 0.05,

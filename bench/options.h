@@ -12,6 +12,7 @@ typedef struct channel_pair {
 
 typedef struct bench_options {
     bool help;
+    bool backward;
     int file_count;
     char **files;
     int simulated; /* scans, besides the files */

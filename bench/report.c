@@ -53,7 +53,7 @@ static void write_tsv(const bench_report *report, const map_result *map, const c
     else
         fputs("\t\t\t\t\t", tsv);
     if (conv && report->device->is_gpu) {
-        double least = floor_microseconds(options, map, conv);
+        double least = floor_microseconds(options, map, conv) * (strcmp(measure, "training") == 0 ? 3 : 1);
         fprintf(tsv, "%.2f\t%.2f\n", least, time.microseconds / least);
     } else {
         fputs("\t\n", tsv);
@@ -74,8 +74,8 @@ void report_map(bench_report *report, const map_result *map) {
     } else {
         printf("map: %.1f us\n", map->device.microseconds);
     }
-    printf("%-5s %5s %5s  %-8s %11s %11s %9s %6s %8s\n", "type", "in", "out", "path", "apply us",
-           "forward us", "floor us", "ratio", "error");
+    printf("%-5s %5s %5s  %-8s %11s %11s %9s %6s %8s%s\n", "type", "in", "out", "path", "apply us",
+           "forward us", "floor us", "ratio", "error", options->backward ? " training us" : "");
 }
 
 static void start_line(const number_format *format, channel_pair channels, vxc_conv_path path) {
@@ -97,9 +97,12 @@ void report_conv(bench_report *report, const map_result *map, const conv_result 
         printf(" %9s %6s", "-", "-");
     }
     bool uncaptured = conv->apply.timer == TIMER_EVENTS || conv->forward.timer == TIMER_EVENTS;
-    printf(" %8.1e%s\n", conv->error, uncaptured ? "  (timed without a graph)" : "");
+    printf(" %8.1e", conv->error);
+    if (report->options->backward) printf(" %11.1f", conv->training.microseconds);
+    puts(uncaptured ? "  (timed without a graph)" : "");
     write_tsv(report, map, conv, "apply", conv->apply);
     write_tsv(report, map, conv, "forward", conv->forward);
+    if (report->options->backward) write_tsv(report, map, conv, "training", conv->training);
 }
 
 void report_failure(bench_report *report, const char *format, ...) {

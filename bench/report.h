@@ -25,7 +25,7 @@ typedef struct conv_result {
     const number_format *format;
     channel_pair channels;
     vxc_conv_path path;
-    timing apply, forward;
+    timing apply, forward, training;
     double error;
 } conv_result;
 

@@ -81,11 +81,11 @@ void scene_free(bench_scene *scene) {
     *scene = (bench_scene){0};
 }
 
-int32_t scene_neighbor(const bench_scene *scene, int64_t row, int kernel, int64_t offset) {
+int32_t scene_neighbor(const bench_scene *scene, int64_t row, int kernel, int64_t offset, int direction) {
     indexed_voxel wanted = {scene->rows[row], 0};
     int first = kernel % 2 ? -(kernel / 2) : 0;
     for (int axis = 0; axis < 3; axis++, offset /= kernel)
-        wanted.cell.at[1 + axis] += first + (int)(offset % kernel);
+        wanted.cell.at[1 + axis] += direction * (first + (int)(offset % kernel));
     const indexed_voxel *found =
         bsearch(&wanted, scene->sorted, (size_t)scene->count, sizeof wanted, compare_cells);
     return found ? found->row : -1;

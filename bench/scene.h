@@ -27,7 +27,8 @@ vxc_status scene_create(const char *name, const lidar_scan *scan, double voxel_s
                         bench_scene *out);
 void scene_free(bench_scene *scene);
 
-/* The row that `row` reads at offset number `offset` of a cube with edge `kernel`, or -1. */
-int32_t scene_neighbor(const bench_scene *scene, int64_t row, int kernel, int64_t offset);
+/* The row that `row` reads at offset number `offset` of a cube with edge `kernel`, or -1. With a
+ * `direction` of -1 rather than 1, the row that reads `row`. */
+int32_t scene_neighbor(const bench_scene *scene, int64_t row, int kernel, int64_t offset, int direction);
 
 #endif

@@ -1,6 +1,5 @@
-/* Trains a small network to tell ground from everything else in simulated street scans: on the GPU if there
- * is one, else on the CPU. The layers and their gradients run in the library, the loss and Adam on the host.
- */
+/* Trains a small network to tell ground from the rest in simulated street scans, on the GPU if there is one.
+ * The layers and their gradients run in the library, and the loss and Adam on the host. */
 #include <stdio.h>
 #include <stdlib.h>
 

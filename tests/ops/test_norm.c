@@ -243,8 +243,7 @@ TEST(gives_zero_gradients_for_a_set_that_turns_out_empty, ON_BOTH) {
     check_against_oracle(&c, zeros(0, 1));
 }
 
-/* Sums of these overflow fp16. A constant channel must give 0, and not its rounding error over sqrt(epsilon).
- */
+/* Sums of these overflow fp16. A constant channel must give 0, not a magnified rounding error. */
 TEST(takes_statistics_in_fp32, ON_BOTH) {
     matrix in = zeros(20000, 2), expected = zeros(in.rows, 2);
     for (int64_t r = 0; r < in.rows; r++) {

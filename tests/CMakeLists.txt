@@ -9,15 +9,24 @@ if(NOT VOXCONV_CHECK_INCLUDE_DIR OR NOT VOXCONV_CHECK_LIBRARY)
 endif()
 find_library(VOXCONV_SUBUNIT_LIBRARY NAMES libsubunit.a subunit) # only some builds of Check need it
 
+# table/test_complete.c needs the name of every public function, and may run where the headers are absent.
+file(GLOB public_headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/voxconv/*.h")
+set(function_list "${CMAKE_CURRENT_BINARY_DIR}/generated/public_functions.inc")
+set(list_script "${CMAKE_CURRENT_SOURCE_DIR}/table/list_functions.cmake")
+add_custom_command(OUTPUT "${function_list}" DEPENDS ${public_headers} "${list_script}" VERBATIM
+                   COMMAND "${CMAKE_COMMAND}" "-DHEADERS=${public_headers}" "-DOUTPUT=${function_list}"
+                           -P "${list_script}")
+
 file(GLOB test_sources CONFIGURE_DEPENDS */*.c */*.cu)
 if(NOT VOXCONV_CUDA)
     list(FILTER test_sources EXCLUDE REGEX "\\.cu$")
 endif()
-add_executable(voxconv_tests ${test_sources})
+add_executable(voxconv_tests ${test_sources} "${function_list}")
 voxconv_target(voxconv_tests)
 target_compile_definitions(voxconv_tests PRIVATE $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>
                            VXC_WGMMA=$<BOOL:${VOXCONV_WGMMA}>)
-target_include_directories(voxconv_tests PRIVATE . "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(voxconv_tests PRIVATE . "${PROJECT_SOURCE_DIR}/src"
+                           "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_include_directories(voxconv_tests SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE_DIR}")
 
 # The static engine shares its CUDA runtime with the tests, and so its pending error.

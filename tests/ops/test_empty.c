@@ -1,4 +1,5 @@
-/* No rows and no channels. The helpers pass NULL pointers for every tensor without elements. */
+/* Layers that are empty on one side only, and the sets and maps of nothing, against the oracle. tests/table/
+ * has the cases that every operator shares. */
 #include "support/layers.h"
 
 static twin_set empty_set(vxc_manager *manager) {
@@ -17,57 +18,17 @@ static void run_both_ways(twin_map map, layer_spec spec) {
     assert_layer(&conv);
 }
 
-static void call_tensor_functions(int64_t rows, int64_t channels) {
-    vxc_tensor tensor;
-    OK(vxc_tensor_alloc(fx.ctx, rows, channels, VXC_F32, &tensor));
-    ck_assert(!tensor.data && tensor.rows == rows && tensor.channels == channels);
-    OK(vxc_tensor_upload(fx.ctx, NULL, &tensor));
-    OK(vxc_tensor_copy(fx.ctx, &tensor, output(rows, channels, VXC_F16)));
-    OK(vxc_tensor_download(fx.ctx, &tensor, NULL));
-    vxc_tensor_free(fx.ctx, &tensor);
-}
-
-static void call_everything_with_no_rows(void) {
-    call_tensor_functions(0, 4);
+TEST(sets_and_maps_of_no_rows, ON_BOTH) {
+    uint64_t launches = diagnostics().launches;
     twin_set set = empty_set(NULL), unique = set;
     assert_set(set);
     vxc_coords_options options = options_of(set.expected);
-    vxc_rowmap *went = NULL;
     MAKE(unique.handle,
-         vxc_coords_unique(set.manager, input(zeros(0, 4), VXC_I32), &options, &unique.handle, &went));
-    OWN(went);
+         vxc_coords_unique(set.manager, input(zeros(0, 4), VXC_I32), &options, &unique.handle, NULL));
     assert_set(unique);
-
-    twin_voxels voxels = make_voxels(set.manager, zeros(0, 3), VXC_F32, &(matrix){0, 1, NULL}, GRID(1), NULL);
-    assert_voxels(voxels);
-    for (vxc_reduction reduction = VXC_REDUCE_FIRST; reduction <= VXC_REDUCE_MAX; reduction++)
-        OK(vxc_reduce(fx.ctx, reduction % 2 ? went : voxels.map, reduction, output(0, 4, VXC_F32),
-                      output(0, 4, VXC_F32)));
-
-    for (output_rule rule = 0; rule < OUTPUT_RULES; rule++) {
-        twin_map map = make_map(set, CUBE(3, 2), rule, &unique);
-        assert_map(map);
-        check_layer(map, (layer_spec){.cin = 4, .cout = 8, .parts = WITH_ALL});
-    }
-}
-
-/* The fault that this library was written to rule out: a launch with no blocks that fails someone else's
- * call. */
-TEST_EACH(leaves_no_error_for_unrelated_work, ON_GPU, ALLOCATOR_KINDS + 1,
-          item < ALLOCATOR_KINDS ? allocator_names[item] : "default") {
-    use_allocator(item < ALLOCATOR_KINDS ? make_allocator(item) : NULL);
-    int sum = 0;
-    empty_set(NULL);
-    CUDA(sum_below(100, &sum));
-    ck_assert_int_eq(sum, 4950);
-    call_everything_with_no_rows();
-    CUDA(sum_below(10, &sum));
-    ck_assert_int_eq(sum, 45);
-}
-
-TEST(no_rows_launch_nothing, ON_BOTH | EACH_VARIANT) {
-    uint64_t launches = diagnostics().launches;
-    call_everything_with_no_rows();
+    assert_voxels(make_voxels(set.manager, zeros(0, 3), VXC_F32, &(matrix){0, 1, NULL}, GRID(1), NULL));
+    for (output_rule rule = 0; rule < OUTPUT_RULES; rule++)
+        assert_map(make_map(set, CUBE(3, 2), rule, &unique));
     ck_assert_uint_eq(diagnostics().launches, launches);
 }
 
@@ -75,15 +36,11 @@ TEST(no_output_launches_nothing, ON_BOTH | EACH_VARIANT) {
     twin_voxels voxels = make_voxels(make_manager(3), random_matrix(20, 3), VXC_F32, NULL, GRID(0.5), NULL);
     twin_set none = empty_set(voxels.set.manager);
     twin_map full = make_map(voxels.set, CUBE(3, 1), TO_STRIDED, NULL);
-    int64_t rows = tensor_rows(voxels.set);
     layer conv = make_layer(full, (layer_spec){.cin = 4, .cout = 8});
     vxc_filter *filter = NULL;
     MAKE(filter, vxc_filter_create(fx.ctx, conv.weights, 27, &conv.options, &filter));
 
     uint64_t launches = diagnostics().launches;
-    call_tensor_functions(5, 0);
-    call_tensor_functions(0, 0);
-    OK(vxc_reduce(fx.ctx, voxels.map, VXC_REDUCE_MEAN, output(20, 0, VXC_F32), output(rows, 0, VXC_F32)));
     run_both_ways(full, (layer_spec){.cin = 4, .cout = 0, .parts = WITH_ALL});
     run_both_ways(full, (layer_spec){.cin = 0, .cout = 0});
     twin_map onto_none = make_map(voxels.set, CUBE(3, 2), TO_GIVEN, &none);
@@ -114,9 +71,6 @@ TEST_EACH(all_points_cropped, ON_BOTH | EACH_VARIANT, 2, item ? "at_capacity" : 
     grid.lower[2] = 5;
     twin_voxels voxels = make_voxels(make_manager(3), random_matrix(200, 3), VXC_F32, NULL, &grid, NULL);
     assert_voxels(voxels);
-    const vxc_tensor *means = output(tensor_rows(voxels.set), 3, VXC_F32);
-    OK(vxc_reduce(fx.ctx, voxels.map, VXC_REDUCE_MEAN, input(zeros(200, 3), VXC_F32), means));
-    fetch_rows(means, 0, 1);
 
     twin_set coarse = make_strided(voxels.set, STRIDE(2)), line = make_set(coarse.manager, LINE);
     for (output_rule rule = 0; rule < OUTPUT_RULES; rule++) {

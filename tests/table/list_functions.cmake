@@ -1,0 +1,11 @@
+# Writes the name of every VXC_API function in HEADERS to OUTPUT, as a list of C strings.
+set(names "")
+foreach(header IN LISTS HEADERS)
+    file(READ "${header}" source)
+    string(REGEX MATCHALL "\n *VXC_API[^(;]*" declarations "${source}")
+    foreach(declaration IN LISTS declarations)
+        string(REGEX MATCH "[A-Za-z0-9_]+$" name "${declaration}")
+        string(APPEND names "\"${name}\",\n")
+    endforeach()
+endforeach()
+file(WRITE "${OUTPUT}" "${names}")

@@ -6,6 +6,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const test_definition *declared[1024];
+static int declared_count;
+
+void declare_test(const test_definition *test) {
+    if (declared_count == COUNT(declared)) abort();
+    declared[declared_count++] = test;
+    register_test(test);
+}
+
+void label_every_test(void) {
+    size_t mark = scope_mark();
+    for (int i = 0; i < declared_count; i++)
+        for (int item = declared[i]->count() - 1; item >= 0; item--) declared[i]->label(item);
+    unwind(mark);
+}
+
 static char notes[NOTE_LEVELS][512];
 
 void note(note_level level, const char *format, ...) {

@@ -22,6 +22,12 @@ typedef struct test_definition {
 
 void register_test(const test_definition *test);
 
+/* Registers the test, and keeps it for label_every_test(). */
+void declare_test(const test_definition *test);
+
+/* Evaluates the label of every item of every test, selected or not. */
+void label_every_test(void);
+
 /* Makes one Check test for each backend and each `item` below `count`; `label` names the item. The suite is
  * the file's: tests/coords/test_sets.c is "coords/sets". */
 #define TEST_EACH(name, where, count, label)                                                                 \
@@ -31,7 +37,7 @@ void register_test(const test_definition *test);
     __attribute__((constructor)) static void register_##name(void) {                                         \
         static const test_definition test = {                                                                \
             __FILE__, #name, where, count_##name, label_##name, test_##name};                                \
-        register_test(&test);                                                                                \
+        declare_test(&test);                                                                                 \
     }                                                                                                        \
     static void test_##name(__attribute__((unused)) int item)
 

@@ -18,7 +18,8 @@ const char *test_data(const char *relative) {
 static struct {
     bool loaded;
     glob_t files;
-    char **ops; /* NULL for a file that does not tell */
+    char **ops;  /* NULL for a file that does not tell */
+    bool *named; /* recorded_name() has given the file's name */
 } catalogue;
 
 static void load_catalogue(void) {
@@ -26,7 +27,8 @@ static void load_catalogue(void) {
     if (!data_folder() || glob(test_data("reference/minkowski/*.safetensors"), 0, NULL, &catalogue.files))
         return;
     catalogue.ops = calloc(catalogue.files.gl_pathc, sizeof *catalogue.ops);
-    if (!catalogue.ops) abort();
+    catalogue.named = calloc(catalogue.files.gl_pathc, sizeof *catalogue.named);
+    if (!catalogue.ops || !catalogue.named) abort();
     for (size_t i = 0; i < catalogue.files.gl_pathc; i++) {
         vxc_safetensors *file = NULL;
         if (vxc_safetensors_open(catalogue.files.gl_pathv[i], &file) != VXC_OK) continue;
@@ -51,11 +53,27 @@ int recorded_count(const char *op) {
     return count;
 }
 
-const char *recorded_name(const char *op, int item) {
-    const char *path = path_of(op, item);
-    if (!path) return NULL;
+static const char *name_of(const char *path) {
     const char *name = strrchr(path, '/') + 1;
     return text("%.*s", (int)(strrchr(name, '.') - name), name);
+}
+
+const char *recorded_name(const char *op, int item) {
+    const char *path = path_of(op, item);
+    for (size_t i = 0; i < catalogue.files.gl_pathc; i++)
+        catalogue.named[i] |= catalogue.files.gl_pathv[i] == path;
+    return path ? name_of(path) : NULL;
+}
+
+const char *unclaimed_cases(const char *except_op) {
+    const char *folder = test_data("reference/minkowski"), *list = "";
+    label_every_test();
+    ck_assert_msg(catalogue.files.gl_pathc > 0, "%s has no cases", folder);
+    for (size_t i = 0; i < catalogue.files.gl_pathc; i++) {
+        if (catalogue.named[i] || (catalogue.ops[i] && strcmp(catalogue.ops[i], except_op) == 0)) continue;
+        list = text("%s %s", list, name_of(catalogue.files.gl_pathv[i]));
+    }
+    return list;
 }
 
 void close_safetensors(void *file) { vxc_safetensors_close(file); }

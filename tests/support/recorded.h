@@ -14,6 +14,10 @@ int recorded_count(const char *op);
 const char *recorded_name(const char *op, int item);
 vxc_safetensors *open_recorded(const char *op, int item);
 
+/* The cases, other than those of `except_op`, that label no test through recorded_name(). A space precedes
+ * each name. */
+const char *unclaimed_cases(const char *except_op);
+
 /* The last axis gives the columns, and the others the rows. */
 matrix recorded_matrix(vxc_safetensors *file, const char *name);
 const char *recorded_text(const vxc_safetensors *file, const char *key);

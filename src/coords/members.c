@@ -41,7 +41,8 @@ static vxc_status prune(vxc_coords *set, const vxc_tensor *mask, int64_t capacit
                         vxc_rowmap **map) {
     vxc_context *ctx = set->origin.ctx;
     VXC_TRY(vxc_check_set(ctx, "set", set));
-    VXC_TRY(vxc_check_tensor(ctx, "mask", mask, 1 << VXC_U8, VXC_ANY, mask && mask->rows ? 1 : VXC_ANY));
+    VXC_REQUIRE_ARG(mask);
+    VXC_TRY(vxc_check_tensor(ctx, "mask", mask, 1 << VXC_U8, VXC_ANY, mask->rows ? 1 : VXC_ANY));
     VXC_TRY(vxc_check_set_rows("mask", mask, set));
     VXC_TRY(build(&(selection){&set, 1, *mask}, capacity, out));
     (*out)->info.parent = set->info.id;

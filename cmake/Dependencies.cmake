@@ -18,6 +18,6 @@ function(voxconv_find_library name header library package)
 endfunction()
 
 voxconv_find_library(cblas cblas.h openblas libopenblas-dev)
-if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS)
+if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
     voxconv_find_library(jansson jansson.h jansson libjansson-dev)
 endif()

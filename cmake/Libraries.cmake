@@ -1,4 +1,4 @@
-# The libraries: voxconv (shared), voxconv_static and voxconv_runtime.
+# The libraries: voxconv and voxconv_runtime, each shared and as <name>_static.
 
 # Sets `result` to the sources, for this configuration, of the given folders of src/.
 function(voxconv_sources result)
@@ -22,35 +22,39 @@ if(VOXCONV_CUDA)
     list(APPEND engine_links CUDA::cudart_static)
 endif()
 
-# Both forms of the engine are linked from one compilation.
-voxconv_sources(engine_sources core alloc coords kernels ops)
-add_library(voxconv_objects OBJECT ${engine_sources})
-voxconv_target(voxconv_objects)
-set_target_properties(voxconv_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
-                      CUDA_VISIBILITY_PRESET hidden)
-target_include_directories(voxconv_objects PRIVATE ${public_headers} "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(voxconv_objects PRIVATE ${engine_links})
+# Defines <name> and <name>_static, both linked from one compilation, <name>_objects.
+function(voxconv_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LINKS")
+    voxconv_sources(sources ${arg_FOLDERS})
+    add_library(${name}_objects OBJECT ${sources})
+    voxconv_target(${name}_objects)
+    set_target_properties(${name}_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
+                          CUDA_VISIBILITY_PRESET hidden)
+    target_include_directories(${name}_objects PRIVATE ${public_headers} "${PROJECT_SOURCE_DIR}/src")
+    target_link_libraries(${name}_objects PRIVATE ${arg_LINKS})
+
+    add_library(${name} SHARED $<TARGET_OBJECTS:${name}_objects>)
+    add_library(${name}_static STATIC $<TARGET_OBJECTS:${name}_objects>)
+    foreach(library ${name} ${name}_static)
+        add_library(voxconv::${library} ALIAS ${library})
+        voxconv_target(${library})
+        target_include_directories(${library} PUBLIC ${public_headers})
+        target_link_libraries(${library} PRIVATE ${arg_LINKS})
+    endforeach()
+    set_target_properties(${name}_static PROPERTIES OUTPUT_NAME ${name})
+
+    # A release never breaks a program built against an earlier one, so the SONAME stays.
+    set(export_list "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
+    set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS "${export_list}")
+    target_link_options(${name} PRIVATE "LINKER:--version-script=${export_list}")
+    if(NOT VOXCONV_SANITIZE) # Clang leaves a sanitizer's symbols for the program to supply.
+        target_link_options(${name} PRIVATE "LINKER:--no-undefined")
+    endif()
+endfunction()
+
+voxconv_library(voxconv FOLDERS core alloc coords kernels ops LINKS ${engine_links})
 target_compile_definitions(voxconv_objects PRIVATE VXC_WGMMA=$<BOOL:${VOXCONV_WGMMA}>
                            "VXC_CUDA_ARCHS=\"${VOXCONV_ARCH_NAMES}\"")
-
-add_library(voxconv SHARED $<TARGET_OBJECTS:voxconv_objects>)
-add_library(voxconv_static STATIC $<TARGET_OBJECTS:voxconv_objects>)
-foreach(library voxconv voxconv_static)
-    add_library(voxconv::${library} ALIAS ${library})
-    voxconv_target(${library})
-    target_include_directories(${library} PUBLIC ${public_headers})
-    target_link_libraries(${library} PRIVATE ${engine_links})
-endforeach()
-
-# Before 1.0 a minor version may change the ABI.
-set(export_list "${CMAKE_CURRENT_LIST_DIR}/exports.map")
-set_target_properties(voxconv PROPERTIES VERSION ${PROJECT_VERSION} LINK_DEPENDS "${export_list}"
-                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_link_options(voxconv PRIVATE "LINKER:--version-script=${export_list}")
-if(NOT VOXCONV_SANITIZE) # Clang leaves a sanitizer's symbols for the program to supply.
-    target_link_options(voxconv PRIVATE "LINKER:--no-undefined")
-endif()
-set_target_properties(voxconv_static PROPERTIES OUTPUT_NAME voxconv)
 
 if(VOXCONV_CUDA)
     # cuBLAS is loaded on first use, by the search path of whichever file holds the engine.
@@ -59,13 +63,8 @@ if(VOXCONV_CUDA)
     target_link_options(voxconv_static INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}>")
 endif()
 
-# It calls the engine but links neither form of it: a program lists voxconv or voxconv_static after it.
-voxconv_sources(runtime_sources io net)
-if(runtime_sources AND TARGET voxconv::jansson)
-    add_library(voxconv_runtime STATIC ${runtime_sources})
-    add_library(voxconv::voxconv_runtime ALIAS voxconv_runtime)
-    voxconv_target(voxconv_runtime)
-    set_target_properties(voxconv_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-    target_include_directories(voxconv_runtime PUBLIC ${public_headers} PRIVATE "${PROJECT_SOURCE_DIR}/src")
-    target_link_libraries(voxconv_runtime PRIVATE voxconv::jansson)
+if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
+    voxconv_library(voxconv_runtime FOLDERS io net LINKS voxconv::jansson m)
+    target_link_libraries(voxconv_runtime PUBLIC voxconv)
+    target_link_libraries(voxconv_runtime_static PUBLIC voxconv_static)
 endif()

@@ -30,7 +30,7 @@ target_include_directories(voxconv_tests PRIVATE . "${PROJECT_SOURCE_DIR}/src"
 target_include_directories(voxconv_tests SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE_DIR}")
 
 # The static engine shares its CUDA runtime with the tests, and so its pending error.
-target_link_libraries(voxconv_tests PRIVATE voxconv_runtime voxconv_static "${VOXCONV_CHECK_LIBRARY}"
+target_link_libraries(voxconv_tests PRIVATE voxconv_runtime_static voxconv_static "${VOXCONV_CHECK_LIBRARY}"
                       "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
 
 add_test(NAME voxconv_tests COMMAND voxconv_tests)

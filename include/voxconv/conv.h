@@ -34,10 +34,11 @@ typedef struct vxc_epilogue {
     const vxc_tensor *bias;     /* [1, Cout], of any floating type */
     const vxc_tensor *residual; /* like `out`, and may be `out` itself */
     int64_t relu;               /* nonzero to apply it; NaN stays NaN */
+    double negative_slope;      /* nonzero makes it a leaky ReLU */
 } vxc_epilogue;
 
 #define VXC_EPILOGUE_INIT                                                                                    \
-    { sizeof(vxc_epilogue), NULL, NULL, NULL, 0 }
+    { sizeof(vxc_epilogue), NULL, NULL, NULL, 0, 0 }
 
 /* out[u] = epilogue(sum over j of in[map(u, j)] * W[j]).
  *   in       [input rows, Cin]

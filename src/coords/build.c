@@ -64,7 +64,7 @@ static vxc_status fill(vxc_context *ctx, vxc_coords *set, vxc_source *source) {
         VXC_TRY(vxc_scan_run(ctx, &scan));
         VXC_TRY(vxc_emit(ctx, &args, count));
     }
-    return vxc_on_gpu(ctx) ? VXC_OK : vxc_set_resolve(set);
+    return vxc_on_gpu(ctx) || ctx->in_frame ? VXC_OK : vxc_set_resolve(set);
 }
 
 vxc_status vxc_set_build(vxc_manager *manager, const vxc_coords_options *options, vxc_source *source,

@@ -54,6 +54,7 @@ void *vxc_manager_find(vxc_cache_key key) {
 }
 
 bool vxc_manager_may_cache(vxc_cache_key key) {
+    if (key.sources[0]->origin.ctx->in_frame) return false;
     uint64_t capture = key.sources[0]->origin.ctx->capture;
     return key.sources[0]->origin.capture == capture || key.sources[1]->origin.capture == capture;
 }

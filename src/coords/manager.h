@@ -24,7 +24,8 @@ typedef struct vxc_cache_key {
 /* The cached object, or NULL. */
 void *vxc_manager_find(vxc_cache_key key);
 
-/* False for an object made in a graph capture from sets made before it: it must not outlive the capture. */
+/* False for an object made in a graph capture from sets made before it: it must not outlive the capture.
+ * False too in a plan, which knows when each is last used. */
 bool vxc_manager_may_cache(vxc_cache_key key);
 
 /* On success the cache calls `drop` when a source goes. */

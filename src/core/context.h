@@ -48,6 +48,7 @@ struct vxc_context {
     uint64_t last_id;
     uint64_t last_fault; /* that was reported */
 
+    bool in_frame; /* of a plan; see ops/frame.h */
     int32_t depth; /* of nested scopes */
     vxc_thread_state caller;
     uint64_t capture;    /* the stream's graph capture during this call, or 0 */
@@ -71,7 +72,7 @@ vxc_status vxc_enter(vxc_context *ctx);
  */
 void vxc_enter_quietly(vxc_context *ctx);
 
-/* Frees the scratch, restores the device, and blames a failure on `call`. Returns `status`. */
+/* Frees the scratch, restores the device, and blames a failure on `call`, if any. Returns `status`. */
 vxc_status vxc_leave(vxc_context *ctx, const char *call, vxc_status status);
 
 /* The whole body of a public function: returns the status of `work`, run in a scope on `context`.

@@ -24,6 +24,7 @@ vxc_status vxc_report_fault(vxc_context *ctx, uint64_t word) {
         return vxc_fail(VXC_ERR_RANGE,
                         "row %" PRId64 " of coordinate set %" PRIu64 " is at no cell of the dense grid",
                         detail, id);
+    case VXC_FAULT_COUNT: return vxc_fail(status, "frame->count is negative");
     case VXC_FAULT_DUPLICATE:
         status = VXC_ERR_DUPLICATE;
         cause = "is a duplicate of an earlier row; vxc_coords_unique() merges such rows";

@@ -15,6 +15,7 @@ typedef enum vxc_fault_kind {
     VXC_FAULT_LATTICE,
     VXC_FAULT_INT32,
     VXC_FAULT_DUPLICATE,
+    VXC_FAULT_COUNT,
     VXC_FAULT_OVERFLOW,
     VXC_FAULT_NO_CELL /* of one call, not of the set, which does not keep it */
 } vxc_fault_kind;

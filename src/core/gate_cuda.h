@@ -54,6 +54,11 @@ vxc_status vxc_cuda_copy(vxc_context *ctx, void *to, size_t to_pitch, const void
 vxc_status vxc_cuda_sort(vxc_context *ctx, const vxc_sort *sort, void *temp, size_t *temp_bytes);
 vxc_status vxc_cuda_scan(vxc_context *ctx, const vxc_scan *scan, void *temp, size_t *temp_bytes);
 
+/* Outside any scope: captures what `work` queues as a cudaGraphExec_t. */
+vxc_status vxc_cuda_record_graph(vxc_context *ctx, vxc_status (*work)(void *), void *argument,
+                                 void **executable);
+vxc_status vxc_cuda_launch_graph(vxc_context *ctx, void *executable);
+
 void vxc_cuda_close_blas(vxc_context *ctx);
 
 VXC_END_C

@@ -50,33 +50,7 @@ vxc_status vxc_fail(vxc_status status, const char *format, ...) {
     return status;
 }
 
-vxc_status vxc_blame(const char *name, vxc_status status) {
-    return status == VXC_OK ? VXC_OK : vxc_fail(status, "%s: %s", name, latest.message);
-}
-
 #define QUOTE(number) #number
 #define VERSION(major, minor, patch) QUOTE(major) "." QUOTE(minor) "." QUOTE(patch)
 
 const char *vxc_version(void) { return VERSION(VXC_VERSION_MAJOR, VXC_VERSION_MINOR, VXC_VERSION_PATCH); }
-
-static vxc_status copy_fields(const char *name, const size_t *ours, const size_t *theirs, const size_t *from,
-                              size_t *to) {
-    VXC_REQUIRE(*theirs > sizeof(size_t) && *theirs % sizeof(size_t) == 0,
-                "%s->struct_size is %zu; start from the struct's _INIT macro", name, *theirs);
-    VXC_REQUIRE(
-        *theirs <= *ours,
-        "%s->struct_size is %zu, but voxconv %s knows %zu bytes; start from the struct's _INIT macro, "
-        "and use a library as new as the headers",
-        name, *theirs, vxc_version(), *ours);
-    memcpy(to + 1, from + 1, *theirs - sizeof(size_t));
-    return VXC_OK;
-}
-
-vxc_status vxc_read_struct(const char *name, const void *theirs, void *ours) {
-    return theirs ? copy_fields(name, ours, theirs, theirs, ours) : VXC_OK;
-}
-
-vxc_status vxc_write_struct(const char *name, const void *ours, void *theirs) {
-    VXC_REQUIRE(theirs, "%s is NULL", name);
-    return copy_fields(name, ours, theirs, ours, theirs);
-}

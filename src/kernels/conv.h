@@ -12,6 +12,7 @@ VXC_BEGIN_C
 typedef struct vxc_finish {
     vxc_tensor scale, bias, residual, out;
     bool relu;
+    double negative_slope;
 } vxc_finish;
 
 /* The fused kernel's measures. */

@@ -35,11 +35,12 @@ template <vxc_dtype Type, int Width, int Fragments> struct WarpTile {
 };
 
 template <class Engine> struct alignas(16) ChannelTerms {
-    typename Engine::Sum scale[Engine::width], bias[Engine::width];
+    typename Engine::Sum scale[Engine::width], bias[Engine::width], negative_slope;
 
     // For all the multipliers.
     __device__ void load(const vxc_finish &finish, int first_column) {
         const int i = threadIdx.x;
+        if (i == 0) negative_slope = typename Engine::Sum(finish.negative_slope);
         if (i < Engine::width) {
             typename Engine::Sum own_scale = 1, own_bias = 0;
             const bool inside = first_column + i < finish.out.channels;
@@ -74,9 +75,7 @@ __device__ __forceinline__ void finish_row(const vxc_finish &finish, const Chann
             vxc_load_at(start(finish.residual) + c * element, Engine::dtype, remaining - c, residual);
             VXC_EACH_LANE(l) v[l] += residual[l];
         }
-        if (finish.relu) {
-            VXC_EACH_LANE(l) v[l] = v[l] < 0 ? 0 : v[l];
-        }
+        if (finish.relu) vxc_rectify(v, terms.negative_slope);
         vxc_store_at(start(finish.out) + c * element, Engine::dtype, remaining - c, v);
     }
 }

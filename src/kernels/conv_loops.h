@@ -101,7 +101,7 @@ VXC_GENERIC void vxc_finish_lanes(const vxc_finish *finish, int64_t row, int64_t
         vxc_load(&finish->residual, row, channel, part);
         VXC_EACH_LANE(l) v[l] += part[l];
     }
-    VXC_EACH_LANE(l) v[l] = finish->relu && v[l] < 0 ? 0 : v[l];
+    if (finish->relu) vxc_rectify(v, (real)finish->negative_slope);
     vxc_store(&finish->out, row, channel, v);
 }
 

@@ -143,6 +143,11 @@ VXC_GENERIC void vxc_store(const vxc_tensor *to, int64_t row, int64_t channel, c
     vxc_store_at(vxc_address(to, row, channel), to->dtype, to->channels - channel, v);
 }
 
+/* ReLU, or with a slope leaky ReLU. */
+VXC_GENERIC void vxc_rectify(real *v, real slope) {
+    VXC_EACH_LANE(l) if (v[l] < 0) v[l] = slope != 0 ? v[l] * slope : 0;
+}
+
 /* One element of any floating type. */
 VXC_GENERIC void vxc_load_one(const vxc_tensor *from, int64_t row, int64_t channel, real *x) {
     real v[VXC_LANES];

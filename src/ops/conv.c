@@ -1,6 +1,7 @@
 /* Forward convolutions and linear layers, from plain weights or from a filter. */
 #include <stdlib.h>
 
+#include "ops/frame.h"
 #include "ops/layer.h"
 
 struct vxc_filter {
@@ -22,7 +23,9 @@ static vxc_status read_epilogue(vxc_context *ctx, const vxc_epilogue *given, con
     vxc_finish *finish = &product->finish;
     vxc_epilogue epilogue = VXC_EPILOGUE_INIT;
     VXC_TRY(vxc_read_struct("epilogue", given, &epilogue));
-    *finish = (vxc_finish){.out = *out, .relu = epilogue.relu != 0};
+    *finish =
+        (vxc_finish){.out = *out, .relu = epilogue.relu != 0, .negative_slope = epilogue.negative_slope};
+    VXC_REQUIRE(isfinite(epilogue.negative_slope), "epilogue->negative_slope is not finite");
     VXC_TRY(read_channel_term(ctx, "epilogue->scale", epilogue.scale, out, &finish->scale));
     VXC_TRY(read_channel_term(ctx, "epilogue->bias", epilogue.bias, out, &finish->bias));
     if (!epilogue.residual) return VXC_OK;
@@ -130,4 +133,19 @@ static vxc_status apply(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in, c
 vxc_status vxc_filter_apply(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in, const vxc_filter *filter,
                             const vxc_epilogue *epilogue, const vxc_tensor *out) {
     VXC_RETURN_CALL(ctx, ctx, apply(ctx, map, in, filter, epilogue, out));
+}
+
+static vxc_status apply_by_row(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
+                               const vxc_filter *filter, const vxc_epilogue *epilogue,
+                               const vxc_tensor *out) {
+    vxc_route route;
+    vxc_product product = {.weights = filter->weights};
+    VXC_TRY(vxc_route_by_row(ctx, set, in, &route));
+    return convolve(ctx, &route, in, epilogue, out, &product);
+}
+
+vxc_status vxc_private_apply_by_row(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
+                                    const vxc_filter *filter, const vxc_epilogue *epilogue,
+                                    const vxc_tensor *out) {
+    VXC_RETURN_CALL(ctx, ctx, apply_by_row(ctx, set, in, filter, epilogue, out));
 }

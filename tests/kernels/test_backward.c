@@ -46,7 +46,7 @@ TEST(group_shapes, ON_BOTH | EACH_VARIANT) {
         vxc_filter *filter = NULL;
         MAKE(filter, vxc_filter_create(fx.ctx, net.tensors[WEIGHTS], 3, &net.options, &filter));
         store(net.tensors[WEIGHTS], zeros(0, net.spec.cout));
-        vxc_epilogue epilogue = {sizeof epilogue, NULL, net.tensors[BIAS], NULL, 0};
+        vxc_epilogue epilogue = {sizeof epilogue, NULL, net.tensors[BIAS], NULL, 0, 0};
         const vxc_tensor *out = output(140, net.spec.cout, fx.variant.dtype);
         OK(vxc_filter_apply(fx.ctx, map.handle, net.tensors[IN], filter, &epilogue, out));
         assert_same_bits("filter", out, net.tensors[OUT]);
@@ -72,7 +72,7 @@ TEST(whole_epilogue_with_groups_or_no_map, ON_BOTH | EACH_VARIANT) {
             expected.values[k] =
                 fmax(0, (expected.values[k] - bias) * bias + bias + net.host[GRAD_OUT].values[k]);
         }
-        vxc_epilogue all = {sizeof all, t[BIAS], t[BIAS], t[GRAD_OUT], 1};
+        vxc_epilogue all = {sizeof all, t[BIAS], t[BIAS], t[GRAD_OUT], 1, 0};
         OK(i % 2 ? vxc_linear_forward(fx.ctx, NULL, t[IN], t[WEIGHTS], &net.options, &all, t[OUT])
                  : vxc_conv_forward(fx.ctx, map.handle, t[IN], t[WEIGHTS], &net.options, &all, t[OUT]));
         assert_equal("out", fetch(t[OUT]), expected);

@@ -57,7 +57,7 @@ backprop make_backprop(twin_map map, backprop_spec spec) {
 
 vxc_status run_forward(const backprop *net) {
     const vxc_tensor *const *t = net->tensors;
-    vxc_epilogue epilogue = {sizeof epilogue, NULL, t[BIAS], NULL, 0};
+    vxc_epilogue epilogue = {sizeof epilogue, NULL, t[BIAS], NULL, 0, 0};
     if (net->map.handle)
         return vxc_conv_forward(fx.ctx, net->map.handle, t[IN], t[WEIGHTS], &net->options, &epilogue, t[OUT]);
     return vxc_linear_forward(fx.ctx, net->map.in.handle, t[IN], t[WEIGHTS], &net->options, &epilogue,

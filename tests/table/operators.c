@@ -69,7 +69,7 @@ static void layer(trial *t) {
     variable x = operand(t, "in", map.in, cin);
     variable w = operand(t, "weights", all_of(map.volume * cin / options.groups), cout);
     variable bias = operand(t, "bias", all_of(1), cout), y = result(t, map.out, cout);
-    vxc_epilogue epilogue = {sizeof epilogue, NULL, bias.value, NULL, 0};
+    vxc_epilogue epilogue = {sizeof epilogue, NULL, bias.value, NULL, 0, 0};
     vxc_conv_gradients gradients = {sizeof gradients, x.grad, w.grad, bias.grad};
     if (!map.handle) {
         FORWARD(vxc_linear_forward, fx.ctx, t->set, x.value, w.value, &options, &epilogue, y.value);

@@ -18,7 +18,7 @@ typedef struct vxc_plan_options {
     int32_t
         per_voxel; /* nonzero to get a row for each voxel of the output's set, rather than for each point */
     /* The most rows of stage 1, 2, and so on. A stage with 0, or with no entry, gets the most that its
-     * sources can give, and so cannot overflow. */
+     * sources can give, and so cannot overflow. Entries past the last stage are ignored. */
     int64_t capacity_count;
     const int64_t *capacities;
 } vxc_plan_options;

@@ -1,0 +1,133 @@
+#include "ops/frame.h"
+
+#include <stdlib.h>
+
+#include "coords/rowmap.h"
+#include "core/gate_cuda.h"
+#include "kernels/conv.h"
+#include "kernels/copy_loops.h"
+#include "ops/frame_loops.h"
+
+_Static_assert(sizeof(vxc_set_state) == VXC_STAGE_WORDS * sizeof(int32_t),
+               "a stage's record is a set's state");
+
+/* Like VXC_RETURN_CALL, but the message is left for the public call to put its name on. */
+#define RETURN_IN_SCOPE(ctx, work)                                                                           \
+    do {                                                                                                     \
+        vxc_status scope_status = vxc_enter(ctx);                                                            \
+        if (scope_status == VXC_OK) scope_status = (work);                                                   \
+        return vxc_leave(ctx, NULL, scope_status);                                                           \
+    } while (0)
+
+vxc_status vxc_private_begin_frame(vxc_context *ctx, const vxc_allocator *allocator, vxc_allocator *saved) {
+    /* An empty scope returns any deferred blocks while their own allocator is in place. */
+    VXC_TRY(vxc_leave(ctx, NULL, vxc_enter(ctx)));
+    *saved = ctx->allocator;
+    ctx->allocator = *allocator;
+    ctx->in_frame = true;
+    return VXC_OK;
+}
+
+void vxc_private_end_frame(vxc_context *ctx, const vxc_allocator *saved) {
+    ctx->allocator = *saved;
+    ctx->in_frame = false;
+}
+
+vxc_status vxc_private_check_tensor(vxc_context *ctx, const char *name, const vxc_tensor *tensor,
+                                    vxc_frame_types types, int64_t rows, int64_t channels) {
+    static const int32_t TYPES[] = {VXC_POINT_TYPES, VXC_FLOAT_TYPES, VXC_INDEX_TYPE};
+    RETURN_IN_SCOPE(ctx, vxc_check_tensor(ctx, name, tensor, TYPES[types], rows,
+                                          tensor && tensor->rows ? channels : VXC_ANY));
+}
+
+vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_batch *from, const int32_t *count,
+                                   const vxc_point_batch *to, const vxc_tensor *stages) {
+    vxc_set_state *stage = stages->data;
+    vxc_load_points_args args = {*from, *to, count, stage,
+                                 vxc_fault_sink_for(ctx, ++ctx->last_id, &stage->fault)};
+    RETURN_IN_SCOPE(ctx, vxc_load_points(ctx, &args, to->positions.rows));
+}
+
+vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *stages,
+                                    int64_t stage) {
+    vxc_record_stage_args args = {set->state, (vxc_set_state *)stages->data + stage};
+    RETURN_IN_SCOPE(ctx, vxc_record_stage(ctx, &args, 1));
+}
+
+static vxc_status interpret_stages(vxc_context *ctx, const vxc_set_state *states, int64_t count,
+                                   int64_t *rows, int64_t *faulty) {
+    vxc_status status = VXC_OK;
+    /* Backwards, so that every fault counts as reported and the message is the first one's. */
+    for (int64_t stage = count - 1; stage >= 0; stage--) {
+        uint64_t fault = states[stage].fault;
+        rows[stage] = fault ? 0 : states[stage].count;
+        for (int64_t earlier = 0; earlier < stage; earlier++)
+            if (states[earlier].fault == fault) fault = 0;
+        if (!fault) continue;
+        status = vxc_report_fault(ctx, fault);
+        *faulty = stage;
+        if (status == VXC_ERR_OVERFLOW) rows[stage] = vxc_fault_detail(fault);
+    }
+    return status == VXC_OK ? vxc_report_unseen_fault(ctx) : status;
+}
+
+static vxc_status read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows, int64_t *faulty) {
+    size_t bytes = (size_t)stages->rows * sizeof(vxc_set_state);
+    vxc_set_state *states = malloc(bytes);
+    VXC_REQUIRE_HOST_MEMORY(states);
+    vxc_status status = vxc_fetch(ctx, states, stages->data, bytes);
+    if (status == VXC_OK) status = interpret_stages(ctx, states, stages->rows, rows, faulty);
+    free(states);
+    return status;
+}
+
+vxc_status vxc_private_read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows,
+                                   int64_t *faulty) {
+    RETURN_IN_SCOPE(ctx, read_stages(ctx, stages, rows, faulty));
+}
+
+vxc_status vxc_private_copy_rows(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
+                                 const vxc_tensor *out) {
+    if (vxc_is_empty(out)) return VXC_OK;
+    RETURN_IN_SCOPE(ctx, vxc_copy_rows(ctx, in, NULL, set ? vxc_set_rows(set) : vxc_exactly(out->rows), out));
+}
+
+static vxc_status store_points(vxc_context *ctx, const vxc_rowmap *map, const vxc_tensor *in,
+                               const vxc_tensor *out) {
+    int64_t items = vxc_min(out->rows, map->from.rows);
+    VXC_TRY(vxc_copy_rows(ctx, in, map->targets, vxc_exactly(items), out));
+    if (items == out->rows) return VXC_OK;
+    vxc_finish rest = {.out = vxc_row_range(*out, items, out->rows - items)};
+    return vxc_finish_rows(ctx, &(vxc_tensor){0}, vxc_exactly(rest.out.rows), &rest);
+}
+
+vxc_status vxc_private_store_points(vxc_context *ctx, const vxc_rowmap *map, const vxc_tensor *in,
+                                    const vxc_tensor *out) {
+    if (vxc_is_empty(out)) return VXC_OK;
+    RETURN_IN_SCOPE(ctx, store_points(ctx, map, in, out));
+}
+
+vxc_status vxc_private_capture(vxc_context *ctx, vxc_status (*work)(void *), void *argument, void **graph) {
+    (void)ctx, (void)work, (void)argument;
+    *graph = NULL;
+    return VXC_IF_CUDA(vxc_cuda_record_graph(ctx, work, argument, graph));
+}
+
+static vxc_status replay(vxc_context *ctx, void *graph, int32_t *count, int32_t value) {
+    VXC_ENSURE(!ctx->capture, VXC_ERR_CAPTURE, "a replay cannot be captured; capture vxc_plan_run() instead");
+    VXC_TRY(vxc_put(ctx, count, &value, 1));
+    return graph ? VXC_IF_CUDA(vxc_cuda_launch_graph(ctx, graph)) : VXC_OK;
+}
+
+vxc_status vxc_private_replay(vxc_context *ctx, void *graph, int32_t *count, int32_t value) {
+    RETURN_IN_SCOPE(ctx, replay(ctx, graph, count, value));
+}
+
+void vxc_private_release_graph(vxc_context *ctx, void *graph) {
+    if (!graph) return;
+    vxc_enter_quietly(ctx);
+#if VXC_CUDA
+    (void)vxc_cuda_succeeded(cudaGraphExecDestroy(graph));
+#endif
+    vxc_leave(ctx, NULL, VXC_OK);
+}

@@ -1,0 +1,2 @@
+// The kernels of a plan's frame.
+#include "ops/frame_loops.h"

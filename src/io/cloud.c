@@ -1,0 +1,192 @@
+/* vxc_cloud_read(): loads a file, tells its format, and hands it to that format's reader. */
+#include "io/cloud.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PROBE_BYTES = 4096 };
+
+#define MAGIC(bytes)                                                                                         \
+    { bytes, sizeof(bytes) - 1 }
+
+static const struct {
+    vxc_span magic;
+    const char *cause;
+} foreign[] = {
+    {MAGIC("\x1f\x8b\x08"), "it is compressed with gzip; unpack it first, with gunzip"},
+    {MAGIC("PK\x03\x04"), "it is a zip archive or an .npz file; unpack it first, with unzip"},
+    {MAGIC("BZh91AY&SY"), "it is compressed with bzip2; unpack it first, with bunzip2"},
+    {MAGIC("\xfd\x37zXZ"), "it is compressed with xz; unpack it first, with unxz"},
+    {MAGIC("\x28\xb5\x2f\xfd"), "it is compressed with Zstandard; unpack it first, with unzstd"},
+    {MAGIC("7z\xbc\xaf\x27\x1c"), "it is a 7z archive; unpack it first"},
+    {MAGIC("ASTM-E57"), "E57 is not read; convert it to LAS or PLY, with PDAL or CloudCompare"},
+    {MAGIC("DRACO"), "Draco is not read; convert it to PLY, with draco_decoder"},
+    {MAGIC("\x89HDF\r\n"), "HDF5 is not read; save the points as .npy"},
+    {MAGIC("#ROSBAG"), "a ROS bag is not read; export its frames as PCD"},
+    {MAGIC("\x89MCAP"), "an MCAP recording is not read; export its frames as PCD"},
+    {MAGIC("\x89PNG\r\n"), "it is a PNG image, not a point cloud"},
+    {MAGIC("version https://git-lfs"), "it is a Git LFS pointer; get the file itself with git lfs pull"}};
+
+static const struct {
+    const char *suffix;
+    vxc_cloud_format format;
+} suffixes[] = {{".bin", VXC_CLOUD_RAW},  {".raw", VXC_CLOUD_RAW},  {".ply", VXC_CLOUD_PLY},
+                {".pcd", VXC_CLOUD_PCD},  {".las", VXC_CLOUD_LAS},  {".laz", VXC_CLOUD_LAS},
+                {".npy", VXC_CLOUD_NPY},  {".xyz", VXC_CLOUD_TEXT}, {".pts", VXC_CLOUD_TEXT},
+                {".csv", VXC_CLOUD_TEXT}, {".tsv", VXC_CLOUD_TEXT}, {".txt", VXC_CLOUD_TEXT},
+                {".asc", VXC_CLOUD_TEXT}};
+
+bool vxc_path_ends_with(const char *path, const char *suffix) {
+    vxc_span name = vxc_span_of(path);
+    return name.size >= strlen(suffix) &&
+           vxc_span_is(vxc_span_after(name, name.size - strlen(suffix)), suffix);
+}
+
+static bool starts_with(vxc_span bytes, vxc_span magic) {
+    return bytes.size >= magic.size && memcmp(bytes.data, magic.data, magic.size) == 0;
+}
+
+static vxc_cloud_format format_by_contents(vxc_span head) {
+    if (starts_with(head, vxc_span_of("LASF"))) return VXC_CLOUD_LAS;
+    if (starts_with(head, vxc_span_of("\x93NUMPY"))) return VXC_CLOUD_NPY;
+    if (starts_with(head, vxc_span_of("# .PCD"))) return VXC_CLOUD_PCD;
+    bool has_fields = false;
+    vxc_span line, word;
+    for (int i = 0; vxc_next_line(&head, &line); i++) {
+        if (!vxc_next_word(&line, &word) || word.data[0] == '#') continue;
+        if (i == 0 && vxc_span_is(word, "ply") && !vxc_next_word(&line, &word)) return VXC_CLOUD_PLY;
+        if (has_fields && vxc_span_is(word, "SIZE")) return VXC_CLOUD_PCD;
+        has_fields = vxc_span_is(word, "FIELDS");
+        if (!has_fields && !vxc_span_is(word, "VERSION")) break;
+    }
+    return VXC_CLOUD_AUTO;
+}
+
+static bool could_be_text(vxc_span head) {
+    if (starts_with(head, vxc_span_of("\xff\xfe")) || starts_with(head, vxc_span_of("\xfe\xff"))) return true;
+    for (size_t i = 0; i < head.size; i++)
+        if ((unsigned char)head.data[i] < '\t') return false;
+    return true;
+}
+
+static vxc_status detect_format(const vxc_cloud_file *file, vxc_span head, vxc_cloud_format *format) {
+    *format = file->options.format;
+    if (*format == VXC_CLOUD_RAW) return VXC_OK; /* raw numbers may begin like anything */
+    for (size_t i = 0; i < sizeof foreign / sizeof foreign[0]; i++)
+        VXC_ENSURE(!starts_with(head, foreign[i].magic), VXC_ERR_UNSUPPORTED, "%s", foreign[i].cause);
+    if (*format == VXC_CLOUD_AUTO) *format = format_by_contents(head);
+    for (size_t i = 0; *format == VXC_CLOUD_AUTO && i < sizeof suffixes / sizeof suffixes[0]; i++)
+        if (vxc_path_ends_with(file->path, suffixes[i].suffix)) *format = suffixes[i].format;
+    if (*format != VXC_CLOUD_AUTO) return VXC_OK;
+
+    *format = could_be_text(head) ? VXC_CLOUD_TEXT : VXC_CLOUD_RAW;
+    VXC_WELL_FORMED(*format == VXC_CLOUD_TEXT || file->options.raw_columns || file->options.columns,
+                    "neither its first bytes nor its name are those of PLY, PCD, LAS, .npy, .bin or text; if "
+                    "it is raw rows of numbers, state the columns");
+    return VXC_OK;
+}
+
+static vxc_status read_start(int descriptor, char *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(descriptor, bytes + done, size - done, (off_t)done);
+        if (count < 0 && errno == EINTR) continue;
+        VXC_ENSURE(count >= 0, VXC_ERR_IO, "cannot read: %s", strerror(errno));
+        VXC_ENSURE(count > 0, VXC_ERR_IO, "it shrank while it was read");
+        done += (size_t)count;
+    }
+    return VXC_OK;
+}
+
+/* The format comes first, so that a large file of the wrong kind is refused without being loaded. */
+static vxc_status load(int descriptor, vxc_cloud_file *file, vxc_cloud_format *format, char **bytes) {
+    struct stat about;
+    VXC_ENSURE(fstat(descriptor, &about) == 0, VXC_ERR_IO, "cannot read: %s", strerror(errno));
+    VXC_ENSURE(!S_ISDIR(about.st_mode), VXC_ERR_IO, "it is a directory; name the files in it");
+    VXC_ENSURE(S_ISREG(about.st_mode), VXC_ERR_IO,
+               "it is a %s, not a regular file; save the data to one first",
+               S_ISFIFO(about.st_mode) ? "pipe" : "device");
+
+    char probe[PROBE_BYTES] = "";
+    size_t size = (size_t)about.st_size;
+    vxc_span head = {probe, size < sizeof probe ? size : sizeof probe};
+    VXC_TRY(read_start(descriptor, probe, head.size));
+    VXC_TRY(detect_format(file, head, format));
+
+    *bytes = malloc(size + 1);
+    VXC_ENSURE(*bytes, VXC_ERR_NO_MEMORY, "no memory for its %zu bytes", size);
+    (*bytes)[size] = '\0';
+    file->bytes = (vxc_span){*bytes, size};
+    return read_start(descriptor, *bytes, size);
+}
+
+static vxc_status dispatch(const vxc_cloud_file *file, vxc_cloud *cloud) {
+    switch (cloud->format) {
+    default: return VXC_FAIL(VXC_ERR_UNSUPPORTED, "no reader takes these %zu bytes", file->bytes.size);
+    }
+}
+
+/* The switch of locale is for this thread alone. */
+static vxc_status parse(const vxc_cloud_file *file, vxc_cloud *cloud) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    VXC_REQUIRE_HOST_MEMORY(plain);
+    locale_t callers = uselocale(plain);
+    vxc_status status = dispatch(file, cloud);
+    uselocale(callers);
+    freelocale(plain);
+    return status == VXC_OK ? vxc_cloud_name_by_custom(cloud) : status;
+}
+
+static vxc_status read_file(vxc_cloud_file *file, vxc_cloud *cloud) {
+    /* Opening a pipe that has no writer would otherwise wait for ever. */
+    int descriptor = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    VXC_ENSURE(descriptor >= 0, VXC_ERR_IO, "cannot open: %s", strerror(errno));
+    char *bytes = NULL;
+    vxc_status status = load(descriptor, file, &cloud->format, &bytes);
+    (void)close(descriptor);
+    if (status == VXC_OK) status = parse(file, cloud);
+    free(bytes);
+    return status;
+}
+
+static vxc_status check_arguments(const char *path, const vxc_cloud_options *given, vxc_cloud **out,
+                                  vxc_cloud_options *options) {
+    VXC_REQUIRE_ARG(out);
+    *out = NULL;
+    VXC_REQUIRE_ARG(path);
+    VXC_TRY(vxc_read_struct("options", given, options));
+    VXC_REQUIRE((unsigned)options->format <= VXC_CLOUD_TEXT, "options->format is %d, which is no format",
+                (int)options->format);
+    VXC_REQUIRE(options->raw_type == VXC_F32 || options->raw_type == VXC_F64 || options->raw_type == VXC_I32,
+                "options->raw_type must be VXC_F32, VXC_F64 or VXC_I32");
+    int64_t columns = options->raw_columns, named = vxc_count_names(options->columns);
+    VXC_REQUIRE(columns == 0 || (columns >= 3 && columns <= VXC_MAX_COLUMNS),
+                "options->raw_columns is %" PRId64 ", but must be 0 or from 3 to %d", columns,
+                VXC_MAX_COLUMNS);
+    VXC_REQUIRE(named == 0 || named >= 3, "options->columns must name x, y and z, separated by commas");
+    VXC_REQUIRE(named == 0 || columns == 0 || named == columns,
+                "options->raw_columns is %" PRId64 ", but options->columns names %" PRId64, columns, named);
+    VXC_REQUIRE(options->max_points >= 0 && options->max_points <= VXC_MAX_ROWS,
+                "options->max_points is %" PRId64 ", but must be from 0 to %d", options->max_points,
+                VXC_MAX_ROWS);
+    if (options->max_points == 0) options->max_points = VXC_MAX_ROWS;
+    return VXC_OK;
+}
+
+vxc_status vxc_cloud_read(const char *path, const vxc_cloud_options *options, vxc_cloud **out) {
+    vxc_cloud_file file = {.path = path, .options = VXC_CLOUD_OPTIONS_INIT};
+    vxc_status status = check_arguments(path, options, out, &file.options);
+    if (status != VXC_OK) return vxc_blame(__func__, status);
+    vxc_cloud *cloud = calloc(1, sizeof *cloud);
+    VXC_REQUIRE_HOST_MEMORY(cloud);
+    cloud->max_points = file.options.max_points;
+    status = read_file(&file, cloud);
+    if (status == VXC_OK)
+        *out = cloud;
+    else
+        vxc_cloud_release(cloud);
+    return vxc_blame(path, status);
+}

@@ -125,6 +125,7 @@ static vxc_status load(int descriptor, vxc_cloud_file *file, vxc_cloud_format *f
 
 static vxc_status dispatch(const vxc_cloud_file *file, vxc_cloud *cloud) {
     switch (cloud->format) {
+    case VXC_CLOUD_TEXT: return vxc_read_text(file, cloud);
     default: return VXC_FAIL(VXC_ERR_UNSUPPORTED, "no reader takes these %zu bytes", file->bytes.size);
     }
 }

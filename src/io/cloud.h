@@ -69,5 +69,6 @@ vxc_status vxc_read_ply(const vxc_cloud_file *file, vxc_cloud *cloud);
 vxc_status vxc_read_pcd(const vxc_cloud_file *file, vxc_cloud *cloud);
 vxc_status vxc_read_las(const vxc_cloud_file *file, vxc_cloud *cloud);
 vxc_status vxc_read_npy(const vxc_cloud_file *file, vxc_cloud *cloud);
+vxc_status vxc_read_text(const vxc_cloud_file *file, vxc_cloud *cloud);
 
 #endif

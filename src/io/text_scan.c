@@ -1,0 +1,101 @@
+/* Cuts text into lines, and lines into cells. */
+#include "io/text_scan.h"
+
+#include <strings.h>
+
+size_t vxc_text_run(vxc_span span, const char *set) {
+    size_t size = 0;
+    while (size < span.size && strchr(set, span.data[size])) size++;
+    return size;
+}
+
+bool vxc_text_among(vxc_span span, const char *words) {
+    for (vxc_span rest = vxc_span_of(words), word; vxc_next_word(&rest, &word);)
+        if (word.size == span.size && strncasecmp(word.data, span.data, span.size) == 0) return true;
+    return false;
+}
+
+static bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
+static vxc_span trim(vxc_span span) {
+    for (;;) {
+        span = vxc_span_trim(span);
+        if (span.size >= 2 && memcmp(span.data + span.size - 2, VXC_TEXT_NO_BREAK_SPACE, 2) == 0)
+            span.size -= 2;
+        else if (!vxc_text_take(&span, VXC_TEXT_NO_BREAK_SPACE))
+            return span;
+    }
+}
+
+/* DOS programs end a file with Ctrl-Z, and printed reports break pages with a form feed. */
+static bool has_content(vxc_span line) {
+    return vxc_text_run(line, " \t,;|\"\f\x1A" VXC_TEXT_NO_BREAK_SPACE) < line.size;
+}
+
+static bool take_comment_mark(vxc_span *line) {
+    vxc_span rest = vxc_span_trim(*line);
+    if (vxc_text_take(&rest, "#")) {
+        /* A spreadsheet's error in the first cell starts a row, and not a comment. */
+        static const char *const errors[] = {"n/a", "div/0!", "value!", "ref!", "num!", "name?", "null!"};
+        for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
+            if (vxc_text_take(&rest, errors[i])) return false;
+    } else if (!vxc_text_take(&rest, "//") && !vxc_text_take(&rest, "%")) {
+        return false;
+    }
+    *line = vxc_span_after(*line, (size_t)(rest.data - line->data));
+    return true;
+}
+
+bool vxc_text_next_line(vxc_text_lines *lines) {
+    while (vxc_next_line(&lines->rest, &lines->line)) {
+        lines->number++;
+        /* Joined files have a byte-order mark at each seam. */
+        while (vxc_text_take(&lines->line, "\xEF\xBB\xBF")) continue;
+        if (!has_content(lines->line)) continue;
+        lines->comment = take_comment_mark(&lines->line);
+        return true;
+    }
+    return false;
+}
+
+/* `c` follows an opening quote. Returns the closing one, or `end`. */
+static const char *closing_quote(const char *c, const char *end) {
+    for (; c < end; c++) {
+        if (*c != '"') continue;
+        if (c + 1 == end || c[1] != '"') break;
+        c++;
+    }
+    return c;
+}
+
+static vxc_span unquote(vxc_span cell) {
+    if (cell.size < 2 || (*cell.data != '"' && *cell.data != '\'')) return cell;
+    return cell.data[cell.size - 1] == *cell.data ? trim((vxc_span){cell.data + 1, cell.size - 2}) : cell;
+}
+
+static bool starts_remark(const char *c, const char *end) {
+    return *c == '#' && (c + 1 == end || is_blank(c[1]));
+}
+
+void vxc_text_split(vxc_span line, char separator, vxc_text_row *row) {
+    const char *c = line.data, *end = c + line.size;
+    const bool blanks = separator == ' ';
+    const char other = blanks ? '\t' : separator;
+    row->count = row->filled = 0;
+    row->open_quote = false;
+    for (;; c++) {
+        while (c < end && is_blank(*c) && (blanks || *c != separator)) c++;
+        if (blanks && (c == end || starts_remark(c, end))) return;
+        const char *begin = c;
+        if (c < end && *c == '"') {
+            c = closing_quote(c + 1, end);
+            row->open_quote = c == end;
+        }
+        while (c < end && *c != separator && *c != other) c++;
+        vxc_span cell = unquote(trim((vxc_span){begin, (size_t)(c - begin)}));
+        if (row->count <= VXC_TEXT_MAX_COLUMNS) row->count++;
+        if (cell.size > 0) row->filled = row->count;
+        row->cells[row->count - 1] = cell;
+        if (c == end) return;
+    }
+}

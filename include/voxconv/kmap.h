@@ -49,7 +49,8 @@ typedef struct vxc_kernel_shape {
 VXC_API vxc_status vxc_kernel_output_extent(const vxc_kernel_shape *shape, int32_t dims, int32_t *extent);
 
 /* The next two are cached, take `capacity` as in vxc_coords_options, and order their rows by first occurrence
- * in (input row, offset). */
+ * in (input row, offset). The default capacity multiplies along a chain of them whose counts are not
+ * fetched. */
 
 /* Every output of a convolution that reads some row x of `set`: the x - off(j) that are multiples of the
  * output's tensor stride, which is the set's times shape->stride. With VXC_REGION_PADDED this is spconv's

@@ -5,11 +5,11 @@
 #include "kmap.h"
 
 /* The order of a saved array's elements, last index fastest; k0 is the first spatial axis. MinkowskiEngine's
- * order is our own. */
+ * order is our own. An spconv 2.1 checkpoint can mix two layouts, so go by each tensor's shape. */
 typedef enum vxc_weight_layout {
-    VXC_LAYOUT_SPCONV = 0,        /* spconv 2.2 and later: [Cout, k0, k1, k2, Cin] */
-    VXC_LAYOUT_SPCONV_NATIVE = 1, /* earlier 2.x with its native algorithm: [k0, k1, k2, Cout, Cin] */
-    VXC_LAYOUT_SPCONV_1 = 2,      /* spconv 1.x: [k0, k1, k2, Cin, Cout] */
+    VXC_LAYOUT_SPCONV_KRSC = 0, /* [Cout, k0, k1, k2, Cin]: 2.2 and later, and 2.1's default */
+    VXC_LAYOUT_SPCONV_RSKC = 1, /* [k0, k1, k2, Cout, Cin]: 2.0, and 2.1's native algorithm */
+    VXC_LAYOUT_SPCONV_RSCK = 2, /* [k0, k1, k2, Cin, Cout]: 1.x */
     VXC_LAYOUT_TORCHSPARSE = 3, /* [K, Cin, Cout]; the first axis is fastest for odd K, the last for even K */
     VXC_LAYOUT_TORCH = 4        /* PyTorch's ConvNd [Cout, Cin, k0, k1, k2], and Linear [Cout, Cin] */
 } vxc_weight_layout;

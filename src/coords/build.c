@@ -5,10 +5,10 @@
 #include "coords/build_loops.h"
 #include "coords/manager.h"
 
-static vxc_status allocate_set(vxc_context *ctx, vxc_coords *set, int64_t candidates) {
+static vxc_status allocate_set(vxc_context *ctx, vxc_coords *set, int64_t most_rows) {
     vxc_table *table = &set->table;
     vxc_layout layout = {0};
-    table->slots = (uint32_t)(2 * candidates);
+    table->slots = (uint32_t)(2 * most_rows);
     VXC_LAYOUT_ADD(&layout, set->state, 1);
     VXC_LAYOUT_ADD(&layout, table->bricks, table->slots);
     size_t zeroed = layout.size;
@@ -28,9 +28,9 @@ static vxc_status propose(vxc_context *ctx, const vxc_coords *set, const vxc_bui
 
 static vxc_status fill(vxc_context *ctx, vxc_coords *set, vxc_source *source) {
     int64_t count = source->count;
-    set->bound = vxc_min(count, set->info.capacity);
+    set->bound = vxc_min(source->most_rows, set->info.capacity);
     set->info.count = set->info.non_finite = set->info.cropped = -1;
-    VXC_TRY(allocate_set(ctx, set, count));
+    VXC_TRY(allocate_set(ctx, set, source->most_rows));
 
     vxc_build_args args = {.draft = set->table,
                            .table = set->table,
@@ -74,7 +74,8 @@ vxc_status vxc_set_build(vxc_manager *manager, const vxc_coords_options *options
                "the set would be built from %" PRId64 " rows, more than VXC_MAX_ROWS", source->count);
     vxc_coords *set = NULL;
     VXC_TRY(vxc_set_new(manager, options, &set));
-    if (!set->info.capacity) set->info.capacity = source->count;
+    if (!source->most_rows || source->most_rows > source->count) source->most_rows = source->count;
+    if (!set->info.capacity) set->info.capacity = source->most_rows;
     const vxc_block *mark = ctx->scratch;
     vxc_status status = source->count ? fill(ctx, set, source) : VXC_OK;
     vxc_scratch_rewind(ctx, mark);

@@ -6,7 +6,8 @@
 #include "coords/set.h"
 
 typedef struct vxc_source {
-    int64_t count; /* of candidates */
+    int64_t count;     /* of candidates */
+    int64_t most_rows; /* if not 0, a limit on the distinct ones that is known in advance */
     /* Proposes or drops every candidate. `scratch` has been allocated by then. */
     vxc_status (*propose)(vxc_context *ctx, const vxc_candidates *to, void *args, int64_t count);
     void *args;

@@ -18,6 +18,29 @@ static vxc_status propose(vxc_context *ctx, const vxc_candidates *to, void *shar
     return vxc_from_set(ctx, &job->args, count);
 }
 
+static int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Of a box's offsets on an axis, only one in every so many can lead to a multiple of the tensor stride. */
+static int64_t most_rows(const vxc_coords *parent, const vxc_recipe *recipe) {
+    const vxc_window *window = &recipe->window;
+    int64_t reached = parent->bound * (window->listed ? window->volume : 1);
+    double cells = parent->info.batch_size;
+    for (int a = 0; a < parent->info.dims; a++) {
+        int64_t stride = recipe->tensor_stride[a];
+        reached *=
+            vxc_ceil_div(window->size[a], stride / greatest_common_divisor(stride, abs(window->step[a])));
+        cells *= recipe->extent[a] ? recipe->extent[a] : HUGE_VAL;
+    }
+    return cells < (double)reached ? (int64_t)cells : reached;
+}
+
 static vxc_status build(const vxc_coords *parent, const vxc_recipe *recipe, vxc_coords **out) {
     vxc_coords_options options = {.batch_size = parent->info.batch_size, .capacity = recipe->capacity};
     memcpy(options.tensor_stride, recipe->tensor_stride, sizeof options.tensor_stride);
@@ -28,7 +51,10 @@ static vxc_status build(const vxc_coords *parent, const vxc_recipe *recipe, vxc_
                        .round = recipe->kind == VXC_RECIPE_STRIDE}};
     memcpy(job.args.lattice.stride, recipe->tensor_stride, sizeof job.args.lattice.stride);
     memcpy(job.args.lattice.extent, recipe->extent, sizeof job.args.lattice.extent);
-    vxc_source source = {.count = parent->bound * recipe->window.volume, .propose = propose, .args = &job};
+    vxc_source source = {.count = parent->bound * recipe->window.volume,
+                         .most_rows = most_rows(parent, recipe),
+                         .propose = propose,
+                         .args = &job};
     vxc_recipe_reserve(recipe, &source.scratch, &job.args.list);
     VXC_TRY(vxc_set_build(parent->manager, &options, &source, out));
     (*out)->info.parent = parent->info.id;

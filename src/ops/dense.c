@@ -29,7 +29,7 @@ static vxc_status move_cells(vxc_context *ctx, const vxc_coords *set, vxc_move_c
     args->faults = vxc_fault_sink_for(ctx, set->info.id, fault);
     args->points = set->table.points;
     args->rows = vxc_set_rows(set);
-    int64_t items = vxc_item_count(set->bound, vxc_max(args->array.channels, 1));
+    int64_t items = vxc_item_count(set->bound, args->array.channels);
     VXC_TRY(vxc_move_cells(ctx, args, items, args->sparse.dtype));
     return vxc_on_gpu(ctx) ? VXC_OK : vxc_report_fault(ctx, *fault);
 }
@@ -51,7 +51,7 @@ static vxc_status convert(vxc_context *ctx, const vxc_coords *set, const vxc_den
     array->channels = sparse->channels;
     if (to_dense && !vxc_is_empty(dense))
         VXC_TRY(vxc_copy_rows(ctx, &(vxc_tensor){0}, NULL, vxc_exactly(dense->rows), dense));
-    return set->bound ? move_cells(ctx, set, &args) : VXC_OK;
+    return set->bound && sparse->channels ? move_cells(ctx, set, &args) : VXC_OK;
 }
 
 vxc_status vxc_to_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
@@ -103,8 +103,10 @@ static vxc_status find_cells(vxc_manager *manager, const vxc_dense_grid *grid, c
     }
     vxc_coords_options options = {.batch_size = items, .capacity = capacity};
     for (int a = 0; a < manager->dims; a++) options.tensor_stride[a] = array->grid.step[a];
-    vxc_source source = {
-        .count = items * array->cells, .propose = propose_cells, .args = &args, .distinct = args.keep_zeros};
+    vxc_source source = {.count = dense && !array->channels ? 0 : items * array->cells,
+                         .propose = propose_cells,
+                         .args = &args,
+                         .distinct = args.keep_zeros};
     return vxc_set_build(manager, &options, &source, out);
 }
 

@@ -5,8 +5,8 @@
 #include "kernels/import_loops.h"
 
 static vxc_weight_pitches pitches_of(vxc_weight_layout layout, int64_t volume, int64_t in, int64_t out) {
-    if (layout == VXC_LAYOUT_SPCONV) return (vxc_weight_pitches){in, 1, volume * in};
-    if (layout == VXC_LAYOUT_SPCONV_NATIVE) return (vxc_weight_pitches){in * out, 1, in};
+    if (layout == VXC_LAYOUT_SPCONV_KRSC) return (vxc_weight_pitches){in, 1, volume * in};
+    if (layout == VXC_LAYOUT_SPCONV_RSKC) return (vxc_weight_pitches){in * out, 1, in};
     if (layout == VXC_LAYOUT_TORCH) return (vxc_weight_pitches){1, volume, volume * in};
     return (vxc_weight_pitches){in * out, out, 1};
 }
@@ -36,7 +36,7 @@ static vxc_status import(vxc_context *ctx, vxc_weight_layout layout, const vxc_k
 
     /* spconv 2 reshapes such weights to [Cin, Cout] without transposing them, so they were trained that way.
      */
-    if (layout <= VXC_LAYOUT_SPCONV_NATIVE && is_pointwise(&shape, dims)) layout = VXC_LAYOUT_SPCONV_1;
+    if (layout <= VXC_LAYOUT_SPCONV_RSKC && is_pointwise(&shape, dims)) layout = VXC_LAYOUT_SPCONV_RSCK;
     vxc_import_args args = {*saved, *out, out->rows / volume, {0}, VXC_EVERY_AXIS(1)};
     args.pitch = pitches_of(layout, volume, args.in_channels, out->channels);
     if (layout == VXC_LAYOUT_TORCHSPARSE && volume % 2) {

@@ -107,3 +107,16 @@ TEST(refuses_bad_arguments, ON_BOTH) {
     REFUSED(VXC_ERR_INVALID, "extent", vxc_kernel_output_extent(&far, 3, NULL));
     assert_line_still_sums();
 }
+
+TEST(bounds_the_capacity_by_stride_and_grid, ON_BOTH) {
+    vxc_coords *line = make_set(NULL, LINE).handle, *set = NULL;
+    MAKE(set, vxc_coords_expand(line, CUBE(3, 2), 0, &set));
+    ck_assert_int_eq(info_of(set).capacity, 24);
+    MAKE(set, vxc_coords_expand(line, CUBE(2, 2), 0, &set));
+    ck_assert_int_eq(info_of(set).capacity, 3);
+    vxc_kernel_shape shape = VXC_KERNEL_SHAPE_INIT(3, 1);
+    shape.region = VXC_REGION_PADDED;
+    for (int a = 0; a < 3; a++) shape.padding[a] = 1, shape.extent[a] = 3;
+    MAKE(set, vxc_coords_expand(line, &shape, 0, &set));
+    ck_assert_int_eq(info_of(set).capacity, 27);
+}

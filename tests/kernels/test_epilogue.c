@@ -40,3 +40,11 @@ TEST(relu_keeps_nan_and_nan_stays_local, ON_BOTH | EACH_VARIANT) {
     assert_equal("output", convolve(map, MATRIX(1, NAN, 2, 4, -8, 16), filled(3, 1, 1), &epilogue),
                  MATRIX(1, NAN, NAN, 6, 0, 16));
 }
+
+TEST(leaky_relu_scales_what_is_below_zero, ON_BOTH | EACH_VARIANT) {
+    vxc_epilogue epilogue = VXC_EPILOGUE_INIT;
+    epilogue.relu = 1;
+    epilogue.negative_slope = 0.25;
+    assert_equal("output", convolve(make_cube_map(LINE), MATRIX(1, 1, 2, -10), filled(27, 1, 1), &epilogue),
+                 MATRIX(1, 3, -1.75, -2));
+}

@@ -3,9 +3,9 @@
 /* A saved array's indices, the slowest first: the axes x, y and z, and the input and output channel. */
 static const struct {
     const char *name, *odd, *even;
-} layouts[] = {[VXC_LAYOUT_SPCONV] = {"spconv", "oxyzi", "oxyzi"},
-               [VXC_LAYOUT_SPCONV_NATIVE] = {"spconv_native", "xyzoi", "xyzoi"},
-               [VXC_LAYOUT_SPCONV_1] = {"spconv_1", "xyzio", "xyzio"},
+} layouts[] = {[VXC_LAYOUT_SPCONV_KRSC] = {"spconv", "oxyzi", "oxyzi"},
+               [VXC_LAYOUT_SPCONV_RSKC] = {"spconv_native", "xyzoi", "xyzoi"},
+               [VXC_LAYOUT_SPCONV_RSCK] = {"spconv_1", "xyzio", "xyzio"},
                [VXC_LAYOUT_TORCHSPARSE] = {"torchsparse", "zyxio", "xyzio"},
                [VXC_LAYOUT_TORCH] = {"torch", "oixyz", "oixyz"}};
 
@@ -73,7 +73,7 @@ TEST_TABLE(transposes_a_pointwise_layer_only_from_torch, ON_BOTH, layouts) {
 }
 
 TEST(refuses_bad_arguments, ON_BOTH) {
-    const vxc_weight_layout from = VXC_LAYOUT_SPCONV;
+    const vxc_weight_layout from = VXC_LAYOUT_SPCONV_KRSC;
     const vxc_kernel_shape *cube = CUBE(2, 2);
     vxc_kernel_shape cross = VXC_KERNEL_SHAPE_INIT(1, 1);
     cross.region = VXC_REGION_CROSS;

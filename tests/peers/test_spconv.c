@@ -51,7 +51,7 @@ static matrix apply_layer(vxc_safetensors *file, int n, twin_map map, matrix in)
     matrix bias = recorded_matrix(file, text("%d.bias", n));
     const vxc_tensor *saved = input(recorded_matrix(file, text("%d.weight", n)), VXC_F32);
     const vxc_tensor *weights = output(vxc_kmap_volume(map.handle) * in.cols, bias.cols, VXC_F32);
-    OK(vxc_weights_import(fx.ctx, VXC_LAYOUT_SPCONV, &map.shape, DIMS, saved, weights));
+    OK(vxc_weights_import(fx.ctx, VXC_LAYOUT_SPCONV_KRSC, &map.shape, DIMS, saved, weights));
     vxc_epilogue epilogue = VXC_EPILOGUE_INIT;
     epilogue.bias = input(bias, VXC_F32);
     return convolve(map, in, fetch(weights), &epilogue);

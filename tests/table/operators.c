@@ -252,18 +252,15 @@ static void dense(trial *t) {
         sizeof grid, t->scene->options.batch_size, {side, side, side}, {0}, VXC_EVERY_AXIS(1)};
     row_space planes = {grid.batch_size * t->channels, grid.batch_size * t->channels, t->channels};
     int64_t cells = side * side * side;
-    /* With no channels there are still the rows to check against the grid. */
-    call_purpose forward = t->voxels.room ? FOR_ANYTHING : FOR_THE_LAST_RESULT;
-    call_purpose backward = t->voxels.room ? FOR_ANYTHING : FOR_THE_GRADIENTS;
     if (t->mode == FROM_DENSE) {
         variable x = operand(t, "dense", planes, cells), y = result(t, t->voxels, t->channels);
-        CALL_FOR(forward, vxc_from_dense, fx.ctx, t->set, &grid, x.value, y.value);
-        CALL_FOR(backward, vxc_to_dense, fx.ctx, t->set, &grid, y.grad, x.grad);
+        FORWARD(vxc_from_dense, fx.ctx, t->set, &grid, x.value, y.value);
+        BACKWARD(vxc_to_dense, fx.ctx, t->set, &grid, y.grad, x.grad);
         return;
     }
     variable x = operand(t, "in", t->voxels, t->channels), y = result(t, planes, cells);
-    CALL_FOR(forward, vxc_to_dense, fx.ctx, t->set, &grid, x.value, y.value);
-    CALL_FOR(backward, vxc_from_dense, fx.ctx, t->set, &grid, y.grad, x.grad);
+    FORWARD(vxc_to_dense, fx.ctx, t->set, &grid, x.value, y.value);
+    BACKWARD(vxc_from_dense, fx.ctx, t->set, &grid, y.grad, x.grad);
     if (t->mode == TO_DENSE) return;
     vxc_coords *set = NULL;
     CALL(vxc_coords_from_dense, t->manager, &grid, y.value, 0, &set);
@@ -353,9 +350,9 @@ const operator_entry operators[] = {
     {"to_dense", dense, TO_DENSE, 0},
     {"from_dense", dense, FROM_DENSE, 0},
     {"to_sparse", dense, TO_SPARSE, 0},
-    {"import_spconv", import_weights, VXC_LAYOUT_SPCONV, 0},
-    {"import_spconv_native", import_weights, VXC_LAYOUT_SPCONV_NATIVE, 0},
-    {"import_spconv_1", import_weights, VXC_LAYOUT_SPCONV_1, 0},
+    {"import_spconv", import_weights, VXC_LAYOUT_SPCONV_KRSC, 0},
+    {"import_spconv_native", import_weights, VXC_LAYOUT_SPCONV_RSKC, 0},
+    {"import_spconv_1", import_weights, VXC_LAYOUT_SPCONV_RSCK, 0},
     {"import_torchsparse", import_weights, VXC_LAYOUT_TORCHSPARSE, 0},
     {"import_torch", import_weights, VXC_LAYOUT_TORCH, 0},
     {"copy", copy, 0, 0},

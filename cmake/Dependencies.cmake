@@ -6,7 +6,7 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 # Defines the imported target voxconv::<name> for a C library with one header.
 function(voxconv_find_library name header library package)
     string(TOUPPER "VOXCONV_${name}" prefix)
-    find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${library})
+    find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${library} lib${library})
     find_library(${prefix}_LIBRARY ${library})
     if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
         message(FATAL_ERROR "Cannot find ${header} and lib${library}. Install them (Debian and Ubuntu: "
@@ -20,4 +20,10 @@ endfunction()
 voxconv_find_library(cblas cblas.h openblas libopenblas-dev)
 if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
     voxconv_find_library(jansson jansson.h jansson libjansson-dev)
+
+    # Debian ships liblzf's source in place of an archive. With its decoder compiled in, a build also runs on
+    # machines that lack the library.
+    voxconv_find_library(lzf lzf.h lzf liblzf-dev)
+    find_file(VOXCONV_LZF_SOURCE lzf_d.c PATHS "${VOXCONV_LZF_INCLUDE_DIR}/../../src/liblzf" NO_DEFAULT_PATH
+              DOC "The source of liblzf's decoder; OFF links the library instead")
 endif()

@@ -60,7 +60,7 @@ static vxc_cloud_format format_by_contents(vxc_span head) {
         if (!vxc_next_word(&line, &word) || word.data[0] == '#') continue;
         if (i == 0 && vxc_span_is(word, "ply") && !vxc_next_word(&line, &word)) return VXC_CLOUD_PLY;
         if (has_fields && vxc_span_is(word, "SIZE")) return VXC_CLOUD_PCD;
-        has_fields = vxc_span_is(word, "FIELDS");
+        has_fields = vxc_span_is(word, "FIELDS") || vxc_span_is(word, "COLUMNS");
         if (!has_fields && !vxc_span_is(word, "VERSION")) break;
     }
     return VXC_CLOUD_AUTO;
@@ -125,8 +125,12 @@ static vxc_status load(int descriptor, vxc_cloud_file *file, vxc_cloud_format *f
 
 static vxc_status dispatch(const vxc_cloud_file *file, vxc_cloud *cloud) {
     switch (cloud->format) {
-    case VXC_CLOUD_TEXT: return vxc_read_text(file, cloud);
-    default: return VXC_FAIL(VXC_ERR_UNSUPPORTED, "no reader takes these %zu bytes", file->bytes.size);
+    case VXC_CLOUD_RAW: return vxc_read_raw(file, cloud);
+    case VXC_CLOUD_PLY: return vxc_read_ply(file, cloud);
+    case VXC_CLOUD_PCD: return vxc_read_pcd(file, cloud);
+    case VXC_CLOUD_LAS: return vxc_read_las(file, cloud);
+    case VXC_CLOUD_NPY: return vxc_read_npy(file, cloud);
+    default: return vxc_read_text(file, cloud);
     }
 }
 

@@ -5,6 +5,7 @@
 #define VXC_IO_CLOUD_H
 
 #include "core/status.h"
+#include "io/scalar.h"
 #include "io/span.h"
 #include "voxconv/runtime/cloud.h"
 
@@ -22,6 +23,7 @@ typedef struct vxc_column {
     char *name;     /* NULL for one that is skipped */
     double *values; /* NULL until the points are allocated, and for one that is skipped */
     int64_t stride;
+    vxc_source source; /* for vxc_read_records() */
 } vxc_column;
 
 struct vxc_cloud {
@@ -48,6 +50,9 @@ int64_t vxc_count_names(const char *names);
 
 /* 0, 1 or 2 if `name` is a common name of x, y or z, and else -1. */
 int vxc_axis_of(vxc_span name);
+
+/* Fails if `points` is over the caller's limit. */
+vxc_status vxc_cloud_check_limit(const vxc_cloud *cloud, uint64_t points);
 
 /* Finds x, y, z, intensity and colour among the columns, checks `points` against the limit, and allocates
  * them as zeros. The reader must have checked that the file can hold so many. */

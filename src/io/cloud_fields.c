@@ -25,11 +25,27 @@ int vxc_axis_of(vxc_span name) {
     return -1;
 }
 
+/* 0 unless `text` starts with a printable character in UTF-8. Names must be safe to print and to put in JSON.
+ */
+static int character_size(const unsigned char *text) {
+    static const uint32_t least[] = {0, ' ', 0xA0, 0x800, 0x10000};
+    int size = text[0] < 0x80 ? 1 : text[0] < 0xC0 ? 0 : text[0] < 0xE0 ? 2 : text[0] < 0xF0 ? 3 : 4;
+    uint32_t code = size == 1 ? text[0] : text[0] & 0xFFU >> size;
+    for (int i = 1; i < size; i++) {
+        if ((text[i] & 0xC0) != 0x80) return 0;
+        code = code << 6 | (text[i] & 0x3F);
+    }
+    return code >= least[size] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? size : 0;
+}
+
 static vxc_status set_name(vxc_column *column, vxc_span name) {
     char *copy = strndup(name.data, name.size < MAX_NAME ? name.size : MAX_NAME);
     VXC_REQUIRE_HOST_MEMORY(copy);
-    for (char *c = copy; *c; c++)
-        if ((unsigned char)*c < ' ') *c = '?';
+    for (char *c = copy; *c;) {
+        int size = character_size((const unsigned char *)c);
+        if (size == 0) *c = '?';
+        c += size ? size : 1;
+    }
     free(column->name);
     column->name = copy;
     return VXC_OK;
@@ -140,10 +156,15 @@ static vxc_status choose_fields(vxc_cloud *cloud) {
     return VXC_OK;
 }
 
-vxc_status vxc_cloud_allocate(vxc_cloud *cloud, uint64_t points) {
-    VXC_TRY(choose_fields(cloud));
+vxc_status vxc_cloud_check_limit(const vxc_cloud *cloud, uint64_t points) {
     VXC_ENSURE(points <= (uint64_t)cloud->max_points, VXC_ERR_RANGE,
                "it has %" PRIu64 " points, but max_points is %" PRId64, points, cloud->max_points);
+    return VXC_OK;
+}
+
+vxc_status vxc_cloud_allocate(vxc_cloud *cloud, uint64_t points) {
+    VXC_TRY(choose_fields(cloud));
+    VXC_TRY(vxc_cloud_check_limit(cloud, points));
     if (points == 0) return VXC_OK;
     cloud->values = calloc(points, (size_t)cloud->field_count * sizeof *cloud->values);
     VXC_ENSURE(cloud->values, VXC_ERR_NO_MEMORY, "no memory for %" PRIu64 " points of %d fields", points,

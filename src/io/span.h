@@ -35,6 +35,13 @@ vxc_span vxc_span_trim(vxc_span span);
 bool vxc_next_line(vxc_span *rest, vxc_span *line);
 bool vxc_next_word(vxc_span *rest, vxc_span *word);
 
+/* Empty if there is none. */
+static inline vxc_span vxc_take_word(vxc_span *rest) {
+    vxc_span word;
+    vxc_next_word(rest, &word);
+    return word;
+}
+
 /* Whether the whole span is a decimal number, with a point, or a spelling of NaN or infinity. Rounds
  * correctly. The thread must be in the "C" locale, as it is inside vxc_cloud_read(). */
 bool vxc_parse_number(vxc_span span, double *value);

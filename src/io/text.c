@@ -40,7 +40,8 @@ static vxc_status check_shape(const reader *r) {
     const vxc_text_layout *layout = &r->layout;
     const vxc_text_row *row = &r->row;
     VXC_WELL_FORMED(!row->open_quote,
-                    AT_LINE "\"%s\" opens a quote and does not close it; keep each row on one line",
+                    AT_LINE
+                    "\"%s\" opens a quote and does not close it; close it, and keep the row on one line",
                     r->lines.number, vxc_span_excerpt(r->lines.line).text);
     /* Between spaces, a description at the end of a row may have any number of words. */
     const bool open_ended = layout->separator == ' ' && layout->profiles[layout->width - 1].words > 0 &&

@@ -38,9 +38,9 @@ typedef struct axis_claim {
 } axis_claim;
 
 static axis_claim claim_of(vxc_span name) {
-    static const char *const surveyors[3] = {"e lon long lng longitude rechtswert ostwert xcoord posx",
-                                             "n lat latitude hochwert nordwert ycoord posy",
-                                             "h elev alt level rl hoehe h\xC3\xB6he h\xF6he zcoord posz"};
+    static const char *const surveyors[3] = {"e lon long lng longitude rechtswert ostwert xcoord posx px",
+                                             "n lat latitude hochwert nordwert ycoord posy py",
+                                             "h elev alt level rl hoehe h\xC3\xB6he h\xF6he zcoord posz pz"};
     const vxc_span bare = without_unit(name), stem = stem_of(bare);
     if (vxc_axis_of(stem) >= 0)
         return (axis_claim){vxc_axis_of(stem), 2 + 2 * (stem.size == 1) + (stem.size == bare.size)};
@@ -182,9 +182,26 @@ static vxc_status skip_index(const vxc_text_layout *layout, const char *row, int
     return VXC_OK;
 }
 
+/* pandas heads unnamed columns with 0, 1, 2 and so on. */
+static bool may_be_numbered_header(const vxc_text_layout *layout) {
+    if (layout->separator != ',' || layout->header.number || layout->rows < 2) return false;
+    vxc_text_row row;
+    vxc_text_split(layout->first_row, ',', &row);
+    const int first = row.cells[0].size == 0;
+    for (int i = first; i < row.filled && i < layout->width; i++) {
+        uint64_t number;
+        if (!vxc_parse_count(row.cells[i], &number) || number != (uint64_t)(i - first)) return false;
+    }
+    return layout->profiles[first].fractions == layout->rows - 1;
+}
+
 static vxc_status declare_by_custom(vxc_text_layout *layout, vxc_cloud *cloud) {
     if (!layout->rows) return vxc_cloud_add_columns(cloud, NULL, 3);
     const vxc_excerpt row = vxc_span_excerpt(layout->first_row);
+    VXC_WELL_FORMED(!may_be_numbered_header(layout),
+                    "line %" PRId64 ": \"%s\" may be a point or the numbers of the columns; replace it with "
+                    "names such as x,y,z, or put them above it if it is a point",
+                    layout->first_line, row.text);
     int first = 0, count = 0;
     while (first < layout->width && !vxc_text_is_numeric(&layout->profiles[first])) first++;
     VXC_TRY(skip_index(layout, row.text, &first));
@@ -205,7 +222,8 @@ static vxc_status declare_by_custom(vxc_text_layout *layout, vxc_cloud *cloud) {
     }
     /* A header that cannot be understood still shows that the columns need not follow custom. */
     VXC_WELL_FORMED(count == 3 || !layout->header.number || layout->header.comment,
-                    "line %" PRId64 ": the header \"%s\" does not name x, y and z; " USE_THE_OPTION,
+                    "line %" PRId64 ": the header \"%s\" does not name x, y and z; put # before it if it is "
+                    "a title, or else " USE_THE_OPTION,
                     layout->header.number, vxc_span_excerpt(layout->header.line).text);
     return vxc_cloud_add_columns(cloud, NULL, count);
 }
@@ -215,7 +233,9 @@ vxc_status vxc_text_declare_columns(vxc_text_layout *layout, const char *names, 
     if (!layout->rows) layout->cells = VXC_TEXT_MAX_COLUMNS;
     if (names) return declare_by_list(layout, names, cloud);
     vxc_text_row header;
-    if (!layout->header.number || split_header(layout->header.line, layout->separator, &header) == 0)
+    /* One such word among others with spaces between them may be part of a title. */
+    const int fewest = layout->separator == ' ' ? 2 : 1;
+    if (!layout->header.number || split_header(layout->header.line, layout->separator, &header) < fewest)
         return declare_by_custom(layout, cloud);
     if (align_names(layout, &header)) return declare_by_header(layout, &header, cloud);
     /* A comment may mention the axes in passing. */

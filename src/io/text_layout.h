@@ -6,9 +6,6 @@
 
 enum { VXC_TEXT_SAMPLE_LINES = 1000 };
 
-/* A tie between two that both fit goes to the earlier. */
-#define VXC_TEXT_SEPARATORS ";|\t ,"
-
 /* What a column holds in the sampled rows. */
 typedef struct vxc_text_profile {
     int numbers, words;

@@ -77,9 +77,9 @@ static void take_groups(respelling *spelling, vxc_text_number *number) {
     } while (take_group_mark(&after) == mark);
 }
 
-/* Tells a value with a unit or a slip, such as 1.5m, from a date, a time or a name. */
+/* Tells the end of a value with a unit or a slip, such as 1.5m or 1.5-, from that of a date or a name. */
 static bool is_debris(vxc_span rest) {
-    for (size_t i = 0; i < rest.size; i++)
+    for (size_t i = 0; i + 1 < rest.size; i++)
         if (strchr(".,:/-_", rest.data[i])) return false;
     return true;
 }
@@ -101,6 +101,8 @@ vxc_cell_kind vxc_text_parse(vxc_span cell, vxc_text_number *number) {
     respelling spelling;
     spelling.rest = cell;
     spelling.size = 0;
+    const bool bracketed = *cell.data == '(' || *cell.data == '[';
+    if (bracketed) spelling.rest = vxc_span_after(cell, vxc_text_run(cell, "([ "));
     const bool negative = take_minus(&spelling.rest);
     const int leading = take_digits(&spelling);
     if (leading >= 1 && leading <= 3 && *spelling.text != '0') take_groups(&spelling, number);
@@ -113,12 +115,12 @@ vxc_cell_kind vxc_text_parse(vxc_span cell, vxc_text_number *number) {
     }
     take_exponent(&spelling);
 
-    if (spelling.rest.size == 0 && leading + number->decimals > 0 &&
+    if (!bracketed && spelling.rest.size == 0 && leading + number->decimals > 0 &&
         vxc_parse_number((vxc_span){spelling.text, spelling.size}, &number->value)) {
         if (negative) number->value = -number->value;
         return isfinite(number->value) ? VXC_CELL_NUMBER : VXC_CELL_DAMAGED;
     }
-    const bool damaged = number->decimals > 0 && is_debris(spelling.rest);
+    const bool damaged = (number->decimals > 0 || (bracketed && leading > 0)) && is_debris(spelling.rest);
     *number = (vxc_text_number){.value = NAN};
     if (parse_special(cell, &number->value)) return VXC_CELL_NUMBER;
     return damaged ? VXC_CELL_DAMAGED : VXC_CELL_WORD;

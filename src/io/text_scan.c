@@ -3,6 +3,9 @@
 
 #include <strings.h>
 
+/* Each join scans the whole row again. */
+enum { MAX_JOINED = 100 };
+
 size_t vxc_text_run(vxc_span span, const char *set) {
     size_t size = 0;
     while (size < span.size && strchr(set, span.data[size])) size++;
@@ -17,7 +20,10 @@ bool vxc_text_among(vxc_span span, const char *words) {
 
 static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
-static vxc_span trim(vxc_span span) {
+static bool is_visible(char c) { return c > ' ' && c <= '~'; }
+
+static inline vxc_span trim(vxc_span span) {
+    if (span.size > 0 && is_visible(*span.data) && is_visible(span.data[span.size - 1])) return span;
     for (;;) {
         span = vxc_span_trim(span);
         if (span.size >= 2 && memcmp(span.data + span.size - 2, VXC_TEXT_NO_BREAK_SPACE, 2) == 0)
@@ -27,9 +33,9 @@ static vxc_span trim(vxc_span span) {
     }
 }
 
-/* DOS programs end a file with Ctrl-Z, and printed reports break pages with a form feed. */
+/* DOS ends a file with Ctrl-Z, reports break pages with a form feed, and Markdown has fences. */
 static bool has_content(vxc_span line) {
-    return vxc_text_run(line, " \t,;|\"\f\x1A" VXC_TEXT_NO_BREAK_SPACE) < line.size;
+    return vxc_text_run(line, " \t,;|\"`\f\x1A" VXC_TEXT_NO_BREAK_SPACE) < line.size;
 }
 
 static bool take_comment_mark(vxc_span *line) {
@@ -46,18 +52,6 @@ static bool take_comment_mark(vxc_span *line) {
     return true;
 }
 
-bool vxc_text_next_line(vxc_text_lines *lines) {
-    while (vxc_next_line(&lines->rest, &lines->line)) {
-        lines->number++;
-        /* Joined files have a byte-order mark at each seam. */
-        while (vxc_text_take(&lines->line, "\xEF\xBB\xBF")) continue;
-        if (!has_content(lines->line)) continue;
-        lines->comment = take_comment_mark(&lines->line);
-        return true;
-    }
-    return false;
-}
-
 /* `c` follows an opening quote. Returns the closing one, or `end`. */
 static const char *closing_quote(const char *c, const char *end) {
     for (; c < end; c++) {
@@ -66,6 +60,48 @@ static const char *closing_quote(const char *c, const char *end) {
         c++;
     }
     return c;
+}
+
+/* The text after a quote that starts a cell and that the line does not close, or NULL. */
+static const char *unclosed_cell(vxc_span line) {
+    const char *end = line.data + line.size;
+    for (const char *c = line.data; c < end && (c = memchr(c, '"', (size_t)(end - c))); c++) {
+        if (c > line.data && !strchr(",;|\t", c[-1])) continue;
+        const char *inside = c + 1;
+        c = closing_quote(inside, end);
+        if (c == end) return inside;
+    }
+    return NULL;
+}
+
+/* Extends the line over a quoted cell that has line breaks. Two stray quotes would enclose rows in the same
+ * way, so a cell that seems to hold columns of numbers is left open. */
+static bool join_quoted_lines(vxc_text_lines *lines) {
+    const char *inside = unclosed_cell(lines->line), *end = lines->rest.data + lines->rest.size;
+    if (!inside) return false;
+    const char *closing = closing_quote(inside, end);
+    if (closing == end || (closing + 1 < end && !strchr(",;|\t\r\n", closing[1]))) return false;
+    int numbers = 0;
+    for (const char *c = lines->rest.data; c < closing; c++)
+        numbers += vxc_text_is_digit(*c) && strchr(VXC_TEXT_SEPARATORS "\r\n-", c[-1]);
+    if (numbers >= 3) return false;
+    for (vxc_span part; lines->rest.data <= closing && vxc_next_line(&lines->rest, &part); lines->joined++)
+        lines->line.size = (size_t)(part.data + part.size - lines->line.data);
+    return true;
+}
+
+bool vxc_text_next_line(vxc_text_lines *lines) {
+    while (vxc_next_line(&lines->rest, &lines->line)) {
+        lines->number += 1 + lines->joined;
+        lines->joined = 0;
+        /* Joined files have a byte-order mark at each seam. */
+        while (vxc_text_take(&lines->line, "\xEF\xBB\xBF")) continue;
+        if (!has_content(lines->line)) continue;
+        lines->comment = take_comment_mark(&lines->line);
+        while (!lines->comment && lines->joined < MAX_JOINED && join_quoted_lines(lines)) continue;
+        return true;
+    }
+    return false;
 }
 
 static vxc_span unquote(vxc_span cell) {

@@ -6,6 +6,7 @@
 
 #include "io/cloud.h"
 
+#define VXC_TEXT_SEPARATORS ";|\t ," /* if two fit a file equally, the earlier wins */
 #define VXC_TEXT_DIGITS "0123456789"
 #define VXC_TEXT_NO_BREAK_SPACE "\xC2\xA0"
 
@@ -32,6 +33,7 @@ static inline bool vxc_text_take(vxc_span *span, const char *prefix) {
 typedef struct vxc_text_lines {
     vxc_span rest;
     int64_t number; /* of the current line, from 1 */
+    int64_t joined; /* the further lines that its quoted cells take up */
     vxc_span line;  /* without its ending, and without its mark if it is a comment */
     bool comment;
 } vxc_text_lines;
@@ -52,7 +54,7 @@ void vxc_text_split(vxc_span line, char separator, vxc_text_row *row);
 typedef enum vxc_cell_kind {
     VXC_CELL_EMPTY,
     VXC_CELL_NUMBER,
-    VXC_CELL_DAMAGED, /* a number with letters after it, or one that no double holds */
+    VXC_CELL_DAMAGED, /* a number with a unit or in brackets, or one that no double holds */
     VXC_CELL_WORD
 } vxc_cell_kind;
 

@@ -133,9 +133,8 @@ static vxc_status read_preamble(vxc_text_layout *layout, const shape *usual) {
     if (header->number || !prose.number) return VXC_OK;
     if (!usual->rows) return refuse_pointless(&prose);
     vxc_text_row row;
-    vxc_text_split(prose.line, usual->separator, &row);
-    /* Words with spaces between them are more often a title. */
-    if (vxc_text_named_axes(prose.line) == 2 || (row.filled == usual->filled && usual->separator != ' '))
+    const census found = take_census(prose.line, usual->separator, &row);
+    if (vxc_text_named_axes(prose.line) == 2 || (row.filled == usual->filled && found.numbers == 0))
         *header = prose;
     return VXC_OK;
 }

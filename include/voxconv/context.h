@@ -29,6 +29,33 @@ typedef struct vxc_context_options {
 /* Counts the GPUs. With none, *count is 0 and the status is VXC_ERR_NO_DEVICE, with the reason. */
 VXC_API vxc_status vxc_device_count(int32_t *count);
 
+typedef struct vxc_cuda_info {
+    size_t struct_size;
+    const char *architectures; /* that the kernels were built for, such as "sm_80 sm_90a"; "" without CUDA */
+    int32_t runtime_version;   /* 1000 * major + 10 * minor; 0 in a build without CUDA */
+    int32_t driver_version;    /* the newest CUDA that the driver supports; 0 without CUDA or a driver */
+} vxc_cuda_info;
+
+#define VXC_CUDA_INFO_INIT                                                                                   \
+    { sizeof(vxc_cuda_info), NULL, 0, 0 }
+
+/* Works with no GPU and no driver. */
+VXC_API vxc_status vxc_cuda_get_info(vxc_cuda_info *info);
+
+typedef struct vxc_device_info {
+    size_t struct_size;
+    char name[256];
+    uint64_t memory_bytes;
+    int32_t architecture; /* 90 for sm_90 */
+    int32_t multiprocessors;
+} vxc_device_info;
+
+#define VXC_DEVICE_INFO_INIT                                                                                 \
+    { sizeof(vxc_device_info), {0}, 0, 0, 0 }
+
+/* Describes a GPU without starting it. If this build cannot use it, vxc_context_create() says why. */
+VXC_API vxc_status vxc_device_get_info(int32_t device, vxc_device_info *info);
+
 /* `options` may be NULL, here and in every call that takes options. */
 VXC_API vxc_status vxc_context_create(const vxc_context_options *options, vxc_context **out);
 

@@ -10,7 +10,7 @@ option(VOXCONV_CUDA_PTX "Also embed PTX of the newest architecture, for later GP
 option(VOXCONV_WERROR "Treat compiler warnings as errors" OFF)
 set(VOXCONV_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address,undefined")
 option(VOXCONV_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
-option(VOXCONV_BUILD_TOOLS "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(VOXCONV_BUILD_TOOLS "Build the voxconv tool, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
     if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -31,6 +31,7 @@ include(cmake/Target.cmake)
 include(cmake/Libraries.cmake)
 
 if(VOXCONV_BUILD_TOOLS)
+    add_subdirectory(cli)
     add_subdirectory(examples)
     add_subdirectory(bench)
 endif()

@@ -20,7 +20,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 OPTIONS = $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCONV_WERROR=$(WERROR)) $(CMAKE_ARGS)
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
 SAY_BACKEND = $(if $(NO_TOOLKIT),@echo "No CUDA toolkit (nvcc) was found: this build is for the CPU only.")
-SOURCES = $(shell find include src tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+SOURCES = $(shell find include src cli tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 TOOLS = build-tools
 RUFF = $(TOOLS)/bin/ruff
 

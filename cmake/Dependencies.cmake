@@ -27,3 +27,6 @@ if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
     find_file(VOXCONV_LZF_SOURCE lzf_d.c PATHS "${VOXCONV_LZF_INCLUDE_DIR}/../../src/liblzf" NO_DEFAULT_PATH
               DOC "The source of liblzf's decoder; OFF links the library instead")
 endif()
+if(VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
+    voxconv_find_library(png png.h png libpng-dev)
+endif()

@@ -1,0 +1,21 @@
+/* An RGB image, and drawing on it. What falls outside is clipped. */
+#ifndef CLI_CANVAS_H
+#define CLI_CANVAS_H
+
+#include "outputs.h"
+
+enum { LETTER_WIDTH = 12, LETTER_HEIGHT = 14 };
+
+typedef struct canvas {
+    int width, height;
+    colour *pixels;
+} canvas;
+
+void canvas_fill(const canvas *image, int x, int y, int width, int height, colour shade);
+
+/* In capitals. (x, y) is the top left corner. */
+void canvas_text(const canvas *image, int x, int y, const char *text, colour shade);
+
+vxc_status canvas_write_png(const canvas *image, FILE *file);
+
+#endif

@@ -1,0 +1,162 @@
+/* voxconv inspect */
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "bounds.h"
+#include "commands.h"
+#include "device.h"
+
+/* A safetensors file starts with the length of the JSON object that follows. */
+static bool is_model(const char *path) {
+    if (has_extension(path, "safetensors")) return true;
+    struct stat info;
+    FILE *file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file) return false;
+    unsigned char start[9] = {0};
+    size_t read = fread(start, 1, sizeof start, file);
+    fclose(file);
+    uint64_t length = 0;
+    for (int i = 7; i >= 0; i--) length = length << 8 | start[i];
+    return read == sizeof start && start[8] == '{' && length >= 2 && length <= (uint64_t)info.st_size;
+}
+
+/* Cells are counted from the cloud's corner, so that survey coordinates fit int32 at any voxel size. */
+static vxc_status count_cells(const vxc_cloud *cloud, const bounds *b, double size, int64_t *count) {
+    for (int axis = 0; axis < 3; axis++)
+        REQUIRE(b->max[axis] / size - b->min[axis] / size < INT32_MAX - 1,
+                "the cloud is over 2^31 voxels of %g across; give a larger --voxel-size", size);
+    vxc_tensor positions = vxc_cloud_positions(cloud), cells;
+    vxc_context *ctx = NULL;
+    TRY(device_open(VXC_DEVICE_CPU, &ctx));
+    vxc_status status = vxc_tensor_alloc(ctx, positions.rows, 3, VXC_F64, &cells);
+    for (int64_t i = 0; status == VXC_OK && i < 3 * positions.rows; i++)
+        ((double *)cells.data)[i] =
+            floor(((const double *)positions.data)[i] / size) - floor(b->min[i % 3] / size);
+    if (status == VXC_OK)
+        status = count_voxels(ctx, &cells, &(vxc_voxel_grid)VXC_VOXEL_GRID_INIT(1), 3, count);
+    vxc_context_release(ctx);
+    return status;
+}
+
+static exit_code inspect_cloud(const options *o, json_t *report) {
+    vxc_cloud *cloud = NULL;
+    if (vxc_cloud_read(o->files[0], &o->reader, &cloud) != VXC_OK)
+        return report_failure(report, o->files[0], CODE_INPUT);
+    bounds b = bounds_of(cloud);
+    int64_t voxels = 0;
+    exit_code code = CODE_OK;
+    if (o->voxel_size && count_cells(cloud, &b, o->voxel_size, &voxels) != VXC_OK) {
+        code = report_failure(report, o->files[0], CODE_COMPUTE);
+    } else {
+        json_t *fields = json_array();
+        for (int64_t i = 0; i < vxc_cloud_field_count(cloud); i++)
+            json_array_append_new(fields, text_json(vxc_cloud_field_name(cloud, i)));
+        put_count(report, "points", vxc_cloud_positions(cloud).rows);
+        put_count(report, "finite", b.finite);
+        put(report, "min", b.finite ? numbers_json(b.min, 3) : json_null());
+        put(report, "max", b.finite ? numbers_json(b.max, 3) : json_null());
+        put(report, "fields", fields);
+        if (o->voxel_size) put_count(report, "voxels", voxels);
+    }
+    vxc_cloud_release(cloud);
+    return code;
+}
+
+static json_t *names_json(const char *const *names, int64_t count) {
+    json_t *list = json_array();
+    for (int64_t i = 0; i < count; i++) json_array_append_new(list, text_json(names[i]));
+    return list;
+}
+
+/* JSON has no infinity, so an open side is null. */
+static json_t *limits_json(const double *limits, int32_t dims) {
+    json_t *list = json_array();
+    for (int32_t axis = 0; axis < dims; axis++)
+        json_array_append_new(list, isfinite(limits[axis]) ? json_real(limits[axis]) : json_null());
+    return list;
+}
+
+static json_t *axes_json(const int32_t *values, int32_t dims) {
+    json_t *list = json_array();
+    for (int32_t axis = 0; axis < dims; axis++) json_array_append_new(list, json_integer(values[axis]));
+    return list;
+}
+
+static json_t *describe_input(const vxc_model_input *input) {
+    static const char *const reductions[] = {"first", "sum", "mean", "max"};
+    json_t *object = json_object(), *scales = json_array();
+    for (int64_t i = 0; i < input->feature_count; i++)
+        json_array_append_new(scales, json_real(input->feature_scales ? input->feature_scales[i] : 1));
+    put(object, "voxel_size", numbers_json(input->grid->size, input->dims));
+    put(object, "origin", numbers_json(input->grid->origin, input->dims));
+    put(object, "lower", limits_json(input->grid->lower, input->dims));
+    put(object, "upper", limits_json(input->grid->upper, input->dims));
+    put(object, "features", names_json(input->features, input->feature_count));
+    put(object, "feature_scales", scales);
+    put_text(object, "reduction", reductions[input->reduction]);
+    return object;
+}
+
+static int64_t count_parameters(const vxc_model *model, const vxc_node *node) {
+    const char *names[] = {node->weights, node->bias};
+    int64_t count = 0;
+    for (int i = 0; i < COUNT(names); i++) {
+        vxc_tensor values;
+        if (names[i] && vxc_model_get_tensor(model, names[i], &values) == VXC_OK)
+            count += values.rows * values.channels;
+    }
+    return count;
+}
+
+static json_t *describe_layer(const vxc_node *node, int32_t dims, int64_t parameters) {
+    json_t *layer = json_object();
+    put_text(layer, "name", node->name);
+    put_text(layer, "op", vxc_op_name(node->op));
+    put(layer, "inputs", names_json((const char *[]){node->input, node->other}, node->other ? 2 : 1));
+    put_count(layer, "channels", node->channels);
+    if (node->op == VXC_OP_CONV || node->op == VXC_OP_POOL) {
+        if (node->shape->region != VXC_REGION_LIST) put(layer, "kernel", axes_json(node->shape->size, dims));
+        put(layer, "stride", axes_json(node->shape->stride, dims));
+        if (node->transposed) put(layer, "transposed", json_true());
+    }
+    put_count(layer, "parameters", parameters);
+    return layer;
+}
+
+static vxc_status describe_model(const vxc_model *model, json_t *report) {
+    vxc_model_input input = VXC_MODEL_INPUT_INIT;
+    TRY(vxc_model_get_input(model, &input));
+    json_t *layers = json_array();
+    put(report, "input", describe_input(&input));
+    put(report, "classes", names_json(input.classes, input.class_count));
+    put(report, "layers", layers);
+    int64_t total = 0;
+    for (int64_t i = 0; i < vxc_model_node_count(model); i++) {
+        vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
+        TRY(vxc_model_get_node(model, i, &node));
+        int64_t parameters = count_parameters(model, &node);
+        json_array_append_new(layers, describe_layer(&node, input.dims, parameters));
+        total += parameters;
+    }
+    put_count(report, "parameters", total);
+    return VXC_OK;
+}
+
+static exit_code inspect_model(const options *o, json_t *report) {
+    if (o->voxel_size) {
+        vxc_fail(VXC_ERR_INVALID, "--voxel-size is for a cloud, and this is a model");
+        return report_failure(report, o->files[0], CODE_USAGE);
+    }
+    vxc_model *model = NULL;
+    vxc_status status = vxc_model_load(o->files[0], &model);
+    if (status == VXC_OK) status = describe_model(model, report);
+    vxc_model_release(model);
+    return status == VXC_OK ? CODE_OK : report_failure(report, o->files[0], CODE_INPUT);
+}
+
+exit_code command_inspect(const options *o, json_t *report) {
+    bool model = o->reader.format == VXC_CLOUD_AUTO && is_model(o->files[0]);
+    exit_code code = model ? inspect_model(o, report) : inspect_cloud(o, report);
+    if (code == CODE_OK && !o->json) print_report(report);
+    return code;
+}

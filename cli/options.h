@@ -1,0 +1,52 @@
+/* The command line. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "report.h"
+
+typedef enum command { COMMAND_NONE, COMMAND_INFO, COMMAND_INSPECT, COMMAND_RUN, COMMANDS } command;
+typedef enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } device_choice;
+typedef enum output_format { OUTPUT_PLY, OUTPUT_NPY, OUTPUT_LABEL, OUTPUT_FORMATS } output_format;
+
+/* The first is also the files' extensions. Both end with NULL. */
+extern const char *const output_format_names[OUTPUT_FORMATS + 1];
+extern const char *const command_names[COMMANDS + 1];
+
+/* A FIELD=VALUE of --fill or --scale. */
+typedef struct field_setting {
+    const char *name; /* ends at the '=' */
+    int name_length;
+    bool fills;
+    double value;
+} field_setting;
+
+typedef struct options {
+    command command;
+    bool help, version, json;
+    const char **files;
+    int file_count;
+    vxc_cloud_options reader;
+    double voxel_size; /* 0 if not given */
+
+    const char *output;
+    output_format format; /* OUTPUT_FORMATS if not given */
+    bool features, png;
+    const char *png_path;
+    device_choice device;
+    vxc_dtype precision;
+    bool mean_origin;
+    double origin[3];
+    field_setting *settings;
+    int setting_count;
+} options;
+
+/* Sets `json` even if it fails, and leaves something for options_free() either way. */
+vxc_status options_parse(int argc, char **argv, options *out);
+void options_free(options *o);
+
+const char *precision_name(vxc_dtype dtype);
+
+/* Whether a path ends in a dot and `extension`, in either case. */
+bool has_extension(const char *path, const char *extension);
+
+#endif

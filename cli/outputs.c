@@ -1,0 +1,84 @@
+#include "outputs.h"
+
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are written as they are in memory");
+
+enum { DROPPED_IN_LABEL_FILE = 0xFFFF };
+
+colour label_colour(int32_t label) {
+    static const uint32_t first[] = {0x8FA3BF, 0xF2A541, 0xF0506E, 0xFFF05A, 0x4CC766, 0x3D9BFF, 0xB57BFF,
+                                     0x35DCD0, 0xFF9ED2, 0xB0764A, 0xC4F08C, 0xFFFFFF, 0xD63AD6, 0x1F8F7F,
+                                     0xFF6A1F, 0x9ADCFF, 0x9C9C2E, 0x5F5FE8, 0xFFD9B0, 0xB02F3C};
+    uint32_t rgb = 0x505050;
+    if (label >= 0)
+        rgb = label < COUNT(first) ? first[label] : (((uint32_t)label * 0x9E3779B1U) >> 8) | 0x404040;
+    return (colour){{(uint8_t)(rgb >> 16), (uint8_t)(rgb >> 8), (uint8_t)rgb}};
+}
+
+static void write_ply_header(FILE *file, const labelled_cloud *c, int64_t points) {
+    fputs("ply\nformat binary_little_endian 1.0\ncomment made by voxconv; label -1 is a dropped point\n",
+          file);
+    for (int32_t label = 0; label < c->runner->input.class_count; label++) {
+        const char *name = runner_class(c->runner, label);
+        fprintf(file, "comment label %d %.*s\n", label, (int)strcspn(name, "\r\n"), name);
+    }
+    fprintf(file, "element vertex %" PRId64 "\n", points);
+    fputs("property double x\nproperty double y\nproperty double z\n"
+          "property uchar red\nproperty uchar green\nproperty uchar blue\nproperty int label\n",
+          file);
+    for (int64_t i = 0; c->features && i < c->result->channels; i++)
+        fprintf(file, "property float feature_%" PRId64 "\n", i);
+    fputs("end_header\n", file);
+}
+
+static vxc_status write_ply(FILE *file, const void *content) {
+    const labelled_cloud *c = content;
+    const result *res = c->result;
+    vxc_tensor positions = vxc_cloud_positions(c->cloud);
+    write_ply_header(file, c, positions.rows);
+    for (int64_t i = 0; i < positions.rows && !ferror(file); i++) {
+        fwrite((const double *)positions.data + 3 * i, sizeof(double), 3, file);
+        colour shade = label_colour(res->labels[i]);
+        fwrite(shade.rgb, 1, 3, file);
+        fwrite(&res->labels[i], sizeof(int32_t), 1, file);
+        if (c->features)
+            fwrite(res->values + (res->per_cloud ? 0 : i) * res->channels, sizeof(float),
+                   (size_t)res->channels, file);
+    }
+    return VXC_OK;
+}
+
+static vxc_status write_npy(FILE *file, const void *content) {
+    enum { PREFIX = 10, DICTIONARY = 128 - PREFIX }; /* the data must start at a multiple of 64 */
+    const labelled_cloud *c = content;
+    const result *res = c->result;
+    char channels[24] = "", dictionary[DICTIONARY];
+    if (c->features) snprintf(channels, sizeof channels, " %" PRId64, res->channels);
+    snprintf(dictionary, sizeof dictionary,
+             "{'descr': '<%c4', 'fortran_order': False, 'shape': (%" PRId64 ",%s), }",
+             c->features ? 'f' : 'i', res->rows, channels);
+    fprintf(file, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, DICTIONARY, 0, DICTIONARY - 1, dictionary);
+    if (!res->rows) return VXC_OK;
+    if (c->features)
+        fwrite(res->values, sizeof(float), (size_t)(res->rows * res->channels), file);
+    else
+        fwrite(res->row_labels, sizeof(int32_t), (size_t)res->rows, file);
+    return VXC_OK;
+}
+
+/* SemanticKITTI's: the class in the low 16 bits of a word, and in the high 16 the instance, here 0. */
+static vxc_status write_label(FILE *file, const void *content) {
+    const labelled_cloud *c = content;
+    REQUIRE(c->result->channels <= DROPPED_IN_LABEL_FILE, "a .label file cannot hold %" PRId64 " classes",
+            c->result->channels);
+    for (int64_t i = 0, points = vxc_cloud_positions(c->cloud).rows; i < points; i++) {
+        uint32_t word =
+            c->result->labels[i] == DROPPED ? DROPPED_IN_LABEL_FILE : (uint32_t)c->result->labels[i];
+        fwrite(&word, sizeof word, 1, file);
+    }
+    return VXC_OK;
+}
+
+file_writer *const format_writers[OUTPUT_FORMATS] = {
+    [OUTPUT_PLY] = write_ply, [OUTPUT_NPY] = write_npy, [OUTPUT_LABEL] = write_label};

@@ -1,0 +1,159 @@
+#include "sample.h"
+
+#include <float.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bounds.h"
+
+static const double largest_half = 65504;
+static const char *const axis_names[3] = {"x", "y", "z"};
+
+/* Where a feature comes from: point i has data[i * stride] * scale. */
+typedef struct source {
+    const double *data;
+    int64_t stride;
+    double scale;
+} source;
+
+/* -1 for a field that is not a position. */
+static int axis_of(const char *name) {
+    int axis = 2;
+    while (axis >= 0 && strcmp(name, axis_names[axis]) != 0) axis--;
+    return axis;
+}
+
+static bool is_for(const field_setting *setting, const char *name) {
+    return strncmp(setting->name, name, (size_t)setting->name_length) == 0 && !name[setting->name_length];
+}
+
+/* The last one given wins. */
+static const double *find_setting(const options *o, bool fills, const char *name) {
+    for (int i = o->setting_count - 1; i >= 0; i--)
+        if (o->settings[i].fills == fills && is_for(&o->settings[i], name)) return &o->settings[i].value;
+    return NULL;
+}
+
+static double scale_of(const options *o, const char *name) {
+    const double *scale = find_setting(o, false, name);
+    return scale ? *scale : 1;
+}
+
+vxc_status check_settings(const options *o, const vxc_model_input *input) {
+    for (int i = 0; i < o->setting_count; i++) {
+        const field_setting *setting = &o->settings[i];
+        bool used = setting->fills;
+        for (int axis = 0; axis < 3; axis++) used |= is_for(setting, axis_names[axis]);
+        for (int64_t f = 0; f < input->feature_count; f++) used |= is_for(setting, input->features[f]);
+        REQUIRE(
+            used,
+            "--scale names '%.*s', which the model does not use; 'voxconv inspect MODEL' lists its features",
+            setting->name_length, setting->name);
+    }
+    return VXC_OK;
+}
+
+static vxc_status find_source(const options *o, const vxc_cloud *cloud, const sample *s, const char *name,
+                              source *out) {
+    static const double one = 1;
+    const double *fill = find_setting(o, true, name);
+    int axis = axis_of(name);
+    vxc_tensor field;
+    if (axis >= 0)
+        *out = (source){s->positions + axis, 3, 1};
+    else if (strcmp(name, "one") == 0)
+        *out = (source){&one, 0, scale_of(o, name)};
+    else if (vxc_cloud_field(cloud, name, &field) == VXC_OK)
+        *out = (source){field.data, field.stride, scale_of(o, name)};
+    else if (fill)
+        *out = (source){fill, 0, 1};
+    else
+        return FAIL(VXC_ERR_INVALID,
+                    "the model needs the field '%s': %s. Give a constant with --fill %s=VALUE, or name the "
+                    "file's columns with --columns",
+                    name, last_failure(), name);
+    return VXC_OK;
+}
+
+static void place_points(const options *o, const vxc_cloud *cloud, sample *s) {
+    const double *given = vxc_cloud_positions(cloud).data;
+    bounds b = o->mean_origin ? bounds_of(cloud) : (bounds){0};
+    for (int axis = 0; axis < 3; axis++) {
+        double scale = scale_of(o, axis_names[axis]);
+        s->origin[axis] = o->mean_origin ? b.mean[axis] : o->origin[axis];
+        for (int64_t i = axis; i < 3 * s->count; i += 3)
+            s->positions[i] = (given[i] - s->origin[axis]) * scale;
+    }
+}
+
+static bool is_inside(const vxc_model_input *input, const double *p) {
+    for (int32_t axis = 0; axis < input->dims; axis++)
+        if (p[axis] < input->grid->lower[axis] || p[axis] >= input->grid->upper[axis]) return false;
+    return true;
+}
+
+/* One NaN feature would spread to every voxel around it, so its point is dropped too. */
+static void take_point(const vxc_model_input *input, const source *sources, int64_t i, sample *s) {
+    double *p = s->positions + 3 * i;
+    bool finite = is_finite_point(p);
+    for (int64_t f = 0; f < input->feature_count; f++)
+        finite &= isfinite(sources[f].data[i * sources[f].stride]) != 0;
+    if (!finite || !is_inside(input, p)) {
+        ++*(finite ? &s->cropped : &s->non_finite);
+        p[0] = p[1] = p[2] = NAN;
+        return;
+    }
+    for (int64_t f = 0; f < input->feature_count; f++) {
+        double value = sources[f].data[i * sources[f].stride] * sources[f].scale;
+        if (fabs(value) <= FLT_MAX) s->features[i * input->feature_count + f] = (float)value;
+        if (fabs(value) <= s->largest) continue;
+        s->largest = fabs(value);
+        s->largest_name = input->features[f];
+    }
+}
+
+vxc_status sample_make(const options *o, const vxc_model_input *input, const vxc_cloud *cloud, sample *out) {
+    *out = (sample){.count = vxc_cloud_positions(cloud).rows, .largest_name = input->features[0]};
+    if (!out->count) return VXC_OK;
+    out->positions = calloc((size_t)out->count, 3 * sizeof(double));
+    out->features = calloc((size_t)out->count, (size_t)input->feature_count * sizeof(float));
+    REQUIRE_MEMORY(out->positions && out->features);
+    place_points(o, cloud, out);
+
+    source *sources = calloc((size_t)input->feature_count, sizeof *sources);
+    REQUIRE_MEMORY(sources);
+    vxc_status status = VXC_OK;
+    for (int64_t f = 0; status == VXC_OK && f < input->feature_count; f++) {
+        status = find_source(o, cloud, out, input->features[f], &sources[f]);
+        if (input->feature_scales) sources[f].scale *= input->feature_scales[f];
+    }
+    for (int64_t i = 0; status == VXC_OK && i < out->count; i++) take_point(input, sources, i, out);
+    free(sources);
+    return status;
+}
+
+void sample_free(sample *s) {
+    free(s->positions);
+    free(s->features);
+}
+
+vxc_status sample_fail_range(const sample *s, vxc_dtype precision, const char *problem) {
+    const char *wider = precision == VXC_F16 ? ", or use --precision fp32" : "";
+    const char *type = precision_name(precision), *name = s->largest_name;
+    if (axis_of(name) >= 0)
+        return FAIL(VXC_ERR_RANGE,
+                    "%s in %s: the feature '%s' reaches %.9g. Move the cloud with --origin mean%s", problem,
+                    type, name, s->largest, wider);
+    return FAIL(VXC_ERR_RANGE, "%s in %s: the feature '%s' reaches %.9g. Reduce it with --scale %s=FACTOR%s",
+                problem, type, name, s->largest, name, wider);
+}
+
+vxc_status sample_check_range(const sample *s, vxc_dtype precision, const char *file) {
+    if (s->largest > (precision == VXC_F16 ? largest_half : FLT_MAX))
+        return sample_fail_range(s, precision, "the input does not fit");
+    if (s->largest > largest_half && axis_of(s->largest_name) >= 0)
+        say("%s: warning: the model takes '%s' as a feature, and it reaches %.9g. Unless the model was "
+            "trained at such coordinates, use --origin mean",
+            file, s->largest_name, s->largest);
+    return VXC_OK;
+}

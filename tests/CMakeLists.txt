@@ -33,4 +33,11 @@ target_include_directories(voxconv_tests SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE
 target_link_libraries(voxconv_tests PRIVATE voxconv_runtime_static voxconv_static "${VOXCONV_CHECK_LIBRARY}"
                       "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
 
+# cli/ runs the tool, and reads its pictures.
+target_compile_definitions(voxconv_tests PRIVATE VXC_TOOLS=$<BOOL:${VOXCONV_BUILD_TOOLS}>)
+target_link_libraries(voxconv_tests PRIVATE voxconv::jansson voxconv::png)
+if(VOXCONV_BUILD_TOOLS)
+    add_dependencies(voxconv_tests voxconv_cli)
+endif()
+
 add_test(NAME voxconv_tests COMMAND voxconv_tests)

@@ -178,23 +178,28 @@ vxc_status vxc_cloud_allocate(vxc_cloud *cloud, uint64_t points) {
     return VXC_OK;
 }
 
-/* Three columns from `first` are a colour if they are all whole numbers of 16 bits, or all in [0, 1] and not
- * the unit vectors that normals are. */
+/* Three columns from `first` can be a colour if they are whole numbers of 16 bits, fractions that are not the
+ * unit vectors of normals, or averages of bytes, whose channels are then about as bright as each other. */
 static bool could_be_colour(const vxc_cloud *cloud, int first) {
     if (first + 3 > cloud->column_count) return false;
-    bool whole = true, fractions = true, unit = true;
-    for (int64_t point = 0; point < cloud->points && (whole || fractions); point++) {
+    bool whole = true, unit = true;
+    double largest = 0, sums[3] = {0};
+    for (int64_t point = 0; point < cloud->points; point++) {
         double square = 0;
-        for (int i = first; i < first + 3; i++) {
-            double value = cloud->columns[i].values[point];
-            if (value < 0 || value > UINT16_MAX) return false;
+        for (int i = 0; i < 3; i++) {
+            double value = cloud->columns[first + i].values[point];
+            if (value < 0) return false;
             if (value > floor(value)) whole = false;
-            if (value > 1) fractions = false;
+            if (value > largest) largest = value;
+            if (value > 0) sums[i] += value;
             square += value * value;
         }
         if (fabs(square - 1) > 1e-2) unit = false;
     }
-    return whole || (fractions && !unit);
+    if (whole) return largest <= UINT16_MAX;
+    if (largest <= 1) return !unit;
+    return largest <= UINT8_MAX &&
+           fmax(sums[0], fmax(sums[1], sums[2])) <= 4 * fmin(sums[0], fmin(sums[1], sums[2]));
 }
 
 vxc_status vxc_cloud_name_by_custom(vxc_cloud *cloud) {

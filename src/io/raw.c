@@ -35,7 +35,7 @@ static void take_sample(vxc_span bytes, vxc_scalar type, sample *taken) {
         size_t index = i / RUN_VALUES * taken->hop + i % RUN_VALUES;
         if (index >= values) break;
         double value = vxc_decode(type, bytes.data + index * type.size);
-        taken->absurd += isfinite(value) && value != 0 && (fabs(value) < 1e-25 || fabs(value) > 1e20);
+        taken->absurd += isfinite(value) && value != 0 && (fabs(value) < 1e-18 || fabs(value) > 1e18);
         taken->classes[taken->count++] = class_of(value);
     }
 }

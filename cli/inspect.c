@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "bounds.h"
+#include "clouds.h"
 #include "commands.h"
 #include "device.h"
 
@@ -40,7 +40,7 @@ static vxc_status count_cells(const vxc_cloud *cloud, const bounds *b, double si
 
 static exit_code inspect_cloud(const options *o, json_t *report) {
     vxc_cloud *cloud = NULL;
-    if (vxc_cloud_read(o->files[0], &o->reader, &cloud) != VXC_OK)
+    if (read_cloud(o->files[0], &o->reader, &cloud) != VXC_OK)
         return report_failure(report, o->files[0], CODE_INPUT);
     bounds b = bounds_of(cloud);
     int64_t voxels = 0;

@@ -93,7 +93,8 @@ static bool parse_numbers(const char *text, double *values, int count) {
 static vxc_status set_columns(vxc_cloud_options *reader, const char *value) {
     double count = 0;
     bool counted = parse_numbers(value, &count, 1);
-    REQUIRE(!counted || (count >= 3 && count <= INT32_MAX && count == floor(count)),
+    bool named = strchr(value, ',') != strrchr(value, ',');
+    REQUIRE(counted ? count >= 3 && count <= INT32_MAX && count == floor(count) : named,
             "--columns is '%s'; give a count of 3 or more, or names such as x,y,z,intensity", value);
     reader->columns = counted ? NULL : value;
     reader->raw_columns = counted ? (int64_t)count : 0;

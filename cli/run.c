@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "clouds.h"
 #include "commands.h"
 #include "destinations.h"
 #include "device.h"
@@ -123,7 +124,7 @@ static vxc_status write_output(const job *j, const char *key, const char *path, 
 }
 
 static exit_code process(const options *o, output_format format, runner *r, job *j) {
-    if (vxc_cloud_read(j->path, &o->reader, &j->cloud) != VXC_OK ||
+    if (read_cloud(j->path, &o->reader, &j->cloud) != VXC_OK ||
         sample_make(o, &r->input, j->cloud, &j->sample) != VXC_OK)
         return CODE_INPUT;
     if (compute(r, j) != VXC_OK) return CODE_COMPUTE;

@@ -67,7 +67,9 @@ static vxc_status make_plan(runner *r) {
     wanted.capacity_count = r->stage_limit - 1;
     wanted.capacities = r->capacities + 1;
     drop_plan(r);
-    TRY(vxc_plan_create(r->ctx, r->model, &wanted, &r->plan));
+    vxc_status status = vxc_plan_create(r->ctx, r->model, &wanted, &r->plan);
+    /* A plan sees no coordinates yet, so what is out of range is a size. */
+    if (status != VXC_OK) return status == VXC_ERR_RANGE ? VXC_ERR_OVERFLOW : status;
     r->plans_made++;
     TRY(vxc_plan_get_info(r->plan, &r->info));
     return vxc_plan_bind(r->plan, NULL, r->info.workspace_bytes);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bounds.h"
+#include "clouds.h"
 
 static const double largest_half = 65504;
 static const char *const axis_names[3] = {"x", "y", "z"};

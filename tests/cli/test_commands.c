@@ -26,6 +26,7 @@ static const struct {
     {"no_value", "run model a.bin -o", "needs a value"},
     {"bad_choice", "run model a.bin --device=gpu", "auto, cpu, cuda"},
     {"bad_size", "inspect a.bin --voxel-size 0", "positive"},
+    {"two_columns", "inspect a.bin --columns x,y", "3 or more"},
     {"bad_origin", "run model a.bin --origin 1,2", "X,Y,Z"},
     {"bad_fill", "run model a.bin --fill intensity=nan", "a field and a number"},
     {"misspelt_field", "run model a.bin --scale intensty=2", "'intensty'"},
@@ -80,6 +81,7 @@ TEST(inspects_a_cloud_in_full_precision, ON_CPU) {
                               {393000.2, 3689000.3, -0.5, 7},
                               {393001, 3689000.3, 1.0 / 3, 7}};
     put_file("a.dat", rows, sizeof rows);
+    ASSERT_SAYS(tool(3, "inspect a.dat").err, "see --columns");
     const char *inspect = "inspect a.dat --json --format raw --raw-type float64 --columns x,y,z,range";
     json_t *json = tool(0, inspect).json;
     ck_assert_int_eq(json_object_size(json), 5);

@@ -41,7 +41,8 @@ TEST_EACH(writes_labels_and_features, ON_BOTH, COUNT(precisions), precisions[ite
     assert_scan_labels("a.label", 100);
     tool_run(0, text("model a.bin -o a.npy --features --precision %s", precisions[item]));
     const float expected[] = {5, 0.5F, 1, 0, 1.5F, 1, 0, 0.5F, 1};
-    ck_assert_mem_eq(npy_data("a.npy", "<f4", "(100, 3)", 1200), expected, sizeof expected);
+    const float *features = npy_data("a.npy", "<f4", "(100, 3)", 1200);
+    for (int i = 0; i < 300; i++) ck_assert_float_eq(features[i], expected[i % COUNT(expected)]);
 }
 
 TEST(marks_dropped_points_in_place, ON_BOTH) {

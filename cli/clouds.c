@@ -1,19 +1,17 @@
-/* Where a cloud's finite points are. */
-#ifndef CLI_BOUNDS_H
-#define CLI_BOUNDS_H
+#include "clouds.h"
 
-#include "report.h"
+#include <string.h>
 
-typedef struct bounds {
-    int64_t finite;
-    double min[3], max[3], mean[3]; /* 0 with no finite point */
-} bounds;
-
-static inline bool is_finite_point(const double *p) {
-    return isfinite(p[0]) && isfinite(p[1]) && isfinite(p[2]);
+/* Where a reader asks for its options, the user needs their flags. */
+vxc_status read_cloud(const char *path, const vxc_cloud_options *reader, vxc_cloud **out) {
+    vxc_status status = vxc_cloud_read(path, reader, out);
+    if (status == VXC_OK) return status;
+    const char *message = last_failure();
+    if (!strstr(message, "state the") && !strstr(message, "columns option")) return status;
+    return FAIL(status, "%s (see --columns, --raw-type and --format)", message);
 }
 
-static inline bounds bounds_of(const vxc_cloud *cloud) {
+bounds bounds_of(const vxc_cloud *cloud) {
     vxc_tensor positions = vxc_cloud_positions(cloud);
     bounds b = {0};
     for (int64_t i = 0; i < positions.rows; i++) {
@@ -28,5 +26,3 @@ static inline bounds bounds_of(const vxc_cloud *cloud) {
     }
     return b;
 }
-
-#endif

@@ -1,0 +1,20 @@
+/* Reading a cloud, and where its finite points are. */
+#ifndef CLI_CLOUDS_H
+#define CLI_CLOUDS_H
+
+#include "report.h"
+
+vxc_status read_cloud(const char *path, const vxc_cloud_options *reader, vxc_cloud **out);
+
+typedef struct bounds {
+    int64_t finite;
+    double min[3], max[3], mean[3]; /* 0 with no finite point */
+} bounds;
+
+static inline bool is_finite_point(const double *p) {
+    return isfinite(p[0]) && isfinite(p[1]) && isfinite(p[2]);
+}
+
+bounds bounds_of(const vxc_cloud *cloud);
+
+#endif

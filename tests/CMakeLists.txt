@@ -40,4 +40,17 @@ if(VOXCONV_BUILD_TOOLS)
     add_dependencies(voxconv_tests voxconv_cli)
 endif()
 
+# The examples' networks are compiled again, since their library links the shared engine.
+file(GLOB network_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/networks/*.c")
+target_sources(voxconv_tests PRIVATE ${network_sources})
+target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/examples")
+target_link_libraries(voxconv_tests PRIVATE voxconv::jansson)
+
+# A model file that every release must load, as the bytes of a C array.
+set(old_model "${CMAKE_CURRENT_SOURCE_DIR}/net/version1.safetensors")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${old_model}")
+file(READ "${old_model}" old_model_bytes HEX)
+string(REGEX REPLACE "(..)" "0x\\1," old_model_bytes "${old_model_bytes}")
+file(CONFIGURE OUTPUT generated/version1_model.inc CONTENT "${old_model_bytes}\n")
+
 add_test(NAME voxconv_tests COMMAND voxconv_tests)

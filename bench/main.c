@@ -3,8 +3,7 @@
 
 #include "measure.h"
 
-/* Consumes the scan. */
-static void measure_scan(const char *name, lidar_scan *scan, bench_report *report) {
+static void measure_layers(const char *name, const lidar_scan *scan, bench_report *report) {
     const bench_options *options = report->options;
     bench_scene scene;
     map_result result = {.scene = &scene};
@@ -19,15 +18,28 @@ static void measure_scan(const char *name, lidar_scan *scan, bench_report *repor
     }
     vxc_kmap_release(map);
     scene_free(&scene);
+}
+
+/* Consumes the scan. `network` is NULL without --network. */
+static void measure_scan(const vxc_model *network, const char *name, lidar_scan *scan, bench_report *report) {
+    if (network)
+        measure_network(network, name, scan, report);
+    else
+        measure_layers(name, scan, report);
     scan_free(scan);
 }
 
 static void measure_scans(const bench_options *options, bench_report *report) {
+    vxc_model *network = NULL;
+    if (options->network && network_create(options, &network) != VXC_OK) {
+        report_failure(report, "building the network");
+        return;
+    }
     lidar_scan scan;
     for (int i = 0; i < options->file_count; i++) {
         const char *path = options->files[i], *slash = strrchr(path, '/');
         if (scan_read(path, &scan) == VXC_OK)
-            measure_scan(slash ? slash + 1 : path, &scan, report);
+            measure_scan(network, slash ? slash + 1 : path, &scan, report);
         else
             report_failure(report, "reading a scan");
     }
@@ -35,10 +47,11 @@ static void measure_scans(const bench_options *options, bench_report *report) {
         char name[32];
         snprintf(name, sizeof name, "simulated-%d", seed);
         if (scan_simulate((uint64_t)seed, &scan) == VXC_OK)
-            measure_scan(name, &scan, report);
+            measure_scan(network, name, &scan, report);
         else
             report_failure(report, "simulating a scan");
     }
+    vxc_model_release(network);
 }
 
 int main(int argc, char **argv) {

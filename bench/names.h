@@ -8,9 +8,10 @@ typedef struct number_format {
     const char *name;
     vxc_dtype dtype;
     bool tf32;
-    int precision;    /* significant bits of an operand */
-    double tolerance; /* on the relative error in norm */
-    double rate;      /* peak FLOP/s as a share of the 16-bit peak, by the H100's data sheet */
+    int precision;            /* significant bits of an operand */
+    double tolerance;         /* on the relative error in norm */
+    double rate;              /* peak FLOP/s as a share of the 16-bit peak, by the H100's data sheet */
+    double network_tolerance; /* on a whole network's scores, as a share of the largest */
 } number_format;
 
 typedef struct named_path {

@@ -16,6 +16,8 @@ const char options_help[] =
     "  --dtypes LIST    of f16, bf16, tf32, f32, f64 (f16 on a GPU, f32 on the CPU)\n"
     "  --paths LIST     of wgmma, mma, fma, explicit, auto (all that the device and type can take)\n"
     "  --backward       also time the gradients\n"
+    "  --network        in place of layers, all of MinkUNet34C with seeded weights, on one scan at a time;\n"
+    "                   it has no use for --kernel, --channels and --paths\n"
     "  --device D       auto, cpu or a GPU's number (auto)\n"
     "  --arena MIB      GPU memory to work in (half of what is free)\n"
     "  --repeats N      timings, of which the median is shown (21 on a GPU, 5 on the CPU)\n"
@@ -33,6 +35,11 @@ const char options_help[] =
     "           rates above, whose defaults are an H100's\n"
     "  ratio    apply over floor\n"
     "  error    relative, in norm, of sampled rows against a float64 sum\n"
+    "With --network, times are milliseconds of wall time, from points on the device to their scores.\n"
+    "  capacity  default: no stage can overflow; fitted: the scan's own rows at each stage, plus 10%\n"
+    "  replay    vxc_plan_replay, one CUDA graph, and the wait for it\n"
+    "  run       vxc_plan_run, and the wait for it\n"
+    "  error     the worst score against a strict fp32 plan, as a share of the largest score\n"
     "The exit status is 1 if a result is wrong or a call fails, and 2 for a bad command line.\n";
 
 static vxc_status parse_int(const char *option, const char *text, int least, int most, int *out) {
@@ -121,6 +128,7 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
         out->arena_bytes = (size_t)mebibytes << 20;
         return VXC_OK;
     case 'g': out->backward = true; return VXC_OK;
+    case 'n': out->network = true; return VXC_OK;
     case 'o': out->tsv = text; return VXC_OK;
     default: out->help = true; return VXC_OK;
     }
@@ -128,14 +136,23 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
 
 vxc_status options_parse(int argc, char **argv, bench_options *out) {
     static const struct option known[] = {
-        {"simulate", required_argument, NULL, 's'}, {"voxel-size", required_argument, NULL, 'v'},
-        {"batch", required_argument, NULL, 'b'},    {"kernel", required_argument, NULL, 'k'},
-        {"channels", required_argument, NULL, 'c'}, {"dtypes", required_argument, NULL, 't'},
-        {"paths", required_argument, NULL, 'p'},    {"device", required_argument, NULL, 'd'},
-        {"arena", required_argument, NULL, 'a'},    {"repeats", required_argument, NULL, 'r'},
-        {"tflops", required_argument, NULL, 'f'},   {"bandwidth", required_argument, NULL, 'w'},
-        {"tsv", required_argument, NULL, 'o'},      {"backward", no_argument, NULL, 'g'},
-        {"help", no_argument, NULL, 'h'},           {NULL, 0, NULL, 0},
+        {"simulate", required_argument, NULL, 's'},
+        {"voxel-size", required_argument, NULL, 'v'},
+        {"batch", required_argument, NULL, 'b'},
+        {"kernel", required_argument, NULL, 'k'},
+        {"channels", required_argument, NULL, 'c'},
+        {"dtypes", required_argument, NULL, 't'},
+        {"paths", required_argument, NULL, 'p'},
+        {"device", required_argument, NULL, 'd'},
+        {"arena", required_argument, NULL, 'a'},
+        {"repeats", required_argument, NULL, 'r'},
+        {"tflops", required_argument, NULL, 'f'},
+        {"bandwidth", required_argument, NULL, 'w'},
+        {"tsv", required_argument, NULL, 'o'},
+        {"backward", no_argument, NULL, 'g'},
+        {"help", no_argument, NULL, 'h'},
+        {"network", no_argument, NULL, 'n'},
+        {NULL, 0, NULL, 0},
     };
     *out = (bench_options){
         .voxel_size = 0.05,
@@ -153,6 +170,8 @@ vxc_status options_parse(int argc, char **argv, bench_options *out) {
         if (code == '?') return vxc_fail(VXC_ERR_INVALID, "unknown option %s", argv[optind - 1]);
         TRY(parse_option(code, known[index].name, optarg, out));
     }
+    if (out->network && (out->batch != 1 || out->backward))
+        return vxc_fail(VXC_ERR_INVALID, "--network goes with neither --batch nor --backward");
     out->files = argv + optind;
     out->file_count = argc - optind;
     if (out->file_count == 0 && out->simulated == 0) out->simulated = 1;

@@ -13,6 +13,7 @@ typedef struct channel_pair {
 typedef struct bench_options {
     bool help;
     bool backward;
+    bool network;
     int file_count;
     char **files;
     int simulated; /* scans, besides the files */

@@ -15,7 +15,7 @@ vxc_status report_open(const bench_options *options, const bench_device *device,
     out->tsv = fopen(options->tsv, "w");
     if (!out->tsv) return vxc_fail(VXC_ERR_IO, "cannot create %s: %s", options->tsv, strerror(errno));
     fputs("device\tscene\tvoxel_size\tbatch\tkernel\tvoxels\tpairs\tmeasure\ttimer\tus\t"
-          "dtype\tc_in\tc_out\tpath\terror\tfloor_us\tratio\n",
+          "dtype\tc_in\tc_out\tpath\terror\tfloor_us\tratio\tworkspace_bytes\n",
           out->tsv);
     return VXC_OK;
 }
@@ -54,9 +54,9 @@ static void write_tsv(const bench_report *report, const map_result *map, const c
         fputs("\t\t\t\t\t", tsv);
     if (conv && report->device->is_gpu) {
         double least = floor_microseconds(options, map, conv) * (strcmp(measure, "training") == 0 ? 3 : 1);
-        fprintf(tsv, "%.2f\t%.2f\n", least, time.microseconds / least);
+        fprintf(tsv, "%.2f\t%.2f\t\n", least, time.microseconds / least);
     } else {
-        fputs("\t\n", tsv);
+        fputs("\t\t\n", tsv);
     }
     fflush(tsv);
 }
@@ -103,6 +103,37 @@ void report_conv(bench_report *report, const map_result *map, const conv_result 
     write_tsv(report, map, conv, "apply", conv->apply);
     write_tsv(report, map, conv, "forward", conv->forward);
     if (report->options->backward) write_tsv(report, map, conv, "training", conv->training);
+}
+
+void report_network_scene(const network_scene *scene) {
+    printf("\nMinkUNet34C on %s: %" PRId64 " points, %" PRId64 " voxels, %" PRId64
+           " steps; scores are about %.2g, at most %.2g\n",
+           scene->name, scene->points, scene->voxels, scene->steps, scene->typical, scene->largest);
+    printf("%-5s %-8s %12s %10s %10s %8s\n", "type", "capacity", "workspace MB", "replay ms", "run ms",
+           "error");
+}
+
+static void write_network_tsv(const bench_report *report, const network_scene *scene,
+                              const network_result *result, const char *call, timing time) {
+    if (!report->tsv) return;
+    fprintf(report->tsv, "%s\t%s\t%g\t1\t\t%" PRId64 "\t\tnetwork_%s%s\t%s\t%.2f\t%s\t\t\t\t%.2e\t\t\t%zu\n",
+            vxc_context_device_name(report->device->ctx), scene->name, report->options->voxel_size,
+            scene->voxels, call, result->fitted ? "_fitted" : "", timer_names[time.timer], time.microseconds,
+            result->format->name, result->error, result->workspace_bytes);
+    fflush(report->tsv);
+}
+
+void report_network(bench_report *report, const network_scene *scene, const network_result *result) {
+    printf("%-5s %-8s %12.1f", result->format->name, result->fitted ? "fitted" : "default",
+           1e-6 * (double)result->workspace_bytes);
+    if (report->device->is_gpu) {
+        printf(" %10.3f", 1e-3 * result->replay.microseconds);
+        write_network_tsv(report, scene, result, "replay", result->replay);
+    } else {
+        printf(" %10s", "-");
+    }
+    printf(" %10.3f %8.1e\n", 1e-3 * result->run.microseconds, result->error);
+    write_network_tsv(report, scene, result, "run", result->run);
 }
 
 void report_failure(bench_report *report, const char *format, ...) {

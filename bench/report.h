@@ -29,6 +29,20 @@ typedef struct conv_result {
     double error;
 } conv_result;
 
+typedef struct network_scene {
+    const char *name;
+    int64_t points, voxels, steps;
+    double typical, largest; /* the root mean square and the largest magnitude of the fp32 scores */
+} network_scene;
+
+typedef struct network_result {
+    const number_format *format;
+    bool fitted;
+    size_t workspace_bytes;
+    timing run, replay; /* no replay on the CPU */
+    double error;
+} network_result;
+
 vxc_status report_open(const bench_options *options, const bench_device *device, bench_report *out);
 
 /* Fails if the TSV file could not be written. */
@@ -37,6 +51,10 @@ vxc_status report_close(bench_report *report);
 /* Starts a scene's table, to which each report_conv() adds a line. */
 void report_map(bench_report *report, const map_result *map);
 void report_conv(bench_report *report, const map_result *map, const conv_result *conv);
+
+/* Likewise for a network. */
+void report_network_scene(const network_scene *scene);
+void report_network(bench_report *report, const network_scene *scene, const network_result *result);
 
 /* The line for a path that was asked for and refused, with vxc_last_error() as the reason. */
 void report_skipped(const number_format *format, channel_pair channels, vxc_conv_path path);

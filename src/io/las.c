@@ -181,7 +181,7 @@ static vxc_span find_descriptions(vxc_span rest, uint64_t count, int length_size
     for (; count > 0 && rest.size >= header_size; count--) {
         uint64_t length = integer_at(rest, LENGTH_AT, length_size);
         if (length > rest.size - header_size) break;
-        if (strncmp(rest.data + USER_AT, "LASF_Spec", 16) == 0 &&
+        if (memcmp(rest.data + USER_AT, "LASF_Spec", sizeof "LASF_Spec") == 0 &&
             integer_at(rest, RECORD_ID_AT, 2) == EXTRA_BYTES_ID)
             return (vxc_span){rest.data + header_size, length};
         rest = vxc_span_after(rest, header_size + length);

@@ -15,3 +15,20 @@ foreach(example convolve_scan simulate_scan train_in_c)
     voxconv_target(${example})
     target_link_libraries(${example} PRIVATE voxconv_scans)
 endforeach()
+
+# These run a whole model.
+add_library(voxconv_street_model STATIC street_model.c)
+voxconv_target(voxconv_street_model)
+target_link_libraries(voxconv_street_model PUBLIC voxconv_networks voxconv_scans)
+
+foreach(example seed_model lidar_loop)
+    add_executable(${example} ${example}.c)
+    voxconv_target(${example})
+    target_link_libraries(${example} PRIVATE voxconv_street_model)
+endforeach()
+
+if(VOXCONV_CUDA)
+    add_executable(own_allocator own_allocator.c)
+    voxconv_target(own_allocator)
+    target_link_libraries(own_allocator PRIVATE voxconv_street_model CUDA::cudart_static)
+endif()

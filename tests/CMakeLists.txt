@@ -44,7 +44,6 @@ endif()
 file(GLOB network_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/networks/*.c")
 target_sources(voxconv_tests PRIVATE ${network_sources})
 target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/examples")
-target_link_libraries(voxconv_tests PRIVATE voxconv::jansson)
 
 # A model file that every release must load, as the bytes of a C array.
 set(old_model "${CMAKE_CURRENT_SOURCE_DIR}/net/version1.safetensors")

@@ -1,15 +1,17 @@
 #include "networks/layers.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-label format_label(const char *format, ...) {
+label numbered(const char *stem, int number) {
     label name;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(name.text, sizeof name.text, format, arguments);
-    va_end(arguments);
+    (void)snprintf(name.text, sizeof name.text, "%.64s%d", stem, number);
+    return name;
+}
+
+static label child(const char *module, const char *part) {
+    label name;
+    (void)snprintf(name.text, sizeof name.text, "%.64s.%.24s", module, part);
     return name;
 }
 
@@ -56,7 +58,7 @@ static void add_tensor(builder *b, weight_request request, bool transpose) {
 
 /* This and the next return the key. */
 static label add_vector(builder *b, const char *module, const char *suffix, int64_t channels, double mean) {
-    label key = format_label("%s.%s", module, suffix);
+    label key = child(module, suffix);
     add_tensor(b, (weight_request){key.text, 1, channels, mean, 0.05}, false);
     return key;
 }
@@ -64,7 +66,7 @@ static label add_vector(builder *b, const char *module, const char *suffix, int6
 /* He's rule, for `present` offsets that have an input. */
 static label add_kernel(builder *b, const char *module, int32_t size, double present, value in,
                         int64_t channels) {
-    label key = format_label("%s.kernel", module);
+    label key = child(module, "kernel");
     int64_t rows = in.channels;
     for (int a = 0; a < b->dims; a++) rows *= size;
     add_tensor(b, (weight_request){key.text, rows, channels, 0, sqrt(2 / (present * (double)in.channels))},
@@ -109,7 +111,8 @@ static value add_batch_norm(builder *b, const char *module, value in, double gai
 }
 
 value net_batch_norm_relu(builder *b, const char *module, value in) {
-    return net_activation(b, NAME("%s.relu", module), add_batch_norm(b, module, in, 1), VXC_ACTIVATION_RELU);
+    return net_activation(b, child(module, "relu").text, add_batch_norm(b, module, in, 1),
+                          VXC_ACTIVATION_RELU);
 }
 
 value net_instance_norm(builder *b, const char *module, value in) {
@@ -136,7 +139,7 @@ value net_conv_head(builder *b, const char *module, value in, int64_t channels) 
 }
 
 value net_linear_head(builder *b, const char *module, value in, int64_t channels) {
-    label key = format_label("%s.weight", module);
+    label key = child(module, "weight");
     add_tensor(b, (weight_request){key.text, channels, in.channels, 0, sqrt(1 / (double)in.channels)}, true);
     return add_head(b, module, in, channels, key.text);
 }
@@ -170,20 +173,20 @@ value net_global_max_pool(builder *b, const char *name, value in) {
 
 /* Everything but the last ReLU. */
 static value add_block(builder *b, const char *block, value in, int64_t channels, int32_t stride) {
-    value x = net_conv(b, NAME("%s.conv1", block), in, channels, 3, stride);
-    x = net_batch_norm_relu(b, NAME("%s.norm1", block), x);
-    x = net_conv(b, NAME("%s.conv2", block), x, channels, 3, 1);
-    x = add_batch_norm(b, NAME("%s.norm2", block), x, 0.25); /* or every block would double the variance */
+    value x = net_conv(b, child(block, "conv1").text, in, channels, 3, stride);
+    x = net_batch_norm_relu(b, child(block, "norm1").text, x);
+    x = net_conv(b, child(block, "conv2").text, x, channels, 3, 1);
+    x = add_batch_norm(b, child(block, "norm2").text, x, 0.25); /* or every block would double the variance */
     if (stride != 1 || in.channels != channels) {
-        in = net_conv(b, NAME("%s.downsample.0", block), in, channels, 1, stride);
-        in = add_batch_norm(b, NAME("%s.downsample.1", block), in, 1);
+        in = net_conv(b, child(block, "downsample.0").text, in, channels, 1, stride);
+        in = add_batch_norm(b, child(block, "downsample.1").text, in, 1);
     }
-    return net_combination(b, NAME("%s.sum", block), x, in, VXC_COMBINE_ADD);
+    return net_combination(b, child(block, "sum").text, x, in, VXC_COMBINE_ADD);
 }
 
 value net_stage(builder *b, const char *module, value in, int64_t channels, int blocks, int32_t stride) {
     for (int i = 0; i < blocks; i++) {
-        label block = format_label("%s.%d", module, i);
+        label block = child(module, numbered("", i).text);
         in = add_block(b, block.text, in, channels, i == 0 ? stride : 1);
         in = net_activation(b, i + 1 < blocks ? block.text : module, in, VXC_ACTIVATION_RELU);
     }

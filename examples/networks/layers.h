@@ -22,9 +22,8 @@ typedef struct label {
     char text[96];
 } label;
 
-/* A formatted name that lasts until the end of the full expression. */
-#define NAME(...) format_label(__VA_ARGS__).text
-label format_label(const char *format, ...) VXC_PRINTF(1);
+/* Such as "block" and 1 to "block1". */
+label numbered(const char *stem, int number);
 
 /* Returns the model's input. */
 value builder_start(const vxc_model_input *input, weight_source source, builder *out);

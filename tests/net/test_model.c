@@ -47,7 +47,8 @@ TEST(copies_what_it_is_given, ON_CPU) {
     vxc_node node =
         added(model, (vxc_node){NODE_OF(CONV, name, "input"), .shape = &shape, .groups = 1, .weights = name});
     values[3] = 0;
-    offset[2] = name[0] = 0;
+    offset[2] = 0;
+    name[0] = 'x';
     for (int i = 0; i < 100; i++) added(model, (vxc_node){NODE_OF(ACTIVATION, text("%d", i), "w")});
 
     ck_assert_str_eq(node.name, "w");

@@ -88,6 +88,17 @@ static vxc_status claim(const char *path, const char *cloud, json_t *inputs, jso
     return VXC_OK;
 }
 
+/* In the cloud's own folder, a file with the name that we made up may well be an original. */
+static vxc_status spare_namesake(const destinations *d, const char *cloud, const char *path) {
+    if (!d->folder) return VXC_OK;
+    char ours[KEY_SIZE], beside[KEY_SIZE], *namesake = renamed(NULL, cloud, output_format_names[d->format]);
+    REQUIRE_MEMORY(namesake);
+    bool same = identify(path, ours) && identify(namesake, beside) && strcmp(ours, beside) == 0;
+    free(namesake);
+    REQUIRE(!same, "%s exists beside %s; to replace it, give -o that file's name", path, cloud);
+    return VXC_OK;
+}
+
 static vxc_status name_all(const options *o, destinations *d, json_t *inputs, json_t *claimed) {
     char key[KEY_SIZE];
     for (int i = 0; i < o->file_count; i++)
@@ -98,6 +109,7 @@ static vxc_status name_all(const options *o, destinations *d, json_t *inputs, js
         TRY(name_files(o, d, cloud, &d->of_cloud[i]));
         TRY(claim(d->of_cloud[i].data, cloud, inputs, claimed));
         TRY(claim(d->of_cloud[i].picture, cloud, inputs, claimed));
+        TRY(spare_namesake(d, cloud, d->of_cloud[i].data));
     }
     return VXC_OK;
 }

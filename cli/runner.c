@@ -6,7 +6,7 @@
 #include "device.h"
 
 typedef struct buffers {
-    vxc_tensor points, features, out;
+    vxc_tensor points, features, out, rows;
 } buffers;
 
 /* The output has a row for each cloud if all that it comes from passes through a global pooling. */
@@ -113,20 +113,30 @@ static vxc_status compute(runner *r, const sample *s, buffers *b, result *res) {
     frame.points = &b->points;
     frame.features = &b->features;
     frame.out = &b->out;
+    if (!r->per_cloud) {
+        TRY(vxc_tensor_alloc(r->ctx, s->count, 1, VXC_I32, &b->rows));
+        frame.rows = &b->rows;
+    }
     for (;;) {
         int64_t stage = -1;
         TRY(vxc_plan_run(r->plan, &frame));
         vxc_status status = vxc_plan_wait(r->plan, &stage);
-        if (status == VXC_OK) return vxc_tensor_download(r->ctx, &b->out, res->values);
+        if (status == VXC_OK) break;
         if (status != VXC_ERR_OVERFLOW || stage < 0) return status;
         TRY(grow_plan(r, stage));
     }
+    /* Until label_row() replaces them, the labels are the points' output voxels. */
+    if (frame.rows) TRY(vxc_tensor_download(r->ctx, frame.rows, res->row_labels));
+    return vxc_tensor_download(r->ctx, &b->out, res->values);
 }
 
 static vxc_status advise(const runner *r, vxc_status status) {
     bool gpu = vxc_context_device(r->ctx) != VXC_DEVICE_CPU;
     if (status == VXC_ERR_RANGE)
-        return FAIL(status, "%s. If the cloud is far from 0, move it with --origin mean", last_failure());
+        return FAIL(
+            status,
+            "%s. If the cloud is far from 0, move it with --origin mean; if a stray point is, remove it",
+            last_failure());
     if (status == VXC_ERR_NO_MEMORY)
         return FAIL(status, "%s. Split the cloud, or try --precision fp16%s", last_failure(),
                     gpu ? " or --device cpu" : "");
@@ -136,15 +146,12 @@ static vxc_status advise(const runner *r, vxc_status status) {
 static vxc_status label_row(const runner *r, const sample *s, bool kept, int64_t row, result *res) {
     float *values = res->values + row * res->channels;
     int32_t best = 0;
-    bool zero = true;
+
     for (int32_t c = 0; kept && c < res->channels; c++) {
         if (!isfinite(values[c])) return sample_fail_range(s, r->precision, "the results are not finite");
         if (values[c] > values[best]) best = c;
-        zero &= values[c] == 0;
     }
-    /* A plan marks a point in no output voxel with zeros. On the input's own voxels there is no such point.
-     */
-    bool uncovered = kept && zero && r->info.out_stage > 1;
+    bool uncovered = kept && res->row_labels[row] < 0;
     res->uncovered += uncovered;
     res->row_labels[row] = kept && !uncovered ? best : DROPPED;
     for (int64_t c = 0; res->row_labels[row] == DROPPED && c < res->channels; c++) values[c] = NAN;
@@ -165,6 +172,7 @@ vxc_status runner_run(runner *r, const sample *s, result *out) {
     vxc_tensor_free(r->ctx, &b.points);
     vxc_tensor_free(r->ctx, &b.features);
     vxc_tensor_free(r->ctx, &b.out);
+    vxc_tensor_free(r->ctx, &b.rows);
     if (status != VXC_OK) {
         /* Capacities that could not be met must not be asked of the next cloud. */
         drop_plan(r);

@@ -56,11 +56,13 @@ static vxc_status fill(int descriptor, const char *path, file_writer *writer, co
 }
 
 vxc_status write_whole_file(const char *path, file_writer *writer, const void *content) {
-    struct stat old;
+    struct stat old, link;
     bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return FAIL(VXC_ERR_IO, "cannot write %s: it is not a regular file", path);
     if (exists && access(path, W_OK) != 0) return cannot_write(path, errno);
+    char target[PATH_MAX];
+    if (lstat(path, &link) == 0 && S_ISLNK(link.st_mode) && realpath(path, target)) path = target;
     const char *slash = strrchr(path, '/');
     int length = snprintf(temporary, sizeof temporary, "%.*s.voxconv-XXXXXX",
                           slash ? (int)(slash + 1 - path) : 0, path);

@@ -6,7 +6,8 @@ cd "${1:-$(dirname "$0")/..}"
 
 flags=(-Iinclude -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror -fsyntax-only)
 
-for header in include/voxconv/*.h include/voxconv/*/*.h; do
+shopt -s globstar
+for header in include/voxconv/**/*.h; do
     # Some systems keep CUDA's headers in /usr/include, where a compilation alone would find them.
     if grep -HnE '^\s*#\s*include\s*["<](cu|driver_types|vector_types|thrust/)' "$header" >&2; then
         echo "$header includes a CUDA header" >&2

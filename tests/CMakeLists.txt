@@ -35,7 +35,7 @@ target_link_libraries(voxconv_tests PRIVATE voxconv_runtime_static voxconv_stati
 
 # cli/ runs the tool, and reads its pictures.
 target_compile_definitions(voxconv_tests PRIVATE VXC_TOOLS=$<BOOL:${VOXCONV_BUILD_TOOLS}>)
-target_link_libraries(voxconv_tests PRIVATE voxconv::jansson voxconv::png)
+target_link_libraries(voxconv_tests PRIVATE voxconv::jansson voxconv::png OpenMP::OpenMP_C)
 if(VOXCONV_BUILD_TOOLS)
     add_dependencies(voxconv_tests voxconv_cli)
 endif()

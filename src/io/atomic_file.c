@@ -39,9 +39,12 @@ vxc_status vxc_write_atomically(const char *path, vxc_file_writer writer, const 
     /* A rename would replace a device or a pipe rather than write to it. */
     struct stat old;
     VXC_ENSURE(stat(path, &old) != 0 || S_ISREG(old.st_mode), VXC_ERR_IO, "%s: not a regular file", path);
+    char *target = realpath(path, NULL); /* so that a link stays one */
+    if (target) path = target;
     char *temporary = malloc(strlen(path) + NAME_ROOM);
-    VXC_REQUIRE_HOST_MEMORY(temporary);
-    vxc_status status = write_through(path, temporary, writer, contents);
+    vxc_status status = temporary ? write_through(path, temporary, writer, contents)
+                                  : vxc_fail(VXC_ERR_NO_MEMORY, "out of host memory");
+    free(target);
     free(temporary);
     return status;
 }

@@ -62,7 +62,9 @@ static vxc_status read_length(vxc_safetensors *file) {
     for (int i = LENGTH_BYTES - 1; i >= 0; i--) length = length << 8 | bytes[i];
     if (length > (uint64_t)size - LENGTH_BYTES)
         return refuse(VXC_ERR_FORMAT, file, NULL,
-                      "a header of %" PRIu64 " bytes does not fit a file of %" PRId64, length, size);
+                      "cut short, or not a safetensors file: a header of %" PRIu64
+                      " bytes does not fit a file of %" PRId64,
+                      length, size);
     if (length > MAX_HEADER_BYTES)
         return refuse(VXC_ERR_FORMAT, file, NULL, "a header of %" PRIu64 " bytes is over the limit of %d",
                       length, MAX_HEADER_BYTES);

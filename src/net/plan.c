@@ -1,6 +1,7 @@
 /* The public calls of a plan. */
 #include "net/plan.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { ANY = -1, WORKSPACE_ALIGNMENT = 256 };
@@ -41,9 +42,19 @@ static vxc_status prepare_stages(vxc_plan *plan) {
     return vxc_tensor_alloc(plan->ctx, program->stage_count, VXC_STAGE_WORDS, VXC_I32, &plan->stages);
 }
 
+/* The two libraries share structs that are no part of the public API. */
+static vxc_status check_engine_version(void) {
+    char ours[40];
+    (void)snprintf(ours, sizeof ours, "%d.%d.%d", VXC_VERSION_MAJOR, VXC_VERSION_MINOR, VXC_VERSION_PATCH);
+    VXC_ENSURE(strcmp(ours, vxc_version()) == 0, VXC_ERR_UNSUPPORTED,
+               "voxconv_runtime %s needs voxconv of the same version, not %s", ours, vxc_version());
+    return VXC_OK;
+}
+
 static vxc_status create(vxc_plan *plan, const vxc_model *model, const vxc_plan_options *options) {
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
     VXC_REQUIRE_ARG(model);
+    VXC_TRY(check_engine_version());
     VXC_TRY(read_options(options, &plan->options));
     VXC_TRY(vxc_model_get_input(model, &input));
     plan->grid = *input.grid;
@@ -55,6 +66,7 @@ static vxc_status create(vxc_plan *plan, const vxc_model *model, const vxc_plan_
     VXC_TRY(prepare_stages(plan));
     /* The empty frame also makes CUDA load every kernel, which the first real frame would otherwise wait for.
      */
+    plan->workspace.lender = &plan->callers.allocator;
     vxc_allocator tracer = vxc_workspace_tracer(&plan->workspace, vxc_context_device(plan->ctx));
     VXC_TRY(vxc_run_frame(plan, &(vxc_frame_views){0}, &tracer));
     VXC_TRY(vxc_context_synchronize(plan->ctx));
@@ -171,6 +183,10 @@ static vxc_status read_frame(const vxc_plan *plan, const vxc_frame *frame, vxc_f
     VXC_TRY(read_view(plan, "frame->out", given.out, VXC_FRAME_FEATURES,
                       info.out_rows == VXC_PER_POINT ? rows : info.out_capacity, info.out_channels,
                       &views->out));
+    VXC_REQUIRE(!given.rows || info.out_rows != VXC_PER_BATCH_ITEM,
+                "frame->rows is set, but the output has no voxels");
+    if (given.rows)
+        VXC_TRY(read_view(plan, "frame->rows", given.rows, VXC_FRAME_INDEX, rows, 1, &views->rows));
     if (!given.voxels) return VXC_OK;
     VXC_REQUIRE(info.out_rows == VXC_PER_VOXEL,
                 "frame->voxels is set, but the output has no row for each voxel");
@@ -189,7 +205,9 @@ static vxc_status run(vxc_plan *plan, const vxc_frame *frame) {
     return run_views(plan, &views);
 }
 
-vxc_status vxc_plan_run(vxc_plan *plan, const vxc_frame *frame) { RETURN_PLAN_CALL(plan, run(plan, frame)); }
+vxc_status vxc_plan_run(vxc_plan *plan, const vxc_frame *frame) {
+    RETURN_PLAN_CALL(plan, plan->queued = run(plan, frame));
+}
 
 typedef struct recording {
     vxc_plan *plan;
@@ -228,9 +246,12 @@ static vxc_status replay(vxc_plan *plan, int64_t points) {
     return plan->graph ? VXC_OK : run_views(plan, &plan->recorded);
 }
 
-vxc_status vxc_plan_replay(vxc_plan *plan, int64_t points) { RETURN_PLAN_CALL(plan, replay(plan, points)); }
+vxc_status vxc_plan_replay(vxc_plan *plan, int64_t points) {
+    RETURN_PLAN_CALL(plan, plan->queued = replay(plan, points));
+}
 
 static vxc_status wait_for_frame(vxc_plan *plan, int64_t *stage) {
+    VXC_ENSURE(plan->queued == VXC_OK, plan->queued, "the latest frame was not queued; that call said why");
     vxc_status status = vxc_private_read_stages(plan->ctx, &plan->stages, plan->stage_rows, stage);
     if (status == VXC_OK) return VXC_OK;
     if (*stage < 0) return status;

@@ -10,7 +10,7 @@
 typedef struct vxc_frame_views {
     vxc_point_batch in;
     const int32_t *count;
-    vxc_tensor out, voxels;
+    vxc_tensor out, voxels, rows;
 } vxc_frame_views;
 
 struct vxc_plan {
@@ -22,9 +22,12 @@ struct vxc_plan {
     vxc_program program;
     vxc_workspace workspace;
     vxc_tensor own_memory;
+    vxc_frame_setting setting;
+    vxc_frame_setting callers; /* the context's own, during a frame */
 
     vxc_tensor stages; /* on the device, for the latest frame */
     int64_t *stage_rows;
+    vxc_status queued; /* what became of the latest call for a frame */
 
     bool has_recording;
     vxc_frame_views recorded;

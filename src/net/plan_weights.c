@@ -26,7 +26,7 @@ static vxc_status upload(const loader *l, const vxc_tensor *doubles, vxc_dtype d
     for (int64_t i = 0; i < doubles->rows * doubles->channels; i++) {
         double value = ((const double *)doubles->data)[i];
         VXC_ENSURE(fabs(value) <= largest && isfinite(value), VXC_ERR_RANGE,
-                   "a parameter is %g, which options->dtype cannot hold", value);
+                   "a parameter is %g, which needs a wider type than the plan's precision", value);
     }
     vxc_tensor converted;
     VXC_TRY(vxc_tensor_alloc(l->host, doubles->rows, doubles->channels, dtype, &converted));

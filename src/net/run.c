@@ -181,15 +181,15 @@ static vxc_status write_output(runner *r, const vxc_frame_views *frame) {
     vxc_coords *set = set_at(r, plan->program.output.set);
     vxc_tensor result;
     VXC_TRY(view_of(r, plan->program.output, &result));
-    if (vxc_plan_output_rows(plan) != VXC_PER_POINT) {
-        if (frame->voxels.data) VXC_TRY(vxc_coords_read(set, &frame->voxels));
-        return vxc_private_copy_rows(r->ctx, set, &result, &frame->out);
-    }
-    if (plan->program.output.set != plan->program.input.set) {
+    if (set && plan->program.output.set != plan->program.input.set) {
         vxc_rowmap_release(r->point_map);
         VXC_TRY(vxc_rowmap_locate(&r->points.positions, &r->points.batch, &plan->grid, set, &r->point_map));
     }
-    return vxc_private_store_points(r->ctx, r->point_map, &result, &frame->out);
+    VXC_TRY(vxc_private_store_rows(r->ctx, r->point_map, &frame->rows));
+    if (frame->voxels.data) VXC_TRY(vxc_coords_read(set, &frame->voxels));
+    if (vxc_plan_output_rows(plan) == VXC_PER_POINT)
+        return vxc_private_store_points(r->ctx, r->point_map, &result, &frame->out);
+    return vxc_private_copy_rows(r->ctx, set, &result, &frame->out);
 }
 
 static vxc_status run_program(runner *r, const vxc_frame_views *frame) {
@@ -207,12 +207,13 @@ static vxc_status run_program(runner *r, const vxc_frame_views *frame) {
 
 vxc_status vxc_run_frame(vxc_plan *plan, const vxc_frame_views *frame, const vxc_allocator *allocator) {
     runner r = {.plan = plan, .ctx = plan->ctx, .resources = plan->program.resources};
-    VXC_TRY(vxc_private_begin_frame(r.ctx, allocator, &plan->workspace.lender));
+    plan->setting.allocator = *allocator;
+    VXC_TRY(vxc_private_begin_frame(r.ctx, &plan->setting, &plan->callers));
     vxc_status status = run_program(&r, frame);
     release_done(&r, plan->program.step_count);
     vxc_rowmap_release(r.point_map);
     vxc_tensor_free(r.ctx, &r.points.positions);
     vxc_tensor_free(r.ctx, &r.points.batch);
-    vxc_private_end_frame(r.ctx, &plan->workspace.lender);
+    vxc_private_end_frame(r.ctx, &plan->callers);
     return status;
 }

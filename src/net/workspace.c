@@ -20,7 +20,7 @@ static void *trace_allocate(void *user, size_t size, size_t alignment, void *str
         w->tenants = grown;
         w->room = 2 * w->room + 64;
     }
-    void *pointer = w->lender.allocate(w->lender.user, size, alignment, stream);
+    void *pointer = w->lender->allocate(w->lender->user, size, alignment, stream);
     if (!pointer) return NULL;
     w->tenants[w->count] = (vxc_tenant){.size = size, .born = w->count, .died = INT64_MAX, .traced = pointer};
     w->count++;
@@ -32,7 +32,7 @@ static void trace_free(void *user, void *pointer, size_t size, void *stream) {
     vxc_tenant *tenant = w->tenants + w->count - 1;
     while (tenant->traced != pointer) tenant--;
     tenant->died = w->count;
-    w->lender.free(w->lender.user, pointer, size, stream);
+    w->lender->free(w->lender->user, pointer, size, stream);
 }
 
 vxc_allocator vxc_workspace_tracer(vxc_workspace *workspace, int32_t device) {
@@ -83,8 +83,7 @@ static void *serve(void *user, size_t size, size_t alignment, void *stream) {
     vxc_workspace *w = user;
     if (w->next < w->count && size <= w->tenants[w->next].size)
         return w->memory + w->tenants[w->next++].offset;
-    vxc_fail(VXC_ERR_NO_MEMORY,
-             "the frame needs more than was planned, as when OpenMP's thread count has grown");
+    vxc_fail(VXC_ERR_NO_MEMORY, "the frame needs more than was planned");
     return NULL;
 }
 

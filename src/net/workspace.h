@@ -9,8 +9,8 @@
 typedef struct vxc_tenant vxc_tenant;
 
 typedef struct vxc_workspace {
-    vxc_allocator lender; /* the context's own, which serves the traced frame */
-    vxc_tenant *tenants;  /* in the order of allocation */
+    const vxc_allocator *lender; /* the context's own, which serves the traced frame */
+    vxc_tenant *tenants;         /* in the order of allocation */
     int64_t count, room;
     int64_t next; /* in a frame, the tenant to come */
     size_t bytes;

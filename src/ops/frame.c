@@ -19,17 +19,20 @@ _Static_assert(sizeof(vxc_set_state) == VXC_STAGE_WORDS * sizeof(int32_t),
         return vxc_leave(ctx, NULL, scope_status);                                                           \
     } while (0)
 
-vxc_status vxc_private_begin_frame(vxc_context *ctx, const vxc_allocator *allocator, vxc_allocator *saved) {
+vxc_status vxc_private_begin_frame(vxc_context *ctx, vxc_frame_setting *setting, vxc_frame_setting *saved) {
     /* An empty scope returns any deferred blocks while their own allocator is in place. */
     VXC_TRY(vxc_leave(ctx, NULL, vxc_enter(ctx)));
-    *saved = ctx->allocator;
-    ctx->allocator = *allocator;
+    *saved = (vxc_frame_setting){ctx->allocator, ctx->threads};
+    if (!setting->threads) setting->threads = vxc_thread_count(ctx);
+    ctx->allocator = setting->allocator;
+    ctx->threads = setting->threads;
     ctx->in_frame = true;
     return VXC_OK;
 }
 
-void vxc_private_end_frame(vxc_context *ctx, const vxc_allocator *saved) {
-    ctx->allocator = *saved;
+void vxc_private_end_frame(vxc_context *ctx, const vxc_frame_setting *saved) {
+    ctx->allocator = saved->allocator;
+    ctx->threads = saved->threads;
     ctx->in_frame = false;
 }
 
@@ -68,7 +71,7 @@ static vxc_status interpret_stages(vxc_context *ctx, const vxc_set_state *states
         *faulty = stage;
         if (status == VXC_ERR_OVERFLOW) rows[stage] = vxc_fault_detail(fault);
     }
-    return status == VXC_OK ? vxc_report_unseen_fault(ctx) : status;
+    return status;
 }
 
 static vxc_status read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows, int64_t *faulty) {
@@ -105,6 +108,12 @@ vxc_status vxc_private_store_points(vxc_context *ctx, const vxc_rowmap *map, con
                                     const vxc_tensor *out) {
     if (vxc_is_empty(out)) return VXC_OK;
     RETURN_IN_SCOPE(ctx, store_points(ctx, map, in, out));
+}
+
+vxc_status vxc_private_store_rows(vxc_context *ctx, const vxc_rowmap *map, const vxc_tensor *out) {
+    if (!out->rows) return VXC_OK;
+    vxc_store_rows_args args = {map->targets, map->from.rows, *out};
+    RETURN_IN_SCOPE(ctx, vxc_store_rows(ctx, &args, out->rows));
 }
 
 vxc_status vxc_private_capture(vxc_context *ctx, vxc_status (*work)(void *), void *argument, void **graph) {

@@ -6,12 +6,18 @@
 #include "voxconv/conv.h"
 #include "voxconv/rowmap.h"
 
-/* Until the end call, the context takes its memory from `allocator`, caches nothing, and learns no count, on
- * the CPU either. The same calls then ask for the same memory whatever the data. *saved receives its own
- * allocator. */
-VXC_API vxc_status vxc_private_begin_frame(vxc_context *ctx, const vxc_allocator *allocator,
-                                           vxc_allocator *saved);
-VXC_API void vxc_private_end_frame(vxc_context *ctx, const vxc_allocator *saved);
+/* What decides the sizes and places of a frame's memory. With 0 threads the context keeps its own number. */
+typedef struct vxc_frame_setting {
+    vxc_allocator allocator;
+    int32_t threads;
+} vxc_frame_setting;
+
+/* Until the end call, the context works in `setting`, whose threads are then filled in, caches nothing, and
+ * learns no count, on the CPU either. The same calls then ask for the same memory whatever the data. *saved
+ * receives what the context had. */
+VXC_API vxc_status vxc_private_begin_frame(vxc_context *ctx, vxc_frame_setting *setting,
+                                           vxc_frame_setting *saved);
+VXC_API void vxc_private_end_frame(vxc_context *ctx, const vxc_frame_setting *saved);
 
 /* A tensor argument, and the shape that it must have: -1 for any size. */
 typedef enum vxc_frame_types { VXC_FRAME_POINTS, VXC_FRAME_FEATURES, VXC_FRAME_INDEX } vxc_frame_types;
@@ -47,6 +53,9 @@ VXC_API vxc_status vxc_private_copy_rows(vxc_context *ctx, const vxc_coords *set
  */
 VXC_API vxc_status vxc_private_store_points(vxc_context *ctx, const vxc_rowmap *map, const vxc_tensor *in,
                                             const vxc_tensor *out);
+
+/* Likewise vxc_rowmap_read(), with -1 past the map's items. */
+VXC_API vxc_status vxc_private_store_rows(vxc_context *ctx, const vxc_rowmap *map, const vxc_tensor *out);
 
 /* vxc_filter_apply() for a linear layer. */
 VXC_API vxc_status vxc_private_apply_by_row(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,

@@ -1,4 +1,4 @@
-/* The loops that begin a plan's frame and record its stages. */
+/* The loops that begin and end a plan's frame, and record its stages. */
 #ifndef VXC_OPS_FRAME_LOOPS_H
 #define VXC_OPS_FRAME_LOOPS_H
 
@@ -34,6 +34,17 @@ VXC_INLINE void vxc_load_points_at(const vxc_load_points_args *a, int64_t i) {
     }
 }
 VXC_LOOP(vxc_load_points, vxc_load_points_args)
+
+typedef struct vxc_store_rows_args {
+    const int32_t *targets;
+    int64_t items;
+    vxc_tensor out;
+} vxc_store_rows_args;
+
+VXC_INLINE void vxc_store_rows_at(const vxc_store_rows_args *a, int64_t i) {
+    *vxc_int_row(&a->out, i) = i < a->items ? a->targets[i] : -1;
+}
+VXC_LOOP(vxc_store_rows, vxc_store_rows_args)
 
 typedef struct vxc_record_stage_args {
     const vxc_set_state *from;

@@ -68,3 +68,17 @@ TEST(leaves_no_part_after_an_interrupt, ON_CPU) {
     ck_assert_int_eq(created, 1);
     shell(0, "for f in $(ls -A out); do cmp whole.ply out/$f || exit 1; done");
 }
+
+TEST(spares_a_namesake_beside_the_cloud, ON_CPU) {
+    begin_with_scan(30);
+    shell(0, "echo original >a.ply");
+    ASSERT_SAYS(tool_run(2, "model a.bin -o .").err, "exists beside a.bin");
+    ck_assert_str_eq(get_file("a.ply", NULL), "original\n");
+}
+
+TEST(writes_through_a_link, ON_CPU) {
+    begin_with_scan(30);
+    shell(0, "echo old >target.ply && ln -s target.ply link.ply");
+    tool_run(0, "model a.bin -o link.ply");
+    shell(0, "test -L link.ply && head -1 target.ply | grep -qx ply");
+}

@@ -1,4 +1,6 @@
 /* Running a plan: workspace, graphs, overflow and bad arguments. */
+#include <omp.h>
+
 #include "net/graphs.h"
 
 enum { POINTS = 3000, CLASSES = 5 };
@@ -147,16 +149,44 @@ TEST(names_the_first_stage_that_overflows, ON_BOTH) {
     run_alone(unet_plan(VXC_F32, voxels, coarse), many);
 }
 
-TEST(reports_the_fault_of_a_frame_that_nobody_waited_for, ON_BOTH) {
+TEST(leaves_earlier_faults_to_the_context, ON_BOTH) {
     vxc_plan *plan = unet_plan(VXC_F32, 10, 0);
     vxc_frame frame = frame_of(input(random_points(POINTS, 20), VXC_F32), output(POINTS, CLASSES, VXC_F32));
     OK(vxc_plan_capture(plan, &frame));
     OK(vxc_plan_replay(plan, POINTS));
     OK(vxc_plan_replay(plan, 5));
-    int64_t stage = 0;
-    REFUSED(VXC_ERR_OVERFLOW, NULL, vxc_plan_wait(plan, &stage));
-    ck_assert_int_eq(stage, -1);
     OK(vxc_plan_wait(plan, NULL));
+    REFUSED(VXC_ERR_OVERFLOW, NULL, vxc_context_synchronize(fx.ctx));
+}
+
+TEST(does_not_pass_a_frame_that_was_refused, ON_BOTH) {
+    vxc_plan *plan = unet_plan(VXC_F32, 0, 0);
+    REFUSED(VXC_ERR_INVALID, "frame", vxc_plan_run(plan, NULL));
+    REFUSED(VXC_ERR_INVALID, "queued", vxc_plan_wait(plan, NULL));
+    run_alone(plan, random_points(9, 4));
+}
+
+TEST(keeps_its_number_of_threads, ON_CPU) {
+    int before = omp_get_max_threads();
+    omp_set_num_threads(1);
+    vxc_plan *plan = unet_plan(VXC_F32, 0, 0);
+    matrix points = random_points(500, 9), expected = run_alone(plan, points);
+    omp_set_num_threads(before + 1);
+    matrix got = run_alone(plan, points);
+    omp_set_num_threads(before);
+    assert_equal("the output", got, expected);
+}
+
+TEST(gives_each_points_output_voxel, ON_BOTH) {
+    vxc_model *model = new_graph();
+    add_conv(model, "input", CUBE(2, 2), CLASSES);
+    vxc_plan *plan = make_plan(model, &(vxc_plan_options)VXC_PLAN_OPTIONS_INIT(POINTS));
+    matrix points = MATRIX(4, 0, 0, 0, 1, 5, 0, 0, 1, NAN, 0, 0, 1, 1, 1, 1, 1);
+    vxc_frame frame = frame_of(input(points, VXC_F32), output(4, CLASSES, VXC_F32));
+    frame.rows = output(4, 1, VXC_I32);
+    OK(vxc_plan_run(plan, &frame));
+    OK(vxc_plan_wait(plan, NULL));
+    assert_equal("the rows", fetch(frame.rows), MATRIX(1, 0, 1, -1, 0));
 }
 
 TEST(gives_dropped_points_zeros, ON_BOTH) {

@@ -70,10 +70,11 @@ typedef struct vxc_frame {
      * that is cropped, not finite or in no output voxel gets zeros, as do the rows from `count` on. */
     const vxc_tensor *out;
     const vxc_tensor *voxels; /* NULL, or if per voxel VXC_I32 [out_capacity, 1 + D] for their coordinates */
+    const vxc_tensor *rows;   /* NULL, or VXC_I32 [N, 1] for the output voxel of each point, or -1 for none */
 } vxc_frame;
 
 #define VXC_FRAME_INIT                                                                                       \
-    { sizeof(vxc_frame), NULL, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(vxc_frame), NULL, NULL, NULL, NULL, NULL, NULL, NULL }
 
 /* Queues a frame. It calls no allocator and does not wait, and may be captured in the caller's CUDA graph. */
 VXC_API vxc_status vxc_plan_run(vxc_plan *plan, const vxc_frame *frame);
@@ -87,7 +88,8 @@ VXC_API vxc_status vxc_plan_replay(vxc_plan *plan, int64_t points);
 
 /* Waits for the latest frame and says whether its output is right. After VXC_ERR_OVERFLOW *stage, which may
  * be NULL, is the first stage that had too many rows, after another fault the one that found it, and else -1.
- * The next frame is not affected. A fault of an earlier frame that nobody waited for is reported too. */
+ * The next frame is not affected. A frame that could not be queued gives that failure again. The fault
+ * of an earlier frame that nobody waited for is left to vxc_context_synchronize(). */
 VXC_API vxc_status vxc_plan_wait(vxc_plan *plan, int64_t *stage);
 
 typedef struct vxc_stage_info {

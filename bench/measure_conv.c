@@ -78,6 +78,7 @@ static vxc_status run_training(void *state) {
 static vxc_status check_and_time(conv_job *job, vxc_status (*run)(void *), timing *time,
                                  double *worst_error) {
     vxc_context *ctx = job->device->ctx;
+    static const char *const names[LAYER_RESULTS] = {"output", "input gradient", "weight gradient"};
     int results = run == run_training ? LAYER_RESULTS : 1;
     bool may_wait = vxc_filter_path(job->filter) == VXC_PATH_EXPLICIT;
     for (int timed = 0; timed < 2; timed++) {
@@ -86,7 +87,11 @@ static vxc_status check_and_time(conv_job *job, vxc_status (*run)(void *), timin
                   : run(job));
         for (int r = 0; r < results; r++) {
             double error = 0;
-            TRY(check_conv(ctx, &job->references[r], &job->results[r], job->format->tolerance, &error));
+            vxc_status status =
+                check_conv(ctx, &job->references[r], &job->results[r], job->format->tolerance, &error);
+            if (status != VXC_OK)
+                return vxc_fail(status, "the %s of a %s run: %s", names[r], timed ? "timed" : "direct",
+                                vxc_last_error());
             *worst_error = fmax(*worst_error, error);
         }
     }

@@ -59,7 +59,7 @@ static bool carve(span *s, size_t start, size_t end, vxc_lease *current) {
     span *last = s;
     while (last->end < end && last->next) last = last->next;
     if (last->end > end && !split(last, end)) return false;
-    while (s->end < end) absorb_next(s);
+    while (s->end < end && s->next) absorb_next(s);
     s->taken = true;
     set_lease(&s->lease, current);
     return true;

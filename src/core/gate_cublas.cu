@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "core/gate_cuda.h"
+#include "core/tensor.h"
 
 #define QUOTE(text) #text
 #define SONAME(major) "libcublas.so." QUOTE(major)
@@ -76,9 +77,7 @@ cudaDataType data_type(vxc_dtype dtype) {
     }
 }
 
-} // namespace
-
-vxc_status vxc_gemm_cuda(vxc_context *ctx, const vxc_gemm *gemm, void *workspace) {
+vxc_status multiply(vxc_context *ctx, const vxc_gemm *gemm, void *workspace) {
     const vxc_tensor &a = gemm->a, &b = gemm->b, &c = gemm->c;
     if (!vxc_gate_admits(ctx, c.rows * c.channels)) return VXC_OK;
     VXC_TRY(open_handle(ctx));
@@ -103,6 +102,27 @@ vxc_status vxc_gemm_cuda(vxc_context *ctx, const vxc_gemm *gemm, void *workspace
                                scalar(gemm->accumulate), c.data, data_type(c.dtype), int(c.stride), compute,
                                CUBLAS_GEMM_DEFAULT),
                  "cublasGemmEx");
+}
+
+} // namespace
+
+// On an H100, cuBLAS 13.1.0 gives wrong 16-bit sums for some inner sizes that lie just past a multiple of 64,
+// such as 2561 and 4481, where it splits that dimension. Multiples of 64 are right, so a long product's rest
+// goes apart.
+vxc_status vxc_gemm_cuda(vxc_context *ctx, const vxc_gemm *gemm, void *workspace) {
+    constexpr int64_t unit = 64, too_short_to_split = 256;
+    const int64_t inner = gemm->b.rows, whole = inner / unit * unit;
+    if (inner <= too_short_to_split || inner == whole) return multiply(ctx, gemm, workspace);
+    const auto multiply_part = [&](int64_t first, int64_t count) {
+        vxc_gemm part = *gemm;
+        part.a =
+            part.transpose_a ? vxc_row_range(part.a, first, count) : vxc_tensor_columns(part.a, first, count);
+        part.b = vxc_row_range(part.b, first, count);
+        part.accumulate |= first > 0;
+        return multiply(ctx, &part, workspace);
+    };
+    VXC_TRY(multiply_part(0, whole));
+    return multiply_part(whole, inner - whole);
 }
 
 void vxc_cuda_close_blas(vxc_context *ctx) {

@@ -134,3 +134,29 @@ TEST(repeats_100_times_on_50000_voxels, ON_GPU) {
         unwind(mark);
     }
 }
+
+/* Sums of ones are exact, so a lost term shows. cuBLAS 13.1.0 is wrong at these lengths unless they are cut.
+ */
+TEST(loses_no_term_of_a_long_sum, ON_BOTH | EACH_VARIANT) {
+    static const int64_t lengths[] = {2561, 4481, 5122};
+    vxc_conv_options options = variant_options();
+    for (int i = 0; i < COUNT(lengths) * 2; i++) {
+        int64_t length = lengths[i / 2], channels = i % 2 ? 256 : 64;
+        size_t mark = scope_mark();
+        note(NOTE_CASE, "%" PRId64 " terms, %" PRId64 " channels", length, channels);
+        const vxc_tensor *ones = input(filled(length, channels, 1), fx.variant.dtype);
+        const vxc_tensor *square = input(filled(channels, channels, 1), fx.variant.dtype);
+        vxc_conv_gradients gradients = VXC_CONV_GRADIENTS_INIT;
+        gradients.weights = output(channels, channels, VXC_F32);
+        OK(vxc_linear_backward(fx.ctx, NULL, ones, square, &options, ones, &gradients));
+        assert_equal("the weight gradient", fetch(gradients.weights),
+                     filled(channels, channels, (double)length));
+
+        vxc_epilogue less_length = VXC_EPILOGUE_INIT;
+        less_length.bias = input(filled(1, channels, (double)-length), VXC_F32);
+        const vxc_tensor *wide = input(filled(channels, length, 1), fx.variant.dtype);
+        OK(vxc_linear_forward(fx.ctx, NULL, wide, ones, &options, &less_length, square));
+        assert_equal("the output", fetch(square), zeros(channels, channels));
+        unwind(mark);
+    }
+}

@@ -24,8 +24,8 @@ static vxc_status build(vxc_manager *manager, const vxc_coords_options *given, v
     if (!out_map) return vxc_set_build(manager, &options, source, out);
 
     vxc_rowmap *map = NULL;
-    VXC_TRY(vxc_rowmap_new_weighted(manager->ctx, (vxc_extent){.rows = source->count >> corner_bits},
-                                    corner_bits, &map));
+    VXC_TRY(
+        vxc_rowmap_new(manager->ctx, (vxc_extent){.rows = source->count >> corner_bits}, corner_bits, &map));
     if (weights) *weights = map->weights;
     source->targets = map->targets;
     vxc_status status = vxc_set_build(manager, &options, source, out);

@@ -8,7 +8,7 @@ static vxc_status look_up(vxc_context *ctx, vxc_extent from, vxc_extent to, vxc_
                           vxc_rowmap **out) {
     VXC_REQUIRE_ARG(out);
     vxc_rowmap *map = NULL;
-    VXC_TRY(vxc_rowmap_new_weighted(ctx, from, args->cloud.corner_bits, &map));
+    VXC_TRY(vxc_rowmap_new(ctx, from, args->cloud.corner_bits, &map));
     map->to = (vxc_extent){vxc_coords_retain(to.set), to.rows};
     if (from.set) args->members = from.set->table.points;
     if (to.set) {

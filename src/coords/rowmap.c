@@ -12,7 +12,7 @@ vxc_status vxc_check_extent_rows(const char *name, const vxc_tensor *tensor, vxc
     return VXC_OK;
 }
 
-vxc_status vxc_rowmap_new_weighted(vxc_context *ctx, vxc_extent from, int32_t corner_bits, vxc_rowmap **out) {
+vxc_status vxc_rowmap_new(vxc_context *ctx, vxc_extent from, int32_t corner_bits, vxc_rowmap **out) {
     int64_t entries = vxc_extent_rows(from).bound << corner_bits;
     VXC_ENSURE(entries <= VXC_MAX_ROWS, VXC_ERR_RANGE, "%" PRId64 " rows are more than VXC_MAX_ROWS",
                entries);

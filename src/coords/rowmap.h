@@ -37,11 +37,7 @@ static inline vxc_rows vxc_rowmap_entries(const vxc_rowmap *map) {
 vxc_status vxc_check_extent_rows(const char *name, const vxc_tensor *tensor, vxc_extent extent);
 
 /* The caller fills `targets`, `to` and any `weights`, of which only those with a target are read. */
-vxc_status vxc_rowmap_new_weighted(vxc_context *ctx, vxc_extent from, int32_t corner_bits, vxc_rowmap **out);
-
-static inline vxc_status vxc_rowmap_new(vxc_context *ctx, vxc_extent from, vxc_rowmap **out) {
-    return vxc_rowmap_new_weighted(ctx, from, 0, out);
-}
+vxc_status vxc_rowmap_new(vxc_context *ctx, vxc_extent from, int32_t corner_bits, vxc_rowmap **out);
 
 /* Refuses NULL, a map of another context or capture, and one whose sets are known to have a fault. */
 vxc_status vxc_check_rowmap(vxc_context *ctx, const vxc_rowmap *map);

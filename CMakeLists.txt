@@ -11,6 +11,7 @@ option(VOXCONV_WERROR "Treat compiler warnings as errors" OFF)
 set(VOXCONV_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address,undefined")
 option(VOXCONV_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
 option(VOXCONV_BUILD_TOOLS "Build the voxconv tool, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(VOXCONV_BUILD_PYTHON "Build the Python package's extension module" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
     if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -34,6 +35,10 @@ if(VOXCONV_BUILD_TOOLS)
     add_subdirectory(cli)
     add_subdirectory(examples)
     add_subdirectory(bench)
+endif()
+
+if(VOXCONV_BUILD_PYTHON)
+    add_subdirectory(python)
 endif()
 
 if(VOXCONV_BUILD_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt")

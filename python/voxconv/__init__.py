@@ -1,0 +1,8 @@
+"""Sparse convolution for PyTorch. The layers are in `voxconv.minkowski`."""
+
+from . import _native
+from ._context import Diagnostics, diagnostics
+from ._native import Error
+
+__version__: str = _native.version()
+__all__ = ["Diagnostics", "Error", "diagnostics"]

@@ -1,0 +1,168 @@
+"""The C API, call for call: include/voxconv/ describes each function, under the prefix `vxc_`.
+
+A tensor is passed as a matrix: one axis as a column (as a row for a bias or a norm's parameter), and more
+than two with the leading ones merged. An input in any other layout than rows of adjacent elements is copied.
+Handles release their object when collected, and may be used from any thread.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, final
+
+from torch import Tensor, device
+
+_Axes: TypeAlias = Sequence[int]
+# region, size, stride, dilation, and the offsets of a list, row after row
+_Shape: TypeAlias = tuple[int, _Axes, _Axes, _Axes, _Axes]
+# batch size, extent, origin, step
+_Grid: TypeAlias = tuple[int, _Axes, _Axes, _Axes]
+
+class Error(RuntimeError):
+    status: str
+
+@final
+class Context: ...
+
+@final
+class Manager: ...
+
+@final
+class Coords: ...
+
+@final
+class KernelMap: ...
+
+@final
+class RowMap: ...
+
+def set_dtypes(dtypes: tuple[object, ...], /) -> None: ...
+def version() -> str: ...
+def cuda_info() -> tuple[str, int, int]: ...
+def device_count() -> int:
+    """With no usable GPU, raises the reason."""
+
+def device_info(index: int, /) -> tuple[str, int, int]:
+    """The name, the bytes of memory and the architecture."""
+
+def context_create(
+    place: device,
+    index: int,
+    threads: int,
+    current_stream: Callable[[], int] | None,
+    allocate: Callable[[int], Tensor] | None,
+    record_stream: Callable[[Tensor, int], None] | None,
+    /,
+) -> Context: ...
+def context_synchronize(context: Context, /) -> None: ...
+def context_diagnostics(context: Context, /) -> tuple[int, int, int, int]: ...
+def manager_create(context: Context, dims: int, /) -> Manager: ...
+def coords_unique(
+    manager: Manager, rows: Tensor, batch_size: int, stride: _Axes, /
+) -> tuple[Coords, RowMap]: ...
+def voxelize(
+    manager: Manager,
+    points: Tensor,
+    batch: Tensor | None,
+    size: Sequence[float],
+    batch_size: int,
+    stride: _Axes,
+    /,
+) -> tuple[Coords, RowMap]: ...
+def coords_splat(
+    manager: Manager, points: Tensor, batch: Tensor | None, batch_size: int, stride: _Axes, /
+) -> tuple[Coords, RowMap]: ...
+def coords_stride(coords: Coords, stride: _Axes, /) -> Coords: ...
+def coords_expand(coords: Coords, shape: _Shape, /) -> Coords: ...
+def coords_generate(coords: Coords, shape: _Shape, /) -> Coords: ...
+def coords_prune(coords: Coords, mask: Tensor, /) -> tuple[Coords, RowMap]: ...
+def coords_union(sets: Sequence[Coords], /) -> Coords: ...
+def coords_from_dense(manager: Manager, grid: _Grid, dense: Tensor | None, /) -> Coords: ...
+def coords_count(coords: Coords, /) -> int: ...
+def coords_get_info(coords: Coords, /) -> tuple[int, int, int]:
+    """The id, the batch size, and the number of points dropped for not being finite."""
+
+def coords_read(coords: Coords, out: Tensor, /) -> None: ...
+def kmap_create(source: Coords, target: Coords, shape: _Shape, transposed: bool, /) -> KernelMap: ...
+def kmap_volume(map: KernelMap, /) -> int: ...
+def kmap_read(map: KernelMap, out: Tensor, /) -> None: ...
+def pool_window(shape: _Shape, /) -> tuple[int, tuple[int, ...]]:
+    """The region and the dilation after the rule."""
+
+def rowmap_create(context: Context, index: Tensor, rows: int, /) -> RowMap: ...
+def rowmap_batch(coords: Coords, /) -> RowMap: ...
+def rowmap_match(items: Coords, coords: Coords, /) -> RowMap: ...
+def rowmap_find(coords: Coords, rows: Tensor, /) -> RowMap: ...
+def rowmap_locate(coords: Coords, points: Tensor, batch: Tensor | None, /) -> RowMap: ...
+def rowmap_interpolate(coords: Coords, points: Tensor, batch: Tensor | None, /) -> RowMap: ...
+def rowmap_read(map: RowMap, out: Tensor, /) -> None: ...
+def rowmap_group(map: RowMap, items: Tensor, starts: Tensor, /) -> None: ...
+def gather(map: RowMap, features: Tensor, out: Tensor, /) -> None: ...
+def reduce(map: RowMap, reduction: int, features: Tensor, out: Tensor, /) -> None: ...
+def reduce_backward(
+    map: RowMap, reduction: int, features: Tensor | None, grad_out: Tensor, grad_in: Tensor, /
+) -> None: ...
+def combine(
+    context: Context,
+    combination: int,
+    a: Tensor,
+    a_map: RowMap | None,
+    b: Tensor,
+    b_map: RowMap | None,
+    out: Tensor,
+    /,
+) -> None: ...
+def combine_backward(
+    context: Context,
+    combination: int,
+    a: Tensor,
+    a_map: RowMap | None,
+    b: Tensor,
+    b_map: RowMap | None,
+    grad_out: Tensor,
+    grad_a: Tensor | None,
+    grad_b: Tensor | None,
+    /,
+) -> None: ...
+def conv_forward(
+    map: KernelMap | Context,
+    features: Tensor,
+    weights: Tensor,
+    groups: int,
+    allow_tf32: bool,
+    bias: Tensor | None,
+    out: Tensor,
+    /,
+) -> None:
+    """With a context in place of the map, this and the next are the linear layer's calls."""
+
+def conv_backward(
+    map: KernelMap | Context,
+    features: Tensor,
+    weights: Tensor,
+    groups: int,
+    allow_tf32: bool,
+    grad_out: Tensor,
+    grad_in: Tensor | None,
+    grad_weights: Tensor | None,
+    grad_bias: Tensor | None,
+    /,
+) -> None: ...
+def pool_forward(map: KernelMap, reduction: int, features: Tensor, out: Tensor, /) -> None: ...
+def pool_backward(
+    map: KernelMap, reduction: int, features: Tensor | None, grad_out: Tensor, grad_in: Tensor, /
+) -> None: ...
+def instance_norm_forward(
+    map: RowMap, features: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float, out: Tensor, /
+) -> None: ...
+def instance_norm_backward(
+    map: RowMap,
+    features: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    grad_out: Tensor,
+    grad_in: Tensor | None,
+    grad_weight: Tensor | None,
+    grad_bias: Tensor | None,
+    /,
+) -> None: ...
+def to_dense(coords: Coords, grid: _Grid, features: Tensor, dense: Tensor, /) -> None: ...
+def from_dense(coords: Coords, grid: _Grid, dense: Tensor, out: Tensor, /) -> None: ...

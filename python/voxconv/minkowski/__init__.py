@@ -1,0 +1,82 @@
+"""MinkowskiEngine 0.5.4's interface: `import voxconv.minkowski as ME`. See docs/minkowski.md."""
+
+from ._common import MinkowskiModuleBase, convert_to_int_tensor
+from ._convolution import (
+    MinkowskiChannelwiseConvolution,
+    MinkowskiConvolution,
+    MinkowskiConvolutionFunction,
+    MinkowskiConvolutionTranspose,
+    MinkowskiConvolutionTransposeFunction,
+    MinkowskiGenerativeConvolutionTranspose,
+)
+from ._diagnostics import (
+    cuda_version,
+    cudart_version,
+    get_gpu_memory_info,
+    is_cuda_available,
+    print_diagnostics,
+)
+from ._enums import (
+    BroadcastMode,
+    ConvolutionMode,
+    CoordinateMapType,
+    GPUMemoryAllocatorType,
+    MinkowskiAlgorithm,
+    PoolingMode,
+    RegionType,
+    SparseTensorOperationMode,
+    SparseTensorQuantizationMode,
+)
+from ._kernel import KernelGenerator, KernelRegion, convert_region_type, get_kernel_volume
+from ._key import CoordinateMapKey
+from ._manager import CoordinateManager
+from ._settings import (
+    clear_global_coordinate_manager,
+    global_coordinate_manager,
+    set_global_coordinate_manager,
+    set_gpu_allocator,
+    set_memory_manager_backend,
+    set_sparse_tensor_operation_mode,
+    sparse_tensor_operation_mode,
+)
+from ._sparse_tensor import SparseTensor
+
+__version__ = "0.5.4"
+__all__ = [
+    "BroadcastMode",
+    "ConvolutionMode",
+    "CoordinateManager",
+    "CoordinateMapKey",
+    "CoordinateMapType",
+    "GPUMemoryAllocatorType",
+    "KernelGenerator",
+    "KernelRegion",
+    "MinkowskiAlgorithm",
+    "MinkowskiChannelwiseConvolution",
+    "MinkowskiConvolution",
+    "MinkowskiConvolutionFunction",
+    "MinkowskiConvolutionTranspose",
+    "MinkowskiConvolutionTransposeFunction",
+    "MinkowskiGenerativeConvolutionTranspose",
+    "MinkowskiModuleBase",
+    "PoolingMode",
+    "RegionType",
+    "SparseTensor",
+    "SparseTensorOperationMode",
+    "SparseTensorQuantizationMode",
+    "clear_global_coordinate_manager",
+    "convert_region_type",
+    "convert_to_int_tensor",
+    "cuda_version",
+    "cudart_version",
+    "get_gpu_memory_info",
+    "get_kernel_volume",
+    "global_coordinate_manager",
+    "is_cuda_available",
+    "print_diagnostics",
+    "set_global_coordinate_manager",
+    "set_gpu_allocator",
+    "set_memory_manager_backend",
+    "set_sparse_tensor_operation_mode",
+    "sparse_tensor_operation_mode",
+]

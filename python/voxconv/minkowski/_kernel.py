@@ -1,0 +1,119 @@
+"""Kernel shapes."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import torch
+
+from .._maps import Shape
+from ._common import PerAxis, per_axis
+from ._enums import RegionType
+
+
+def _is_given(offsets: torch.Tensor | None) -> bool:
+    return offsets is not None and offsets.numel() > 0
+
+
+def get_kernel_volume(
+    region_type: RegionType,
+    kernel_size: Sequence[int],
+    region_offset: torch.Tensor | None,
+    axis_types: Sequence[RegionType] | None,
+    dimension: int,
+) -> int:
+    """The number of offsets of a kernel, which this also checks."""
+    if axis_types is not None:
+        raise ValueError("axis_types must be None; list a hybrid kernel's offsets with RegionType.CUSTOM")
+    if region_type == RegionType.CUSTOM:
+        if region_offset is None or region_offset.shape[1:] != (dimension,) or not len(region_offset):
+            raise ValueError(f"RegionType.CUSTOM needs region_offsets of shape [K, {dimension}], with K > 0")
+        if region_offset.is_floating_point():
+            raise TypeError(f"region_offsets must be integers, not {region_offset.dtype}")
+        return len(region_offset)
+    if _is_given(region_offset):
+        raise ValueError("region_offsets needs RegionType.CUSTOM")
+    sizes = per_axis(kernel_size, dimension, "kernel_size")
+    if min(sizes) < 1:
+        raise ValueError(f"kernel_size must be given and positive, not {list(sizes)}")
+    if region_type == RegionType.HYPER_CUBE:
+        return prod(sizes)
+    if not all(size % 2 for size in sizes):
+        raise ValueError(f"kernel_size must be odd for RegionType.HYPER_CROSS, not {list(sizes)}")
+    return sum(sizes) - dimension + 1
+
+
+def convert_region_type(
+    region_type: RegionType,
+    tensor_stride: PerAxis,
+    kernel_size: Sequence[int],
+    up_stride: PerAxis,
+    dilation: PerAxis,
+    region_offset: torch.Tensor | None,
+    axis_types: Sequence[RegionType] | None,
+    dimension: int,
+    center: bool = True,
+) -> tuple[RegionType, torch.Tensor, int]:
+    """The region, its offsets (none unless it is custom) and its volume."""
+    volume = get_kernel_volume(region_type, kernel_size, region_offset, axis_types, dimension)
+    return region_type, torch.IntTensor() if region_offset is None else region_offset, volume
+
+
+class KernelGenerator:
+    """The shape of a layer's kernel. Custom offsets are in units of the dilation times the tensor stride."""
+
+    def __init__(
+        self,
+        kernel_size: PerAxis = -1,
+        stride: PerAxis = 1,
+        dilation: PerAxis = 1,
+        is_transpose: bool = False,
+        region_type: RegionType = RegionType.HYPER_CUBE,
+        region_offsets: torch.Tensor | None = None,
+        expand_coordinates: bool = False,
+        axis_types: Sequence[RegionType] | None = None,
+        dimension: int = -1,
+    ) -> None:
+        if dimension is None or not 1 <= dimension <= 7:
+            raise ValueError(f"dimension must be given, and be 1 to 7, not {dimension}")
+        self.dimension = dimension
+        self.region_type = RegionType(region_type)
+        self.kernel_size = list(per_axis(kernel_size, dimension, "kernel_size"))
+        self.kernel_stride = list(per_axis(stride, dimension, "stride"))
+        self.kernel_dilation = list(per_axis(dilation, dimension, "dilation"))
+        for name, values in (("stride", self.kernel_stride), ("dilation", self.kernel_dilation)):
+            if min(values) < 1:
+                raise ValueError(f"{name} must be positive, not {values}")
+        self.axis_types = axis_types
+        self.kernel_volume = get_kernel_volume(
+            region_type, self.kernel_size, region_offsets, axis_types, dimension
+        )
+        self.region_offsets = torch.IntTensor() if region_offsets is None else region_offsets.cpu()
+        self.expand_coordinates = expand_coordinates
+        # Despite the name, which is MinkowskiEngine's: whether no axis is strided.
+        self.requires_strided_coordinates = max(self.kernel_stride) == 1
+
+    def get_kernel(self, tensor_stride: PerAxis, is_transpose: bool) -> tuple[RegionType, torch.Tensor, int]:
+        return self.region_type, self.region_offsets, self.kernel_volume
+
+    def __repr__(self) -> str:
+        shown = ("kernel_size", "kernel_stride", "kernel_dilation", "expand_coordinates", "dimension")
+        fields = "".join(f", {name}={getattr(self, name)}" for name in shown)
+        return f"{type(self).__name__}(region_type={self.region_type.name}{fields})"
+
+
+def shape_of(kernel: KernelGenerator) -> Shape:
+    stride, dilation = tuple(kernel.kernel_stride), tuple(kernel.kernel_dilation)
+    if kernel.region_type != RegionType.CUSTOM:
+        return Shape(kernel.region_type, tuple(kernel.kernel_size), stride, dilation)
+    offsets = tuple(kernel.region_offsets.flatten().tolist())
+    return Shape(kernel.region_type, (1,) * kernel.dimension, stride, dilation, offsets)
+
+
+class KernelRegion(NamedTuple):
+    kernel_size: PerAxis
+    kernel_stride: PerAxis
+    kernel_dilation: PerAxis
+    region_type: RegionType
+    offset: torch.Tensor | None
+    D: int

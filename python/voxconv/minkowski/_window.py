@@ -1,0 +1,60 @@
+"""What convolution and local pooling share: choosing the output's voxels, and the map to them."""
+
+from typing import TypeAlias
+
+import torch
+
+from .._maps import KernelMap, Shape
+from ._key import CoordinateMapKey
+from ._manager import CoordinateManager
+from ._sets import VoxelSet
+from ._sparse_tensor import SparseTensor
+from ._store import as_int32, output_stride
+
+Target: TypeAlias = torch.Tensor | CoordinateMapKey | SparseTensor | None
+
+
+def check_input(layer: object, input: object, dimension: int) -> None:
+    name = type(layer).__name__
+    if not isinstance(input, SparseTensor):
+        raise TypeError(f"{name} takes a SparseTensor, not a {type(input).__name__}")
+    if dimension != input._manager.D:
+        raise ValueError(f"{name} has dimension {dimension}, but its input has {input._manager.D}")
+
+
+def _given(
+    manager: CoordinateManager, source: VoxelSet, shape: Shape, transposed: bool, target: Target
+) -> VoxelSet:
+    if isinstance(target, CoordinateMapKey):
+        return manager._store.voxels(target)
+    if isinstance(target, SparseTensor):
+        if target._manager is not manager:
+            raise ValueError("the output coordinates belong to another coordinate manager than the input")
+        return target._rows
+    if not isinstance(target, torch.Tensor):
+        raise TypeError(
+            f"coordinates must be a tensor, a key or a SparseTensor, not a {type(target).__name__}"
+        )
+    rows = as_int32(target).to(source.device)
+    stride = output_stride(source, shape.stride, transposed)
+    if rows.shape[1:] == (1 + manager.D,) and (rows[:, 1:] % rows.new_tensor(stride)).any():
+        stride = (1,) * manager.D
+    return manager._store.insert(rows, stride, "given#")[0]
+
+
+def connect(
+    manager: CoordinateManager, source: VoxelSet, shape: Shape, transposed: bool, expand: bool, target: Target
+) -> tuple[VoxelSet, KernelMap]:
+    """A layer's output and its map. A key that is not set yet is set to the output."""
+    if not all(source.stride):
+        raise ValueError(
+            "a globally pooled tensor has no neighbours; give it a tensor stride in a new SparseTensor"
+        )
+    unset = isinstance(target, CoordinateMapKey) and not target.is_key_set()
+    if target is None or unset:
+        voxels = manager._store.output(source, shape, transposed, expand)
+        if isinstance(target, CoordinateMapKey):
+            target._hold(voxels)
+    else:
+        voxels = _given(manager, source, shape, transposed, target)
+    return voxels, source.kernel_map(voxels, shape, transposed)

@@ -8,20 +8,26 @@ set(CMAKE_CUDA_ARCHITECTURES OFF)
 # CUDA::cudart_static is linked by name, so that C targets get it the same way.
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 
+if(SKBUILD)
+    set(cpu_only "set VOXCONV_CUDA=OFF in the environment to build for the CPU only")
+else()
+    set(cpu_only "pass -DVOXCONV_CUDA=OFF to build for the CPU only")
+endif()
+
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
     find_program(VOXCONV_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
                  PATHS /usr/local/cuda PATH_SUFFIXES bin)
     mark_as_advanced(VOXCONV_NVCC)
     if(NOT VOXCONV_NVCC)
         message(FATAL_ERROR "No CUDA toolkit found. Put nvcc (CUDA 12 or later) on the PATH or set CUDA_HOME, "
-                            "or pass -DVOXCONV_CUDA=OFF to build for the CPU only.")
+                            "or ${cpu_only}.")
     endif()
     set(CMAKE_CUDA_COMPILER "${VOXCONV_NVCC}" CACHE FILEPATH "The CUDA compiler" FORCE)
 endif()
 enable_language(CUDA)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.0)
     message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is CUDA ${CMAKE_CUDA_COMPILER_VERSION}, and voxconv needs 12 or "
-                        "later. Install a newer toolkit, or pass -DVOXCONV_CUDA=OFF to build for the CPU only.")
+                        "later. Install a newer toolkit, or ${cpu_only}.")
 endif()
 find_package(CUDAToolkit REQUIRED)
 

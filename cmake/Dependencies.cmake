@@ -1,7 +1,11 @@
 # Finds the host libraries. Each failure names the package that cures it.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(OpenMP COMPONENTS C)
+if(NOT OpenMP_C_FOUND)
+    message(FATAL_ERROR "${CMAKE_C_COMPILER} has no OpenMP. Use GCC, or install Clang's runtime (Debian and "
+                        "Ubuntu: libomp-dev).")
+endif()
 
 # Defines the imported target voxconv::<name> for a C library with one header.
 function(voxconv_find_library name header library package)
@@ -18,7 +22,7 @@ function(voxconv_find_library name header library package)
 endfunction()
 
 voxconv_find_library(cblas cblas.h openblas libopenblas-dev)
-if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
+if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)
     voxconv_find_library(jansson jansson.h jansson libjansson-dev)
 
     # Debian ships liblzf's source in place of an archive. With its decoder compiled in, a build also runs on

@@ -63,7 +63,7 @@ if(VOXCONV_CUDA)
     target_link_options(voxconv_static INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}>")
 endif()
 
-if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
+if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)
     voxconv_library(voxconv_runtime FOLDERS io net LINKS voxconv::jansson m)
     target_include_directories(voxconv_runtime_objects SYSTEM PRIVATE "${VOXCONV_LZF_INCLUDE_DIR}")
     if(VOXCONV_LZF_SOURCE)

@@ -1,5 +1,9 @@
-# The extension module voxconv._native, with the engine inside.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+# The extension module voxconv._native, with the engine and the runtime inside.
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+    message(FATAL_ERROR "Cannot find Python 3.10 or later with its headers. Install them (Debian and Ubuntu: "
+                        "python3-dev), or set Python_EXECUTABLE.")
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(voxconv_python MODULE ${sources})
@@ -7,7 +11,44 @@ voxconv_target(voxconv_python)
 # The stable ABI of Python 3.10: one binary for every later version.
 target_compile_definitions(voxconv_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(voxconv_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
-target_link_libraries(voxconv_python PRIVATE voxconv_static)
-target_link_options(voxconv_python PRIVATE LINKER:--exclude-libs,ALL)
+target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static)
+
+set(export_list "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set(package "${CMAKE_CURRENT_BINARY_DIR}/voxconv")
+target_link_options(voxconv_python PRIVATE "LINKER:--version-script=${export_list}" LINKER:--as-needed)
 set_target_properties(voxconv_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
-                      C_VISIBILITY_PRESET hidden)
+                      C_VISIBILITY_PRESET hidden LINK_DEPENDS "${export_list}"
+                      LIBRARY_OUTPUT_DIRECTORY "${package}")
+
+# Jansson goes inside where the system has both an archive and the notice that must travel with it. The shared
+# library comes later on the link line, and --as-needed drops it.
+find_library(VOXCONV_JANSSON_ARCHIVE libjansson.a DOC "Jansson for the extension; OFF links the shared library")
+find_file(VOXCONV_JANSSON_NOTICE copyright NO_DEFAULT_PATH
+          PATHS "${VOXCONV_JANSSON_INCLUDE_DIR}/../share/doc/libjansson-dev" DOC "Jansson's licence")
+if(VOXCONV_JANSSON_ARCHIVE AND VOXCONV_JANSSON_NOTICE)
+    set(jansson_inside ON)
+    target_link_libraries(voxconv_python PRIVATE "${VOXCONV_JANSSON_ARCHIVE}")
+endif()
+
+if(SKBUILD)
+    include(../cmake/Wheel.cmake)
+    return()
+endif()
+
+# Links to the sources make <build>/python a complete package, for PYTHONPATH.
+file(GLOB entries CONFIGURE_DEPENDS voxconv/*)
+file(GLOB old_links "${package}/*")
+foreach(paths entries old_links)
+    list(FILTER ${paths} EXCLUDE REGEX "(\\.so|__pycache__)$")
+endforeach()
+if(old_links)
+    file(REMOVE ${old_links})
+endif()
+file(MAKE_DIRECTORY "${package}")
+file(REAL_PATH "${package}" real_package)
+foreach(entry IN LISTS entries)
+    cmake_path(GET entry FILENAME name)
+    file(REAL_PATH "${entry}" entry)
+    file(RELATIVE_PATH target "${real_package}" "${entry}")
+    file(CREATE_LINK "${target}" "${package}/${name}" SYMBOLIC)
+endforeach()

@@ -1,0 +1,5 @@
+"""Residual blocks."""
+
+from . import resnet_block, senet_block
+
+__all__ = ["resnet_block", "senet_block"]

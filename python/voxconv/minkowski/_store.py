@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
+from math import gcd
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
@@ -209,7 +210,14 @@ class Store:
         return kept, RowMap(along, kept.count, voxels.count, voxels.device)
 
     def union(self, sets: Sequence[VoxelSet]) -> VoxelSet:
-        return self.add(_native.coords_union([s.handle for s in sets]), sets[0].stride, "merged#", sets[0])
+        """Its tensor stride is the largest that divides all of theirs."""
+        stride = tuple(map(gcd, *(s.stride for s in sets)))
+        if all(s.stride == stride for s in sets):
+            handle = _native.coords_union([s.handle for s in sets])
+        else:
+            rows, batch_size = torch.cat([s.coordinates() for s in sets]), max(s.batch_size for s in sets)
+            handle, _ = _native.coords_unique(self._handle, rows, batch_size, stride)
+        return self.add(handle, stride, "merged#", sets[0])
 
 
 def output_stride(voxels: VoxelSet, factors: Axes, transposed: bool) -> Axes:

@@ -97,7 +97,10 @@ class TensorField(Tensor[PointSet]):
         mode = _merging_mode(self.quantization_mode if quantization_mode is None else quantization_mode)
         store = self._manager._store
         if coordinate_map_key is None:
-            voxels, along = store.quantize(self._rows, per_axis(tensor_stride, self.D, "tensor_stride"))
+            stride = per_axis(tensor_stride, self.D, "tensor_stride")
+            if min(stride) < 1:
+                raise ValueError(f"tensor_stride must be positive, not {list(stride)}")
+            voxels, along = store.quantize(self._rows, stride)
             _report_dropped(voxels)
             features = merge_rows(self._F, along, mode)
         else:

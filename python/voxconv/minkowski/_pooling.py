@@ -174,8 +174,12 @@ def _pool_items(
         voxels = target._rows
     elif isinstance(target, CoordinateMapKey):
         voxels = store.voxels(target)
+    elif isinstance(target, torch.Tensor):
+        voxels, _ = store.insert(target.to(source.device), (0,) * manager.D, "given#")
     else:
-        voxels, _ = store.insert(target, (0,) * manager.D, "given#")
+        raise TypeError(
+            f"coordinates must be a tensor, a key or a SparseTensor, not a {type(target).__name__}"
+        )
     items = RowMap.from_index(store.context, voxels.batch_map.read(), source.batch_size)
     return _ops.gather(pooled, items), voxels
 

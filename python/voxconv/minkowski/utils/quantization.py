@@ -63,7 +63,7 @@ def _labelled(cells: torch.Tensor, labels: Array, ignore_label: int) -> tuple[to
     return first, inverse, agreed
 
 
-def _scaled(coordinates: Array, size: Any) -> Array:
+def _scaled(coordinates: Array, size: Any) -> Any:
     """The quotients, in the types that MinkowskiEngine divides in: they decide the voxel at a boundary."""
     if isinstance(size, np.ndarray | torch.Tensor) and not size.ndim:
         size = size.item()
@@ -73,7 +73,7 @@ def _scaled(coordinates: Array, size: Any) -> Array:
     if not all(0 < value < math.inf for value in sizes):
         raise ValueError(f"quantization_size must be positive and finite, not {size}")
     if isinstance(size, Real):
-        return coordinates if sizes == [1] else coordinates / size  # type: ignore[operator]
+        return coordinates if sizes == [1] else coordinates / size
     if len(sizes) != coordinates.shape[1]:
         raise ValueError(f"quantization_size has {len(sizes)} values for {coordinates.shape[1]} axes")
     if isinstance(coordinates, np.ndarray):
@@ -120,7 +120,7 @@ def sparse_quantize(
         results, maps = _like(coordinates, (cells[first], agreed)), _like(coordinates, (first, inverse))
     if features is not None:
         index: Any = first.cpu().numpy() if isinstance(features, np.ndarray) else first.to(features.device)
-        results.insert(1, features[index])  # type: ignore[arg-type]
+        results.insert(1, features[index])
     results += maps[: bool(return_index) + bool(return_inverse)]
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -124,6 +124,6 @@ static inline PyObject *vxp_none_if(bool succeeded) { return succeeded ? Py_NewR
 /* ---- The functions, by the headers that they cover ---- */
 
 extern PyMethodDef vxp_tensor_methods[], vxp_context_methods[], vxp_coords_methods[], vxp_map_methods[],
-    vxp_feature_methods[];
+    vxp_feature_methods[], vxp_model_methods[];
 
 #endif

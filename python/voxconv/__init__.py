@@ -2,7 +2,8 @@
 
 from . import _native
 from ._context import Diagnostics, diagnostics
+from ._export import export
 from ._native import Error
 
 __version__: str = _native.version()
-__all__ = ["Diagnostics", "Error", "diagnostics"]
+__all__ = ["Diagnostics", "Error", "diagnostics", "export"]

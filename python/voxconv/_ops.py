@@ -10,6 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from . import _native
 from ._maps import Combination, Grid, KernelMap, Reduction, RowMap
+from ._observed import observed
 from ._precision import allows_tf32, autocast_dtype
 
 
@@ -56,6 +57,7 @@ class _Convolve(Function):
         return *gradients, None, None, None
 
 
+@observed
 def convolve(
     features: Tensor,
     weights: Tensor,
@@ -94,6 +96,7 @@ class _Reduce(Function):
         return grad_in, None, None
 
 
+@observed
 def reduce(features: Tensor, along: KernelMap | RowMap, reduction: Reduction) -> Tensor:
     """Pools the windows of a kernel map, or merges the items of a row map into its rows."""
     return _Reduce.apply(features, along, reduction)
@@ -112,6 +115,7 @@ class _Gather(Function):
         return reduce(grad_out, ctx.along, Reduction.SUM), None
 
 
+@observed
 def gather(features: Tensor, along: RowMap) -> Tensor:
     """Copies each row to its items; an item with no row gets 0."""
     if features.is_floating_point():
@@ -150,6 +154,7 @@ class _Combine(Function):
         return *gradients, None, None, None, None
 
 
+@observed
 def combine(
     context: _native.Context,
     combination: Combination,
@@ -186,6 +191,7 @@ class _InstanceNorm(Function):
         return *gradients, None, None
 
 
+@observed
 def instance_norm(
     features: Tensor, weight: Tensor | None, bias: Tensor | None, instances: RowMap, epsilon: float
 ) -> Tensor:

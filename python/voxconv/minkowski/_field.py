@@ -7,6 +7,7 @@ import torch
 
 from .. import _ops
 from .._maps import Combination, Reduction
+from .._observed import observed
 from ._common import PerAxis, per_axis
 from ._enums import GPUMemoryAllocatorType, MinkowskiAlgorithm, SparseTensorQuantizationMode
 from ._key import CoordinateMapKey, key_of
@@ -119,6 +120,7 @@ class TensorField(Tensor[PointSet]):
         return self._rows.locate(self._manager._store.voxels(sparse_tensor_map_key)).read()
 
 
+@observed
 def _constructor_rows(tensor: SparseTensor) -> TensorField:
     """The rows that a tensor was made from, as points with their voxel's features."""
     if tensor._merged is None:

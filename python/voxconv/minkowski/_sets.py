@@ -7,6 +7,7 @@ import torch
 
 from .. import _native
 from .._maps import Axes, KernelMap, RowMap, Shape
+from .._observed import observed
 
 Name = tuple[Axes, str]
 
@@ -40,6 +41,7 @@ class VoxelSet:
         self.reached: WeakValueDictionary[tuple[Shape, bool], VoxelSet] = WeakValueDictionary()
         self._kernel_maps: dict[tuple[int, int, Shape, bool], KernelMap] = {}
 
+    @observed
     def coordinates(self) -> torch.Tensor:
         """A copy of the rows."""
         rows = torch.empty((self.count, 1 + len(self.stride)), dtype=torch.int32, device=self.device)
@@ -50,6 +52,7 @@ class VoxelSet:
     def batch_map(self) -> RowMap:
         return RowMap(_native.rowmap_batch(self.handle), self.count, self.batch_size, self.device)
 
+    @observed
     def kernel_map(self, target: "VoxelSet", shape: Shape, transposed: bool) -> KernelMap:
         # With the younger set, since a map keeps both alive in the library.
         cache = (self if self.id > target.id else target)._kernel_maps
@@ -60,6 +63,7 @@ class VoxelSet:
             pairs = cache[key] = KernelMap(handle, target.count, self.device)
         return pairs
 
+    @observed
     def match(self, other: "VoxelSet") -> RowMap:
         """Sends each row to the row of `other` with the same coordinates."""
         return RowMap(_native.rowmap_match(self.handle, other.handle), self.count, other.count, self.device)
@@ -93,6 +97,7 @@ class PointSet:
         # Where the points lie in each set that they were quantised to or looked up in.
         self.voxel_maps: WeakKeyDictionary[VoxelSet, RowMap] = WeakKeyDictionary()
 
+    @observed
     def coordinates(self) -> torch.Tensor:
         return self.rows.clone()
 

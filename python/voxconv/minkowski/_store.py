@@ -11,6 +11,7 @@ import torch
 from .. import _native
 from .._context import context_for
 from .._maps import Axes, RowMap, Shape
+from .._observed import observed
 from ._key import CoordinateMapKey
 from ._sets import Name, PointSet, VoxelSet
 
@@ -140,6 +141,7 @@ class Store:
         name = self.point_sets.name_for(stride, string_id)
         return self.point_sets.add(PointSet(rows, name, _batch_size(rows[:, 0]), self.context))
 
+    @observed
     def quantize(self, points: PointSet, stride: Axes, string_id: str = "") -> tuple[VoxelSet, RowMap]:
         """The voxels that hold the points."""
         size = (1.0,) * self.dims
@@ -203,12 +205,14 @@ class Store:
                 return unnamed
         return self.reached(voxels, shape, transposed)
 
+    @observed
     def pruned(self, voxels: VoxelSet, mask: torch.Tensor) -> tuple[VoxelSet, RowMap]:
         """The rows where the bool `mask` is set, and the map that gathers them."""
         handle, along = _native.coords_prune(voxels.handle, mask.view(torch.uint8))
         kept = self.add(handle, voxels.stride, "pruned#", voxels)
         return kept, RowMap(along, kept.count, voxels.count, voxels.device)
 
+    @observed
     def union(self, sets: Sequence[VoxelSet]) -> VoxelSet:
         """Its tensor stride is the largest that divides all of theirs."""
         stride = tuple(map(gcd, *(s.stride for s in sets)))

@@ -1,0 +1,179 @@
+"""What a model file cannot express is refused by name, and nothing is written."""
+
+import contextlib
+import math
+import re
+
+import pytest
+import torch
+import torch.nn.functional as F
+from clouds import random_coordinates, random_tensor, with_features
+from export_models import Net, conv, on_features
+from torch import nn
+
+import voxconv
+import voxconv.minkowski as ME
+
+
+def refuse(model, example, tmp_path, message, **options):
+    path = tmp_path / "model"
+    path.write_text("the earlier file")
+    with pytest.raises(ValueError, match=message):
+        voxconv.export(model, example, path, **options)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "the earlier file"
+    assert all(module.training and not module._forward_pre_hooks for module in model.modules())
+
+
+def changed(change):
+    """A module that changes its input's features in place."""
+    return Net(lambda x: (change(x.F), x)[1])
+
+
+def hooked():
+    layer = conv()
+    layer.register_forward_hook(lambda module, args, out: with_features(out, out.F.clamp(-1, 1)))
+    return layer
+
+
+def filled(layer, name, value):
+    layer.state_dict()[name].fill_(value)
+    return layer
+
+
+def swallowing(x):
+    with contextlib.suppress(ValueError):
+        return x * x.F.max().item()
+    return x
+
+
+def copied_to_a_constant(features):
+    return torch.empty(features.shape, device=features.device).copy_(features)
+
+
+def moved(x):
+    """The same features, on a set with as many rows."""
+    elsewhere = x.coordinate_manager.insert_and_map(random_coordinates(999)[: len(x)].to(x.device))[0]
+    return ME.SparseTensor(x.F, coordinate_map_key=elsewhere, coordinate_manager=x.coordinate_manager)
+
+
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, features):
+        return torch.from_numpy(features.cpu().numpy() ** 2)
+
+
+# For each: the model, the culprit's name inside it, and part of the reason.
+MODELS = {
+    "pruning": (lambda: Net(lambda x, a: a(x, x.F[:, 0] > 0), ME.MinkowskiPruning()), ".parts.0", "pruning"),
+    "tanh": (ME.MinkowskiTanh, ".module", "tanh"),
+    "softmax": (lambda: on_features(lambda f: f.softmax(1)), "", "softmax"),
+    "approximate gelu": (lambda: on_features(lambda f: F.gelu(f, approximate="tanh")), "", "exact GELU"),
+    "scaled sum": (lambda: on_features(lambda f: torch.add(f, f, alpha=2)), "", "alpha"),
+    "quotient": (lambda: Net(lambda x: x / x), "", "divide"),
+    "integers": (lambda: on_features(lambda f: f.to(torch.int32).float()), "", "floating"),
+    "reordered rows": (lambda: on_features(lambda f: f.flip(0)), "", "flip"),
+    "a view": (lambda: on_features(lambda f: torch.cat((f[:, 2:], f[:, :2]), 1)), "", "__getitem__"),
+    "assignment": (lambda: changed(lambda f: f.__setitem__((0, 0), 1)), "", "__setitem__"),
+    "change of a view": (lambda: changed(lambda f: f[:, :2].mul_(2)), "", "__getitem__"),
+    "change of an alias": (lambda: changed(lambda f: f.data.clamp_(0, 1)), "", "clamp_"),
+    "copy": (lambda: on_features(lambda f: f + copied_to_a_constant(f)), "", "copy_"),
+    "branch": (lambda: Net(lambda x: x if x.F.sum() > 0 else -x), "", "depend on the data"),
+    "caught refusal": (lambda: Net(swallowing), "", "item"),
+    "custom function": (lambda: on_features(Square.apply), "", "numpy"),
+    "count of rows": (lambda: on_features(lambda f: f / len(f)), "", "count of rows"),
+    "noise": (lambda: on_features(lambda f: f + torch.rand(4, device=f.device)), "", "random"),
+    "constant for each row": (
+        lambda: on_features(lambda f: f + torch.ones(f.shape, device=f.device)),
+        "",
+        "shape",
+    ),
+    "coordinates": (lambda: Net(lambda x: with_features(x, x.F + x.C)), "", "coordinates"),
+    "new coordinates": (lambda: Net(lambda x: ME.SparseTensor(x.F, x.C * 2)), "", "coordinates"),
+    "other rows": (lambda: Net(lambda x, a: a(moved(x)), conv()), ".parts.0", "other coordinates"),
+    "dropout": (lambda: on_features(F.dropout), "", "eval mode"),
+    "batch statistics": (lambda: ME.MinkowskiBatchNorm(4, track_running_stats=False), ".bn", "statistics"),
+    "weights from the input": (lambda: on_features(lambda f: F.linear(f, f)[:, :4]), "", "weights depend"),
+    "hook": (hooked, "", "clamp"),
+    "infinite weights": (lambda: filled(conv(), "kernel", math.inf), "", "weights is not finite"),
+    "NaN mean": (lambda: filled(ME.MinkowskiBatchNorm(4), "bn.running_mean", math.nan), ".bn", "not finite"),
+    "negative variance": (
+        lambda: filled(ME.MinkowskiBatchNorm(4), "bn.running_var", -1),
+        ".bn",
+        "not positive",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_module_is_named(device, tmp_path, name):
+    make, inside, reason = MODELS[name]
+    model = nn.Sequential(conv(), nn.Sequential(make()), conv()).to(device)
+    refuse(model, random_tensor(device, 4), tmp_path, re.escape(f"module '1.0{inside}' (") + f".*{reason}")
+
+
+@pytest.mark.parametrize(
+    ("forward", "reason"),
+    [
+        (lambda x: (x, x), "returns a tuple"),
+        (lambda x: torch.ones(3, 4), "does not follow from the input"),
+        (lambda x: x.dense()[0], "coordinates"),
+        (lambda x: x.decomposed_features[0], "__getitem__"),
+        (moved, "other coordinates"),
+    ],
+)
+def test_outputs(tmp_path, forward, reason):
+    refuse(Net(forward), random_tensor("cpu", 4), tmp_path, rf"top-level module \(Net\).*{reason}")
+
+
+@pytest.mark.parametrize(
+    ("forward", "reason"),
+    [
+        (lambda x: x, "starts at the voxels"),
+        (lambda x: (x * 2).sparse(), "before sparse"),
+        (lambda x: x.sparse(2), "tensor stride 1"),
+        (lambda x: x.splat(), "merges only"),
+        (lambda x: x.sparse().cat_slice(x), "cat_slice"),
+        (lambda x: x.sparse().slice(x).sparse(), "merges only"),
+        (lambda x: x.sparse().slice(x) + x, "not on the same voxels"),
+        (lambda x: x.sparse().interpolate(x), "interpolation"),
+    ],
+)
+def test_fields(tmp_path, forward, reason):
+    field = ME.TensorField(torch.rand(50, 4), F.pad(torch.rand(50, 3) * 3, (1, 0)))
+    refuse(Net(forward), field, tmp_path, reason)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"voxel_size": 0}, "size"),
+        ({"voxel_size": [1, 2]}, "voxel_size must be"),
+        ({"origin": math.nan}, "origin must be"),
+        ({"lower": math.inf}, "lower must be"),
+        ({"features": ["z"]}, "each of the 4 channels"),
+        ({"features": "xyzi"}, "each of the 4 channels"),
+        ({"feature_scales": "1"}, "feature_scales must be"),
+        ({"classes": ["a", "b"]}, "classes must be"),
+        ({"reduction": "median"}, "reduction must be"),
+        ({"dtype": torch.int8}, "dtype must be"),
+        ({"dtype": torch.float16}, "does not fit in torch.float16"),
+    ],
+)
+def test_keywords(tmp_path, options, message):
+    refuse(filled(conv(), "kernel", 1e5), random_tensor("cpu", 4), tmp_path, message, **options)
+
+
+def test_arguments(tmp_path):
+    x = random_tensor("cpu", 4)
+    refuse(conv(), random_tensor("cpu", 4, rows=0), tmp_path, "at least one row")
+    refuse(conv(), random_tensor("cpu", 4, stride=2), tmp_path, "tensor stride 1")
+    refuse(
+        Net(lambda x: x.sparse()), ME.TensorField(x.F, x.C.float()), tmp_path, "by 'mean'", reduction="max"
+    )
+    with pytest.raises(TypeError, match="example must be"):
+        voxconv.export(conv(), x.F, tmp_path / "model")
+    with pytest.raises(TypeError, match="model must be"):
+        voxconv.export(lambda x: x, x, tmp_path / "model")
+    with pytest.raises(OSError, match="missing"):
+        voxconv.export(conv(), x, tmp_path / "missing" / "model")

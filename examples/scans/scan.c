@@ -41,13 +41,21 @@ vxc_status scan_read(const char *path, lidar_scan *out) {
     return status;
 }
 
-vxc_status scan_write(const char *path, const lidar_scan *scan) {
+static vxc_status write_rows(const char *path, const void *rows, size_t row_bytes, int64_t count) {
     FILE *file = fopen(path, "wb");
     if (!file) return vxc_fail(VXC_ERR_IO, "cannot create %s: %s", path, strerror(errno));
-    size_t written = fwrite(scan->points, POINT_BYTES, (size_t)scan->count, file);
-    if (fclose(file) != 0 || written != (size_t)scan->count)
+    size_t written = fwrite(rows, row_bytes, (size_t)count, file);
+    if (fclose(file) != 0 || written != (size_t)count)
         return vxc_fail(VXC_ERR_IO, "cannot write %s: %s", path, strerror(errno));
     return VXC_OK;
+}
+
+vxc_status scan_write(const char *path, const lidar_scan *scan) {
+    return write_rows(path, scan->points, POINT_BYTES, scan->count);
+}
+
+vxc_status scan_write_labels(const char *path, const lidar_scan *scan) {
+    return write_rows(path, scan->labels, sizeof *scan->labels, scan->count);
 }
 
 void scan_free(lidar_scan *scan) {

@@ -25,6 +25,9 @@ typedef struct lidar_scan {
 vxc_status scan_read(const char *path, lidar_scan *out);
 vxc_status scan_write(const char *path, const lidar_scan *scan);
 
+/* A byte for each point of a simulated scan. */
+vxc_status scan_write_labels(const char *path, const lidar_scan *scan);
+
 /* About 120,000 points of a random street, as KITTI's 64-beam sensor would see it. Each seed is one street.
  */
 vxc_status scan_simulate(uint64_t seed, lidar_scan *out);

@@ -17,12 +17,25 @@ WERROR = ON
 endif
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-OPTIONS = $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCONV_WERROR=$(WERROR)) $(CMAKE_ARGS)
+OPTIONS = $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCONV_WERROR=$(WERROR)) \
+          $(if $(WITH_PYTHON),$(PYTHON_OPTIONS),-DVOXCONV_BUILD_PYTHON=OFF) \
+          $(CMAKE_ARGS)
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
 SAY_BACKEND = $(if $(NO_TOOLKIT),@echo "No CUDA toolkit (nvcc) was found: this build is for the CPU only.")
-SOURCES = $(shell find include src cli tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+SOURCES = $(shell find include src cli tests examples bench python -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 TOOLS = build-tools
 RUFF = $(TOOLS)/bin/ruff
+TOOLS_PYTHON = $(abspath $(TOOLS))/bin/python
+MAKE_VENV = PYTHON="$(PYTHON)" scripts/make-venv.sh $(TOOLS)
+
+# Only these goals need Python. A sanitized extension would not load into an ordinary interpreter.
+ifneq ($(PRESET),sanitize)
+WITH_PYTHON := $(filter test test-python lint,$(MAKECMDGOALS))
+endif
+# CMake fails on what it remembers of another interpreter.
+PYTHON_OPTIONS = -DVOXCONV_BUILD_PYTHON=ON -U "_Python_*" "-DPython_EXECUTABLE=$(TOOLS_PYTHON)"
+BUILD_PATH = $(shell realpath -m -- "$(BUILD)")
+IN_BUILD = VOXCONV_BUILD="$(BUILD_PATH)" PYTHONPATH="$(BUILD_PATH)/python$${PYTHONPATH:+:$$PYTHONPATH}"
 
 # CTest runs in the build folder, where a relative path would lead elsewhere.
 ifdef VOXCONV_TEST_DATA
@@ -30,7 +43,7 @@ override VOXCONV_TEST_DATA := $(shell realpath -m -- "$(VOXCONV_TEST_DATA)")
 export VOXCONV_TEST_DATA
 endif
 
-.PHONY: all help configure demo test bench lint lint-packages format clean
+.PHONY: all help configure demo test test-c test-python check-package bench tools torch lint lint-packages format clean
 .NOTPARALLEL:
 
 all: configure
@@ -41,15 +54,18 @@ help:
 	@echo 'make                   build the libraries, examples, benchmark and tests'
 	@echo 'make demo [SCAN=file]  convolve a simulated street scan, or a KITTI .bin'
 	@echo 'make test              run the tests; VOXCONV_TEST_DATA=folder adds the recorded cases'
+	@echo 'make test-c            only the C tests, which need no Python'
+	@echo 'make test-python       only the Python tests; ARGS=... goes to pytest'
+	@echo 'make check-package     install the package by ROUTES="wheel sdist git", and try it'
 	@echo 'make bench [ARGS=...]  check and time the kernels; ARGS=--help lists the options'
-	@echo 'make lint              check format, layering and the launch gate; warnings become errors'
+	@echo 'make lint              check format, types, layering and the launch gate; warnings become errors'
 	@echo 'make format            format the sources'
 	@echo 'make clean             remove the build folders'
 	@echo
 	@echo 'Settings: PRESET=release|dev|cpu|sanitize  ARCHS="80;90a"  WERROR=ON|OFF  JOBS=n'
-	@echo '          BUILD=folder  CMAKE_ARGS=...'
+	@echo '          BUILD=folder  CMAKE_ARGS=...  PYTHON=interpreter'
 
-configure:
+configure: $(if $(WITH_PYTHON),tools)
 	@scripts/install-packages.sh build
 	$(SAY_BACKEND)
 	@cmake --preset $(PRESET) -B "$(BUILD)" --log-level=WARNING $(OPTIONS)
@@ -60,8 +76,18 @@ demo: configure
 	$(if $(SCAN),,"$(BUILD)/examples/simulate_scan" "$(BUILD)/street.bin")
 	"$(BUILD)/examples/convolve_scan" "$(or $(SCAN),$(BUILD)/street.bin)"
 
-test: all
+test: test-c $(if $(WITH_PYTHON),test-python)
+
+test-c: all
 	ctest --test-dir "$(BUILD)" --verbose --no-tests=error
+
+test-python: all torch
+	$(if $(WITH_PYTHON),,$(error The Python tests do not run under the sanitize preset))
+	$(IN_BUILD) "$(TOOLS_PYTHON)" -m pytest -q $(ARGS)
+
+check-package: torch
+	@scripts/install-packages.sh build
+	scripts/check-package.sh "$(TOOLS_PYTHON)" $(or $(ROUTES),wheel sdist git)
 
 bench: configure
 	@$(COMPILE) --target voxconv_bench
@@ -71,28 +97,27 @@ bench: configure
 lint-packages:
 	@scripts/install-packages.sh lint
 
-# Debian 12 has no ruff package.
-$(RUFF): scripts/lint-requirements.txt | lint-packages
-	python3 -m venv $(TOOLS)
-	$(TOOLS)/bin/pip install --quiet --disable-pip-version-check --requirement $<
-	@touch $@
+tools torch:
+	@$(MAKE_VENV) $@
 
-lint: lint-packages $(RUFF) configure
+lint: lint-packages torch configure
 	@echo clang-format
 	@clang-format --dry-run --Werror $(SOURCES)
 	$(RUFF) format --no-cache --check --exclude "*.md" .
 	$(RUFF) check --no-cache .
+	$(TOOLS)/bin/mypy
 	shellcheck .ci/run scripts/*.sh
 	scripts/test-checks.sh
 	scripts/check-gate.sh
 	scripts/check-layers.sh
 	scripts/check-headers.sh
 	@$(COMPILE)
+	$(if $(WITH_PYTHON),$(IN_BUILD) $(TOOLS)/bin/stubtest --mypy-config-file pyproject.toml voxconv._native)
 	scripts/check-tidy.sh "$(BUILD)" $(JOBS)
 
-format: lint-packages $(RUFF)
+format: lint-packages tools
 	@clang-format -i $(SOURCES)
 	@$(RUFF) format --no-cache --exclude "*.md" --quiet .
 
 clean:
-	rm -rf build build-dev build-cpu build-sanitize $(TOOLS)
+	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize $(TOOLS)

@@ -5,9 +5,10 @@ set -euo pipefail
 # "package:command" is also satisfied by that command, however it was installed.
 case ${1:-} in
 build) wanted=(build-essential cmake:cmake pkg-config:pkg-config libopenblas-dev libjansson-dev libpng-dev liblzf-dev check) ;;
-lint) wanted=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck libomp-dev python3-venv) ;;
+lint) wanted=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck libomp-dev) ;;
+python) wanted=(python3-venv python3-dev) ;;
 *)
-    echo "usage: $0 build|lint" >&2
+    echo "usage: $0 build|lint|python" >&2
     exit 2
     ;;
 esac

@@ -5,7 +5,7 @@ scripts=$(realpath "$(dirname "$0")")
 tree=$(mktemp -d)
 trap 'rm -rf "$tree"' EXIT
 
-mkdir -p "$tree"/{include/voxconv,examples,bench,src/{core,coords,kernels,ops}}
+mkdir -p "$tree"/{include/voxconv,examples,bench,python/native,src/{core,coords,kernels,ops}}
 touch "$tree"/{include/voxconv/api.h,src/core/context.h,src/ops/conv.h}
 
 failed=0
@@ -41,6 +41,7 @@ expect caught layers src/coords/planted.cu '#include "../ops/conv.h"'
 expect caught layers src/core/planted.h '#  include <ops/conv.h>'
 expect caught layers examples/planted.c '#include "../src/core/context.h"'
 expect caught layers bench/planted.c '#include "core/context.h"'
+expect caught layers python/native/planted.c '#include "core/context.h"'
 expect caught layers include/voxconv/planted.h '#include "core/context.h"'
 expect caught layers src/planted.c ''
 expect allowed layers src/ops/planted.c '#include "core/context.h"\n#include "conv.h"'

@@ -1,6 +1,7 @@
 """MinkowskiEngine 0.5.4's interface: `import voxconv.minkowski as ME`. See docs/minkowski.md."""
 
 from . import MinkowskiFunctional, MinkowskiOps, modules, utils
+from ._alias import install_as_minkowski_engine
 from ._broadcast import (
     MinkowskiBroadcast,
     MinkowskiBroadcastAddition,
@@ -234,6 +235,7 @@ __all__ = [
     "get_gpu_memory_info",
     "get_kernel_volume",
     "global_coordinate_manager",
+    "install_as_minkowski_engine",
     "is_cuda_available",
     "mean",
     "modules",

@@ -8,7 +8,7 @@ enum {
     MARGIN = 20,
     SPAN = WIDTH - 2 * MARGIN,
     MAX_SAMPLES = 1 << 16,
-    LEGEND_COLUMNS = 4,
+    LEGEND_TEXT = 48,
     LEGEND_ENTRIES = 32,
     LINE = 24
 };
@@ -112,17 +112,13 @@ static int choose_legend(const labelled_cloud *c, int32_t labels[LEGEND_ENTRIES]
     return count;
 }
 
-static void draw_legend_entry(const labelled_cloud *c, int32_t label, int64_t labelled, const canvas *image,
-                              int x, int y) {
+/* Returns the entry's width in pixels, with its swatch and a gap after it. */
+static int describe_label(const labelled_cloud *c, int32_t label, int64_t labelled, char text[LEGEND_TEXT]) {
     const char *name = runner_class(c->runner, label);
     double share = 100.0 * (double)c->tally[label] / (double)labelled;
-    char text[48];
-    if (name)
-        snprintf(text, sizeof text, "%.18s %.1f%%", name, share);
-    else
-        snprintf(text, sizeof text, "label %d %.1f%%", label, share);
-    canvas_fill(image, x, y, LETTER_HEIGHT, LETTER_HEIGHT, label_colour(label));
-    canvas_text(image, x + LINE, y, text, ink);
+    int letters = name ? snprintf(text, LEGEND_TEXT, "%.18s %.1f%%", name, share)
+                       : snprintf(text, LEGEND_TEXT, "label %d %.1f%%", label, share);
+    return LINE + (letters + 1) * LETTER_WIDTH;
 }
 
 vxc_status write_picture(FILE *file, const void *content) {
@@ -132,7 +128,11 @@ vxc_status write_picture(FILE *file, const void *content) {
     view v = {0};
     TRY(choose_view(c, labelled, &v));
     int32_t legend[LEGEND_ENTRIES];
-    int entries = choose_legend(c, legend), lines = 1 + (entries + LEGEND_COLUMNS - 1) / LEGEND_COLUMNS;
+    char texts[LEGEND_ENTRIES][LEGEND_TEXT];
+    int entries = choose_legend(c, legend), widest = LINE;
+    for (int i = 0; i < entries; i++)
+        widest = (int)fmax(widest, describe_label(c, legend[i], labelled, texts[i]));
+    int columns = SPAN / widest, lines = 1 + (entries + columns - 1) / columns;
 
     canvas image = {WIDTH, v.height + lines * LINE + MARGIN / 2, NULL};
     image.pixels = malloc(sizeof(colour) * WIDTH * (size_t)image.height);
@@ -142,10 +142,11 @@ vxc_status write_picture(FILE *file, const void *content) {
         draw_scale_bar(&v, &image);
     else
         canvas_text(&image, MARGIN, v.height, "no labelled points", ink);
-    for (int i = 0; i < entries; i++)
-        draw_legend_entry(c, legend[i], labelled, &image,
-                          MARGIN + i % LEGEND_COLUMNS * (SPAN / LEGEND_COLUMNS),
-                          v.height + (1 + i / LEGEND_COLUMNS) * LINE);
+    for (int i = 0; i < entries; i++) {
+        int x = MARGIN + i % columns * (SPAN / columns), y = v.height + (1 + i / columns) * LINE;
+        canvas_fill(&image, x, y, LETTER_HEIGHT, LETTER_HEIGHT, label_colour(legend[i]));
+        canvas_text(&image, x + LINE, y, texts[i], ink);
+    }
     vxc_status status = draw_points(c, &v, &image);
     if (status == VXC_OK) status = canvas_write_png(&image, file);
     free(image.pixels);

@@ -60,7 +60,9 @@ if(VOXCONV_CUDA)
     # cuBLAS is loaded on first use, by the search path of whichever file holds the engine.
     target_compile_definitions(voxconv_objects PRIVATE "VXC_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
     set_target_properties(voxconv PROPERTIES BUILD_RPATH "${CUDAToolkit_LIBRARY_DIR}")
-    target_link_options(voxconv_static INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}>")
+    if(NOT SKBUILD) # A wheel has a search path of its own.
+        target_link_options(voxconv_static INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}>")
+    endif()
 endif()
 
 if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)

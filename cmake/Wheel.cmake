@@ -17,14 +17,10 @@ if(VOXCONV_CUDA)
                           INSTALL_RPATH "$ORIGIN/../nvidia/${backend}/lib;$ORIGIN/../nvidia/cublas/lib")
 endif()
 
-set(notices "${SKBUILD_METADATA_DIR}/licenses")
-if(jansson_inside)
-    install(FILES "${VOXCONV_JANSSON_NOTICE}" DESTINATION "${notices}" RENAME jansson.txt)
-endif()
 if(VOXCONV_LZF_SOURCE)
     # The source begins with its licence, so it stands in where the system keeps no documentation.
     find_file(VOXCONV_LZF_NOTICE copyright NO_DEFAULT_PATH
               PATHS "${VOXCONV_LZF_INCLUDE_DIR}/../../share/doc/liblzf-dev" DOC "liblzf's licence")
     install(FILES "$<IF:$<BOOL:${VOXCONV_LZF_NOTICE}>,${VOXCONV_LZF_NOTICE},${VOXCONV_LZF_SOURCE}>"
-            DESTINATION "${notices}" RENAME liblzf.txt)
+            DESTINATION "${SKBUILD_METADATA_DIR}/licenses" RENAME liblzf.txt)
 endif()

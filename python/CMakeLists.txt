@@ -11,24 +11,15 @@ voxconv_target(voxconv_python)
 # The stable ABI of Python 3.10: one binary for every later version.
 target_compile_definitions(voxconv_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(voxconv_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+# Jansson stays a shared library: Debian's archive is not position-independent.
 target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static)
 
 set(export_list "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set(package "${CMAKE_CURRENT_BINARY_DIR}/voxconv")
-target_link_options(voxconv_python PRIVATE "LINKER:--version-script=${export_list}" LINKER:--as-needed)
+target_link_options(voxconv_python PRIVATE "LINKER:--version-script=${export_list}")
 set_target_properties(voxconv_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       C_VISIBILITY_PRESET hidden LINK_DEPENDS "${export_list}"
                       LIBRARY_OUTPUT_DIRECTORY "${package}")
-
-# Jansson goes inside where the system has both an archive and the notice that must travel with it. The shared
-# library comes later on the link line, and --as-needed drops it.
-find_library(VOXCONV_JANSSON_ARCHIVE libjansson.a DOC "Jansson for the extension; OFF links the shared library")
-find_file(VOXCONV_JANSSON_NOTICE copyright NO_DEFAULT_PATH
-          PATHS "${VOXCONV_JANSSON_INCLUDE_DIR}/../share/doc/libjansson-dev" DOC "Jansson's licence")
-if(VOXCONV_JANSSON_ARCHIVE AND VOXCONV_JANSSON_NOTICE)
-    set(jansson_inside ON)
-    target_link_libraries(voxconv_python PRIVATE "${VOXCONV_JANSSON_ARCHIVE}")
-endif()
 
 if(SKBUILD)
     include(../cmake/Wheel.cmake)

@@ -31,8 +31,8 @@ def check_files(distribution: importlib.metadata.Distribution) -> None:
     links = subprocess.check_output(["readelf", "--dynamic", extension], text=True)
     for library in ("libtorch", "libc10", "libpython", "libcudart", "libcublas"):
         require(f"[{library}" not in links, f"the extension links {library}")
-    for library, notice in (("libjansson", "jansson.txt"), ("liblzf", "liblzf.txt")):
-        require(library in links or bool(distribution.read_text(f"licenses/{notice}")), f"no {notice}")
+    notice = distribution.read_text("licenses/liblzf.txt")
+    require("[liblzf" in links or bool(notice), "liblzf is inside, but its notice is missing")
 
 
 def check_convolution(device: str) -> None:

@@ -52,7 +52,12 @@ def test_bad_input(device, name):
     with pytest.raises(ValueError, match=r"input indices must lie in \[0, 4\)"):
         FUNCTIONS[name](rows, cols - 4, vals, mat)
     with pytest.raises(TypeError, match="must be integers"):
-        FUNCTIONS[name](rows.float(), cols, vals, mat)
+        FUNCTIONS[name](rows.bool(), cols, vals, mat)
+    for fraction in (0.5, float("nan"), float("inf")):
+        with pytest.raises(ValueError, match="must be whole numbers"):
+            FUNCTIONS[name](rows + fraction, cols, vals, mat)
+    floating = FUNCTIONS[name](rows.float(), cols.double(), vals, mat)
+    assert torch.equal(floating, FUNCTIONS[name](rows, cols, vals, mat))
     with pytest.raises(ValueError, match="one length"):
         FUNCTIONS[name](rows, cols[1:], vals, mat)
     with pytest.raises(ValueError, match="cannot multiply"):

@@ -10,8 +10,12 @@ from .._maps import Reduction, RowMap
 
 
 def _index_map(name: str, index: torch.Tensor, rows: int, device: torch.device) -> RowMap:
-    if index.is_floating_point() or index.dtype == torch.bool:
+    if index.dtype == torch.bool:
         raise TypeError(f"the {name} indices must be integers, not {index.dtype}")
+    if index.is_floating_point():
+        if index.frac().any():
+            raise ValueError(f"the {name} indices must be whole numbers")
+        index = index.long()
     if index.device != device:
         raise ValueError(f"the {name} indices are on {index.device}, but the features on {device}")
     if len(index):

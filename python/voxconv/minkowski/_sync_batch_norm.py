@@ -75,7 +75,7 @@ class _SyncBatchNorm(nn.BatchNorm1d):
     def forward(self, input: Tensor) -> Tensor:
         joined = self.training and distributed.is_available() and distributed.is_initialized()
         if joined and distributed.get_world_size(self.process_group) > 1:
-            return _Normalize.apply(input, self.weight, self.bias, self)  # type: ignore[no-untyped-call]
+            return _Normalize.apply(input, self.weight, self.bias, self)
         return bias_alone(self, input) if has_no_spread(self, input) else super().forward(input)
 
     def _track(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:

@@ -1,0 +1,186 @@
+"""Memory, streams, threads and empty input: what the binding adds to the library's promises."""
+
+import gc
+import itertools
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from clouds import random_tensor
+
+import voxconv
+import voxconv.minkowski as ME
+from voxconv import _context, _native
+
+
+def network(device):
+    return torch.nn.Sequential(
+        ME.MinkowskiConvolution(3, 8, 3, dimension=3),
+        ME.MinkowskiConvolution(8, 8, 2, 2, dimension=3),
+        ME.MinkowskiConvolutionTranspose(8, 2, 2, 2, dimension=3),
+    ).to(device)
+
+
+class Allocator:
+    """Stands in for PyTorch's, under every manager that is made during a test."""
+
+    def __init__(self, device, monkeypatch):
+        self.live = weakref.WeakValueDictionary()
+        self.before = lambda: None
+        self.device = device
+        gpu = device.type == "cuda"
+        stream = _context._stream_getter(0) if gpu else None
+        context = _native.context_create(
+            device, 0 if gpu else -1, 0, stream, self.take, _context._record_stream
+        )
+        monkeypatch.setattr("voxconv.minkowski._store.context_for", lambda *_: context)
+
+    def take(self, size):
+        self.before()
+        block = torch.empty(size, dtype=torch.uint8, device=self.device)
+        self.live[id(block)] = block
+        return block
+
+    def live_bytes(self):
+        return sum(len(block) for block in self.live.values())
+
+
+@pytest.fixture
+def allocator(device, monkeypatch):
+    gc.disable()  # Memory must go back without the cycle collector.
+    yield Allocator(device, monkeypatch)
+    gc.enable()
+
+
+def python_blocks():
+    gc.collect()  # which empties the interpreter's free lists
+    return sys.getallocatedblocks()
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_memory_is_flat_over_1000_training_steps(device, allocator, shared):
+    if shared:
+        ME.set_sparse_tensor_operation_mode(ME.SparseTensorOperationMode.SHARE_COORDINATE_MANAGER)
+    model = network(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+
+    def step(seed):
+        optimizer.zero_grad()
+        model(random_tensor(device, rows=50 + seed % 37, seed=seed)).F.square().mean().backward()
+        optimizer.step()
+        return allocator.live_bytes(), torch.cuda.memory_allocated() if device.type == "cuda" else 0
+
+    early = [step(seed) for seed in range(100)][-1]
+    blocks = python_blocks()
+    for seed in range(100, 1000):
+        assert step(seed) == early
+    assert python_blocks() - blocks < 450  # under one for every second step
+    assert (early[0] > 0) == shared
+
+
+def test_out_of_memory_is_pytorchs_error_and_leaks_nothing(device, allocator):
+    model = network(device)
+    expected = model(random_tensor(device, seed=3)).F.shape
+
+    def refuse():
+        if next(countdown) == 0:
+            raise torch.cuda.OutOfMemoryError("planted")
+
+    allocator.before = refuse
+    for allowed in itertools.count():
+        countdown = itertools.count(allowed, -1)
+        try:
+            out = model(random_tensor(device, seed=3)).F
+            out.sum().backward()
+            break
+        except torch.cuda.OutOfMemoryError:
+            out = None
+        gc.collect(0)
+        assert allocator.live_bytes() == 0
+    assert allowed > 5
+    assert out.shape == expected
+
+
+def test_a_tensor_may_be_collected_inside_a_call(device, allocator):
+    doomed = [random_tensor(device) for _ in range(50)]
+    allocator.before = doomed.clear
+    network(device)(random_tensor(device))
+    assert not doomed
+    assert allocator.live_bytes() == 0
+
+
+def test_threads_give_the_serial_results(device):
+    model = network(device)
+    inputs = [(x.F.detach(), x.C) for x in (random_tensor(device, rows=400, seed=s) for s in range(32))]
+
+    def run(given):
+        stream = torch.cuda.Stream() if device.type == "cuda" else None
+        with torch.cuda.stream(stream):
+            out = model(ME.SparseTensor(*given)).F
+            return out.tolist(), torch.autograd.grad(out.sum(), model[0].kernel)[0].tolist()
+
+    serial = [run(given) for given in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, inputs)) == serial
+
+
+def test_work_runs_on_the_current_stream(gpu):
+    model, x = network(gpu), random_tensor(gpu)
+    expected = model(x).F
+    late = torch.zeros_like(x.F)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
+        late.copy_(x.F)
+        out = model(
+            ME.SparseTensor(
+                late, coordinate_map_key=x.coordinate_map_key, coordinate_manager=x.coordinate_manager
+            )
+        )
+        assert torch.equal(out.F, expected)
+
+
+def test_maps_live_in_pytorchs_allocator(gpu):
+    features, coordinates = torch.ones(9, 1, device=gpu), torch.arange(18, device=gpu).int().view(9, 2)
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    x = ME.SparseTensor(features, coordinates, allocator_type=ME.GPUMemoryAllocatorType.CUDA)
+    assert torch.cuda.memory_allocated() == before
+    x = ME.SparseTensor(features, coordinates)
+    assert torch.cuda.memory_allocated() > before
+    del x
+    assert torch.cuda.memory_allocated() == before
+
+
+def test_an_empty_batch_launches_nothing_and_breaks_nothing(device):
+    ME.set_gpu_allocator(ME.GPUMemoryAllocatorType.CUDA)
+    ME.set_sparse_tensor_operation_mode(ME.SparseTensorOperationMode.SHARE_COORDINATE_MANAGER)
+    coordinates, features = ME.utils.sparse_collate(
+        [torch.zeros(0, 3, dtype=torch.int32)], [torch.zeros(0, 3)]
+    )
+    before = voxconv.diagnostics(device)
+    mode = ME.SparseTensorQuantizationMode.RANDOM_SUBSAMPLE
+    x = ME.SparseTensor(features, coordinates, quantization_mode=mode, device=device)
+    assert torch.randn(8, device=device).isfinite().all()
+    after = voxconv.diagnostics(device)
+    assert (after.launches, after.zero_launches, after.pending_error) == (before.launches, 0, 0)
+
+    model = minkunet(3, 5).to(device)
+    out = model(x)
+    out.F.sum().backward()
+    assert out.shape == (0, 5)
+    assert all(torch.equal(p.grad, torch.zeros_like(p)) for p in model.parameters())
+    assert torch.randn(8, device=device).isfinite().all()
+
+
+def test_importing_starts_no_gpu(gpu):
+    script = (
+        "import ctypes, voxconv.minkowski\n"
+        "count = ctypes.c_int()\n"
+        "print(ctypes.CDLL('libcuda.so.1').cuDeviceGetCount(ctypes.byref(count)))"
+    )
+    not_initialized = "3"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == not_initialized

@@ -52,7 +52,7 @@ all: configure
 
 help:
 	@echo 'make                   build the libraries, examples, benchmark and tests'
-	@echo 'make demo [SCAN=file]  convolve a simulated street scan, or a KITTI .bin'
+	@echo 'make demo [SCAN=file]  segment a simulated street scan, or a cloud; writes a PLY and a picture'
 	@echo 'make test              run the tests; VOXCONV_TEST_DATA=folder adds the recorded cases'
 	@echo 'make test-c            only the C tests, which need no Python'
 	@echo 'make test-python       only the Python tests; ARGS=... goes to pytest'
@@ -71,10 +71,11 @@ configure: $(if $(WITH_PYTHON),tools)
 	@cmake --preset $(PRESET) -B "$(BUILD)" --log-level=WARNING $(OPTIONS)
 
 demo: configure
-	@$(COMPILE) --target convolve_scan simulate_scan
+	@$(COMPILE) --target voxconv_cli simulate_scan
 	$(SAY_BACKEND)
 	$(if $(SCAN),,"$(BUILD)/examples/simulate_scan" "$(BUILD)/street.bin")
-	"$(BUILD)/examples/convolve_scan" "$(or $(SCAN),$(BUILD)/street.bin)"
+	"$(BUILD)/voxconv" run examples/street_segmenter.safetensors "$(or $(SCAN),$(BUILD)/street.bin)" \
+	    -o "$(BUILD)/demo.ply" --png
 
 test: test-c $(if $(WITH_PYTHON),test-python)
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from clouds import random_tensor
+from networks import MinkUNet
 
 import voxconv
 import voxconv.minkowski as ME
@@ -168,7 +169,7 @@ def test_an_empty_batch_launches_nothing_and_breaks_nothing(device):
     after = voxconv.diagnostics(device)
     assert (after.launches, after.zero_launches, after.pending_error) == (before.launches, 0, 0)
 
-    model = minkunet(3, 5).to(device)
+    model = MinkUNet(3, 5).to(device)
     out = model(x)
     out.F.sum().backward()
     assert out.shape == (0, 5)

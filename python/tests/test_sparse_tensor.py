@@ -173,3 +173,15 @@ def test_keys_are_values(device):
     assert key == same == copy.deepcopy(key) == pickle.loads(pickle.dumps(key))
     assert hash(key) == hash(same)
     assert not ME.CoordinateMapKey(4).is_key_set()
+
+
+@pytest.mark.parametrize("kind", [ME.SparseTensor, ME.TensorField])
+def test_tensors_copy_and_pickle(device, kind):
+    coordinates = random_coordinates(stride=2).to(device)
+    x = kind(torch.randn(len(coordinates), 2, device=device), coordinates, 2, quantization_mode=Mode.MAX_POOL)
+    deep, loaded = copy.deepcopy(x), pickle.loads(pickle.dumps(x))
+    for twin in (deep, loaded):
+        assert torch.equal(twin.F, x.F) and torch.equal(twin.C, x.C)
+        assert twin.F.data_ptr() != x.F.data_ptr()
+        assert (type(twin), twin.tensor_stride, twin.quantization_mode) == (kind, [2, 2, 2], Mode.MAX_POOL)
+    assert not (deep - x).F.any()

@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import torch
 
@@ -269,6 +270,22 @@ class Tensor(Generic[Rows]):
 
     def __neg__(self) -> "Self":
         return self._with(-self._F)
+
+    def __copy__(self) -> "Self":
+        made = type(self).__new__(type(self))
+        made.__dict__.update(self.__dict__)
+        return made
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Self":
+        """Copies the features. Coordinates never change, so the copy stays in the same manager."""
+        made = self.__copy__()._replace(deepcopy(self._F, memo))
+        made._C = None
+        return made
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The manager stays behind: the tensor is made anew from its coordinates."""
+        arguments = self._F, self._rows.coordinates(), self.tensor_stride
+        return type(self), arguments, {"quantization_mode": self.quantization_mode}
 
     def __repr__(self) -> str:
         return (

@@ -85,6 +85,7 @@ typedef struct vxp_call {
     { #name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL }
 
 int vxp_intern_names(void);
+PyObject *vxp_address_of(PyObject *tensor);
 vxp_call vxp_open(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* A borrowed reference, or NULL. */

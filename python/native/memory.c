@@ -5,7 +5,7 @@ static void *take(vxp_context *context, size_t size, size_t alignment, void *str
     /* Host memory from PyTorch is aligned to 64 bytes only. */
     size_t slack = context->current_stream ? 0 : alignment;
     PyObject *block = PyObject_CallFunction(context->allocate, "K", (unsigned long long)size + slack);
-    PyObject *start = block ? PyObject_CallMethod(block, "data_ptr", NULL) : NULL;
+    PyObject *start = block ? vxp_address_of(block) : NULL;
     char *pointer = start ? PyLong_AsVoidPtr(start) : NULL;
     if (pointer && slack) pointer += -(uintptr_t)pointer % alignment;
     PyObject *key = pointer ? PyLong_FromVoidPtr(pointer) : NULL;

@@ -190,3 +190,34 @@ def test_bad_input_is_named(device):
         ME.MinkowskiConvolution(1, 1, dimension=3)
     with pytest.raises(ValueError, match="dimension"):
         ME.MinkowskiConvolution(1, 1, 3)
+
+
+def test_coordinates_may_miss_the_multiples_of_their_stride(device):
+    rows, features = torch.tensor([[0, 1], [0, 5], [0, 6]]), torch.tensor([[1.0], [2], [4]])
+    x = ME.SparseTensor(features, rows, tensor_stride=4, device=device)
+
+    def run(layer, given=x):
+        for parameter in layer.to(device).parameters():
+            parameter.data = 10.0 ** torch.arange(len(parameter), device=device).view(-1, 1, 1)
+        return {row[1]: value for row, (value,) in by_coordinate(layer(given)).items()}
+
+    assert run(ME.MinkowskiConvolution(1, 1, 3, dimension=1)) == {1: 210, 5: 21, 6: 40}
+    assert run(ME.MinkowskiConvolution(1, 1, 2, 2, dimension=1)) == {0: 0}
+    up = ME.MinkowskiConvolutionTranspose(1, 1, 2, 2, dimension=1)
+    assert run(up) == {1: 1, 3: 10, 5: 2, 7: 20, 6: 4, 8: 40}
+    pool = ME.MinkowskiSumPooling(2, 2, dimension=1)
+    assert run(pool) == {0: 7}
+    assert run(ME.MinkowskiPoolingTranspose(2, 2, dimension=1), pool(x)) == {1: 7, 5: 7, 6: 7}
+    for refused in (x.dense, lambda: x.features_at_coordinates(x.C.float())):
+        with pytest.raises(ValueError, match="multiples of their tensor stride"):
+            refused()
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_transposed_layer_returns_to_the_voxels_from_before_pruning(device, stride):
+    first = random_tensor(device, seed=1)
+    x = random_tensor(device, manager=first.coordinate_manager)
+    coarse = ME.MinkowskiSumPooling(stride, stride, dimension=3)(x)
+    pruned = ME.MinkowskiPruning()(coarse, coarse.F[:, 0] > 0)
+    up = ME.MinkowskiConvolutionTranspose(3, 1, 3, stride, dimension=3).to(device)
+    assert up(pruned).coordinate_map_key == x.coordinate_map_key

@@ -81,6 +81,11 @@ MODELS = {
     "branch": (lambda: Net(lambda x: x if x.F.sum() > 0 else -x), "", "depend on the data"),
     "caught refusal": (lambda: Net(swallowing), "", "item"),
     "custom function": (lambda: on_features(Square.apply), "", "numpy"),
+    "count of an item": (
+        lambda: Net(lambda x: with_features(x, x.F / len(x.decomposition_permutations[0]))),
+        "",
+        "count of rows",
+    ),
     "count of rows": (lambda: on_features(lambda f: f / len(f)), "", "count of rows"),
     "noise": (lambda: on_features(lambda f: f + torch.rand(4, device=f.device)), "", "random"),
     "constant for each row": (

@@ -74,3 +74,19 @@ def test_origin(device):
     assert manager.get_coordinates(manager.origin()).tolist() == [[b, 0, 0, 0] for b in range(3)]
     items, rows = manager.origin_map(x.coordinate_map_key)
     assert [x.C[part, 0].unique().item() for part in rows] == items.tolist() == [0, 1, 2]
+
+
+def test_a_numbered_key_finds_nothing_in_another_manager(device):
+    a, b = (ME.MinkowskiPruning()(x, x.F[:, 0] > 0) for x in (random_tensor(device), random_tensor(device)))
+    with pytest.raises(ValueError, match="no map"):
+        a.coordinate_manager.get_coordinates(b.coordinate_map_key)
+
+
+def test_a_running_map_keeps_no_chain_of_sets(device):
+    total = random_tensor(device)
+    manager = total.coordinate_manager
+    for seed in range(30):
+        total = total + random_tensor(device, seed=seed, manager=manager)
+        total = ME.MinkowskiPruning()(total, total.F[:, 0] > 0).detach()
+        manager.stride(total.coordinate_map_key, 2)
+    assert len(manager._store.voxel_sets.sets) == 2

@@ -126,7 +126,7 @@ def test_empty_input(device, name):
     x = random_tensor(device, stride=2, rows=0)
     out = LAYERS[name]()(x)
     out.F.sum().backward()
-    assert_close(out.F, x.F.new_zeros((name.startswith("global") * 1, 3)))
+    assert_close(out.F, x.F.new_zeros((0, 3)))
     assert x.F.grad.shape == (0, 3)
 
 

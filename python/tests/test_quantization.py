@@ -1,3 +1,5 @@
+import multiprocessing
+
 import numpy as np
 import pytest
 import torch
@@ -126,6 +128,10 @@ def quantized(seed):
     return sparse_quantize(points, return_maps_only=True)
 
 
+def count_quantized():
+    return len(quantized(0))
+
+
 @pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
 def test_forked_workers_quantise_after_the_parent_used_threads():
     threads = torch.get_num_threads()
@@ -136,6 +142,9 @@ def test_forked_workers_quantise_after_the_parent_used_threads():
             range(2), None, collate_fn=quantized, num_workers=2, multiprocessing_context="fork", timeout=60
         )
         assert_close(list(loader), expected)
+        # A pool, unlike a data loader, leaves PyTorch's threads on.
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(count_quantized).get(60) == len(expected[0])
     finally:
         torch.set_num_threads(threads)
 

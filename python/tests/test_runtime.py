@@ -185,3 +185,16 @@ def test_importing_starts_no_gpu(gpu):
     )
     not_initialized = "3"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == not_initialized
+
+
+def test_an_empty_batch_adds_nothing_after_global_pooling(device):
+    model = torch.nn.Sequential(
+        network(device),
+        ME.MinkowskiGlobalAvgPooling(),
+        ME.MinkowskiSyncBatchNorm(2),
+        ME.MinkowskiLinear(2, 3),
+    ).to(device)
+    out = model(random_tensor(device, rows=0))
+    out.F.sum().backward()
+    assert out.shape == (0, 3)
+    assert not any(p.grad.any() for p in model.parameters())

@@ -64,7 +64,7 @@ def test_float_coordinates_round_down_with_a_warning(device):
         ([[0, 1]], {}, ValueError, "2 rows of features, but 1"),
         ([[0, 1], [0, 2**31]], {}, ValueError, "int32"),
         ([[0, 1], [-1, 2]], {}, voxconv.Error, "batch"),
-        ([[0, 1], [0, 2]], {"tensor_stride": 2}, voxconv.Error, "stride"),
+        ([[0, 1], [0, 2]], {"tensor_stride": -2}, ValueError, "positive"),
         ([[0, 1], [0, 2]], {"tensor_stride": [1, 1]}, ValueError, "2 values"),
         ([[0, 1], [0, 1]], {"quantization_mode": Mode.NO_QUANTIZATION}, ValueError, "NO_QUANTIZATION"),
         ([[0], [1]], {}, ValueError, "1 to 7"),
@@ -126,11 +126,12 @@ def test_arithmetic_across_maps(device, operation, expected):
 def test_arithmetic_on_one_map(device):
     a = line(device, [0, 1], [6, 9])
     assert (2 * (a + a) - torch.ones(1, device=device)).F.tolist() == [[23], [35]]
+    assert (18 / (12 - a)).F.tolist() == [[3], [6]]
     features = a.F
     a += a
     assert a.F is features
     assert features.tolist() == [[12], [18]]
-    with pytest.raises(ValueError, match="different coordinate managers"):
+    with pytest.raises(AssertionError, match="different coordinate managers"):
         a + line(device, [0, 1], [1, 1])
     with pytest.raises(ValueError, match="share one map"):
         a += line(device, [0, 1], [1, 1], a.coordinate_manager)
@@ -185,3 +186,11 @@ def test_tensors_copy_and_pickle(device, kind):
         assert twin.F.data_ptr() != x.F.data_ptr()
         assert (type(twin), twin.tensor_stride, twin.quantization_mode) == (kind, [2, 2, 2], Mode.MAX_POOL)
     assert not (deep - x).F.any()
+
+
+def test_what_inference_caches_serves_training(device):
+    x = random_tensor(device)
+    with torch.inference_mode():
+        assert len(x.decomposed_coordinates) == 2
+    (x.features_at(0).sum() + x.F[x.C[:, 0]].sum()).backward()
+    assert x.F.grad.sum() == 3 * (len(x.features_at(0)) + len(x))

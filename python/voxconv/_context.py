@@ -1,6 +1,7 @@
 """The library's contexts: one for each device and setting, on PyTorch's streams and memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from os import register_at_fork
 from typing import NamedTuple
@@ -14,15 +15,31 @@ _native.set_dtypes((torch.float32, torch.float64, torch.float16, torch.bfloat16,
 
 _contexts: dict[tuple[torch.device, int, bool], _native.Context] = {}
 _inherited: list[_native.Context] = []
+_forked = False
 
 
 def _set_aside() -> None:
     """A forked child neither uses nor releases its parent's contexts: a thread may have been inside one."""
+    global _forked
+    _forked = True
     _inherited.extend(_contexts.values())
     _contexts.clear()
 
 
 register_at_fork(after_in_child=_set_aside)
+
+
+@contextmanager
+def serial_after_fork() -> Iterator[None]:
+    """OpenMP's threads do not survive a fork, and PyTorch hangs in a child that asks for them."""
+    threads = torch.get_num_threads() if _forked else 1
+    if threads > 1:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        if threads > 1:
+            torch.set_num_threads(threads)
 
 
 def _stream_getter(index: int) -> Callable[[], int]:

@@ -128,12 +128,17 @@ def _evaluating(model: Module) -> Iterator[None]:
 
 
 def _copy_of(example: SparseTensor | TensorField, varied: bool) -> SparseTensor | TensorField:
-    """On a manager with no history. If varied, it has one more batch item: half of the first row's."""
+    """On a manager with no history. If varied, it has more batch items, and each other rows."""
     coordinates, features = example._rows.coordinates(), example.F.detach().clone()
     if varied:
         rows = (coordinates[:, 0] == coordinates[0, 0]).nonzero()[::2, 0]
         coordinates, features = (torch.cat((part, part[rows])) for part in (coordinates, features))
         coordinates[len(example) :, 0] = example._rows.batch_size
+        # Apart from the rest at every tensor stride, so that each level's counts change.
+        lowest, highest = coordinates[:, 1].aminmax()
+        far = coordinates[: len(example)].clone()
+        far[:, 1] += (highest - lowest + 4096) * (1 if highest < 0 else -1)
+        coordinates, features = torch.cat((coordinates, far)), torch.cat((features, example.F.detach()))
     kind = SparseTensor if isinstance(example, SparseTensor) else TensorField
     manager = CoordinateManager(example.D)
     return kind(

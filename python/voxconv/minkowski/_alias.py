@@ -13,6 +13,7 @@ from ._convolution import MinkowskiConvolutionBase
 from ._nonlinearity import MinkowskiNonlinearityBase
 from ._pooling import MinkowskiPoolingBase
 from ._tensor import Tensor
+from ._window import _get_coordinate_map_key
 
 _ENGINE = "MinkowskiEngine"
 _BACKEND = "MinkowskiEngineBackend"
@@ -47,6 +48,7 @@ _INNER = (
     MinkowskiNonlinearityBase,
     MinkowskiPoolingBase,
     Tensor,
+    _get_coordinate_map_key,
     convert_to_int_list,
 )
 

@@ -21,6 +21,8 @@ def _corner(value: PerAxis, voxels: VoxelSet, name: str) -> Axes:
 
 
 def _step(voxels: VoxelSet, contract: bool) -> Axes:
+    if contract:
+        voxels.lattice()
     return tuple(max(stride, 1) if contract else 1 for stride in voxels.stride)
 
 

@@ -23,7 +23,7 @@ def get_kernel_volume(
     dimension: int,
 ) -> int:
     """The number of offsets of a kernel, which this also checks."""
-    if axis_types is not None:
+    if axis_types is not None and region_type == RegionType.HYPER_CUBE:
         raise ValueError("axis_types must be None; list a hybrid kernel's offsets with RegionType.CUSTOM")
     if region_type == RegionType.CUSTOM:
         if region_offset is None or region_offset.shape[1:] != (dimension,) or not len(region_offset):

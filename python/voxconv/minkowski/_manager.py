@@ -56,7 +56,7 @@ class CoordinateManager:
         allocator = _settings.gpu_allocator() if allocator_type is None else allocator_type
         self._store = Store(D, max(num_threads, 0), kind, allocator == GPUMemoryAllocatorType.PYTORCH)
 
-    def _key(self, key: "CoordinateMapKey | PerAxis") -> CoordinateMapKey:
+    def _get_coordinate_map_key(self, key: "CoordinateMapKey | PerAxis") -> CoordinateMapKey:
         """A tensor stride stands for the oldest map that has it."""
         if isinstance(key, CoordinateMapKey):
             return key
@@ -142,10 +142,10 @@ class CoordinateManager:
         return (store.voxel_sets.find(coordinate_map_key) or store.points(coordinate_map_key)).count
 
     def get_coordinates(self, coords_key_or_tensor_strides: "CoordinateMapKey | PerAxis") -> Tensor:
-        return self._store.voxels(self._key(coords_key_or_tensor_strides)).coordinates()
+        return self._store.voxels(self._get_coordinate_map_key(coords_key_or_tensor_strides)).coordinates()
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: "CoordinateMapKey | PerAxis") -> Tensor:
-        return self._store.points(self._key(coords_key_or_tensor_strides)).coordinates()
+        return self._store.points(self._get_coordinate_map_key(coords_key_or_tensor_strides)).coordinates()
 
     def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> CoordinateMapKey:
         stride = per_axis(tensor_stride, self.D, "tensor_stride")
@@ -165,7 +165,7 @@ class CoordinateManager:
         is_pool: bool = False,
     ) -> dict[int, Tensor]:
         """For each offset that has pairs, int32 [2, pairs]: the input rows, then the output rows."""
-        source, target = (self._store.voxels(self._key(key)) for key in (in_key, out_key))
+        source, target = (self._store.voxels(self._get_coordinate_map_key(key)) for key in (in_key, out_key))
         kernel = KernelGenerator(
             kernel_size, stride, dilation, False, region_type, region_offset, dimension=self.D
         )

@@ -1,12 +1,13 @@
 """What a key names: a set of voxels, or the points of a field."""
 
 from functools import cached_property
+from operator import floordiv, le, mul
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 import torch
 
 from .. import _native
-from .._maps import Axes, KernelMap, RowMap, Shape
+from .._maps import Axes, KernelMap, Region, RowMap, Shape
 from .._observed import observed
 
 Name = tuple[Axes, str]
@@ -15,8 +16,12 @@ Name = tuple[Axes, str]
 class VoxelSet:
     """A coordinate set with its fetched count.
 
-    A set holds the one that it came from, and nothing holds a later set but keys and the manager. So there is
-    no cycle, and GPU memory goes back as soon as the last tensor does.
+    A set holds the one that it was strided from, and those that a transposed layer may return to.
+    Nothing holds a later set but keys and the manager. So there is no cycle and no growing chain, and GPU
+    memory goes back as soon as the last tensor does.
+
+    MinkowskiEngine lets coordinates miss the multiples of their tensor stride. The library holds such a set,
+    which is not `aligned`, at stride 1, and kernels are stretched to match.
     """
 
     def __init__(
@@ -26,14 +31,24 @@ class VoxelSet:
         device: torch.device,
         source: "VoxelSet | None",
         strided: bool,
+        aligned: bool,
     ) -> None:
         self.handle = handle
+        self.aligned = aligned or max(name[0]) == 1
         self.name = name
         self.stride = name[0]
         self.device = device
         self.count = _native.coords_count(handle)
         self.id, self.batch_size, self.non_finite = _native.coords_get_info(handle)
-        self.source = source
+        self._strided_from = source if strided else None
+        # For each tensor stride up to its own, the base set that a transposed layer returns to a level of.
+        self._homes: dict[Axes, VoxelSet] = {}
+        if source is not None:
+            strides = [*source._homes, *source.levels]
+            homes = {s: source.base_with_level(s) for s in strides if all(map(le, s, self.stride))}
+            self._homes = {
+                s: base for s, base in homes.items() if base and not (strided and s == self.stride)
+            }
         self.base: VoxelSet | None = (source.base or source) if source and strided else None
         # The strides of one base set, by tensor stride. Striding by 2 twice and by 4 once give the same rows.
         self.levels: dict[Axes, ref[VoxelSet]] = self.base.levels if self.base else {}
@@ -59,7 +74,8 @@ class VoxelSet:
         key = (self.id, target.id, shape, transposed)
         pairs = cache.get(key)
         if pairs is None:
-            handle = _native.kmap_create(self.handle, target.handle, shape, transposed)
+            window = self.for_library(shape, transposed, target.aligned)
+            handle = _native.kmap_create(self.handle, target.handle, window, transposed)
             pairs = cache[key] = KernelMap(handle, target.count, self.device)
         return pairs
 
@@ -72,11 +88,32 @@ class VoxelSet:
         return self.levels[stride]() if stride in self.levels else None
 
     def base_with_level(self, stride: Axes) -> "VoxelSet | None":
-        """The nearest of this set's ancestors that has this tensor stride, or was ever strided to it."""
-        voxels: VoxelSet | None = self
-        while voxels is not None and stride not in voxels.levels:
-            voxels = voxels.source
-        return voxels and (voxels.base or voxels)
+        """The ancestor whose level at this tensor stride a transposed layer writes to."""
+        own = (self.base or self) if stride in self.levels else None
+        home = self._homes.get(stride)
+        return (home or own) if stride == self.stride else (own or home)
+
+    def for_library(self, shape: Shape, transposed: bool, target_aligned: bool = True) -> Shape:
+        """`shape`, as it must be for the stride at which the library holds this set."""
+        cell = shape.region == Region.PADDED  # of a pooling, which takes all that lies in it
+        if self.aligned and (target_aligned or not (cell and transposed)):
+            return shape
+        ones = (1,) * len(self.stride)
+        unit = tuple(map(floordiv, self.stride, shape.stride)) if transposed else self.stride
+        stride = (
+            (self.stride if self.aligned else ones) if transposed else tuple(map(mul, unit, shape.stride))
+        )
+        if cell:
+            return shape._replace(size=tuple(map(mul, unit, shape.size)), stride=stride)
+        return shape._replace(dilation=tuple(map(mul, unit, shape.dilation)), stride=stride)
+
+    def lattice(self) -> _native.Coords:
+        """The handle, for work that has no meaning unless each voxel is a cell of the tensor stride."""
+        if not self.aligned:
+            raise ValueError(
+                f"this needs coordinates that are multiples of their tensor stride {list(self.stride)}"
+            )
+        return self.handle
 
 
 class PointSet:
@@ -108,7 +145,7 @@ class PointSet:
     def locate(self, voxels: VoxelSet) -> RowMap:
         """Sends each point to the voxel that holds it, if any."""
         if voxels not in self.voxel_maps:
-            handle = _native.rowmap_locate(voxels.handle, self.positions, self.batch)
+            handle = _native.rowmap_locate(voxels.lattice(), self.positions, self.batch)
             self.voxel_maps[voxels] = RowMap(handle, self.count, voxels.count, self.device)
         return self.voxel_maps[voxels]
 
@@ -119,5 +156,5 @@ def interpolation_map(voxels: VoxelSet, points: torch.Tensor) -> RowMap:
     if points.shape[1:] != (1 + dims,):
         raise ValueError(f"the points must be [N, {1 + dims}], batch index first, not {list(points.shape)}")
     points = points.detach() if points.dtype == torch.float32 else points.detach().double()
-    handle = _native.rowmap_interpolate(voxels.handle, points[:, 1:], points[:, 0].int())
+    handle = _native.rowmap_interpolate(voxels.lattice(), points[:, 1:], points[:, 0].int())
     return RowMap(handle, len(points), voxels.count, voxels.device, 1 << dims)

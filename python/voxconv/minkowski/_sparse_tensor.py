@@ -81,6 +81,11 @@ class SparseTensor(Tensor[VoxelSet]):
     def coordinate_map_key(self) -> CoordinateMapKey:
         return key_of(self._rows)
 
+    @coordinate_map_key.setter
+    def coordinate_map_key(self, key: CoordinateMapKey) -> None:
+        self._set(self._F, self._manager._store.voxels(key), self._manager, None)
+        self._coordinates = self._batch_rows = None
+
     def _input_map(self) -> RowMap:
         """Where the rows given to the constructor went."""
         if self._merged is None:

@@ -17,6 +17,7 @@ from ._sets import Name, PointSet, VoxelSet
 
 _Set = TypeVar("_Set", VoxelSet, PointSet)
 _INT32 = torch.iinfo(torch.int32)
+_serials = count(1)  # for all managers, so that one's key finds nothing in another
 
 
 class Registry(Generic[_Set]):
@@ -25,10 +26,9 @@ class Registry(Generic[_Set]):
     def __init__(self) -> None:
         self.sets: WeakValueDictionary[Name, _Set] = WeakValueDictionary()
         self._kept: list[_Set] = []
-        self._serials = count(1)
 
     def fresh_name(self, stride: Axes, string_id: str) -> Name:
-        return stride, f"{string_id.partition('#')[0]}#{next(self._serials)}"
+        return stride, f"{string_id.partition('#')[0]}#{next(_serials)}"
 
     def name_for(self, stride: Axes, string_id: str) -> Name:
         """A string id with "#" always gets a new number, so that a name is never used twice."""
@@ -47,7 +47,7 @@ class Registry(Generic[_Set]):
 
 def _batch_size(batch: torch.Tensor) -> int:
     if not len(batch):
-        return 1
+        return 0
     largest = batch.max().item()
     if not largest < _INT32.max:  # NaN too
         raise ValueError(f"a batch index is {largest}, but must be below {_INT32.max}")
@@ -118,20 +118,33 @@ class Store:
         string_id: str = "",
         source: VoxelSet | None = None,
         strided: bool = False,
+        aligned: bool = True,
     ) -> VoxelSet:
         """Waits for the set's count, and so raises the faults in its data."""
         assert self.device is not None
         name = self.voxel_sets.name_for(stride, string_id)
-        return self.voxel_sets.add(VoxelSet(handle, name, self.device, source, strided))
+        return self.voxel_sets.add(VoxelSet(handle, name, self.device, source, strided, aligned))
+
+    def _add_rows(
+        self,
+        rows: torch.Tensor,
+        batch_size: int,
+        stride: Axes,
+        string_id: str,
+        source: VoxelSet | None = None,
+    ) -> tuple[VoxelSet, _native.RowMap]:
+        if min(stride) < 1 and any(stride):  # All 0 marks one row for each batch item.
+            raise ValueError(f"tensor_stride must be positive, not {list(stride)}")
+        aligned = max(stride) <= 1 or not (rows[:, 1:] % rows.new_tensor(stride)).any()
+        lattice = stride if aligned and any(stride) else (1,) * self.dims
+        handle, merged = _native.coords_unique(self._handle, rows, batch_size, lattice)
+        return self.add(handle, stride, string_id, source, aligned=aligned), merged
 
     def insert(self, coordinates: torch.Tensor, stride: Axes, string_id: str = "") -> tuple[VoxelSet, RowMap]:
         """The distinct rows, and where each row went."""
-        manager = self._check(coordinates)
+        self._check(coordinates)
         rows = as_int32(coordinates)
-        # Tensor stride 0 marks one row for each batch item.
-        lattice = stride if any(stride) else (1,) * self.dims
-        handle, merged = _native.coords_unique(manager, rows, _batch_size(rows[:, 0]), lattice)
-        voxels = self.add(handle, stride, string_id)
+        voxels, merged = self._add_rows(rows, _batch_size(rows[:, 0]), stride, string_id)
         return voxels, RowMap(merged, len(rows), voxels.count, voxels.device)
 
     def insert_points(self, coordinates: torch.Tensor, stride: Axes, string_id: str = "") -> PointSet:
@@ -178,17 +191,20 @@ class Store:
 
     def strided(self, voxels: VoxelSet, factors: Axes, string_id: str = "") -> VoxelSet:
         stride = output_stride(voxels, factors, False)
-        return voxels.level(stride) or self.add(
-            _native.coords_stride(voxels.handle, factors), stride, string_id or voxels.name[1], voxels, True
-        )
+        if found := voxels.level(stride):
+            return found
+        handle = _native.coords_stride(voxels.handle, factors if voxels.aligned else stride)
+        return self.add(handle, stride, string_id or voxels.name[1], voxels, True)
 
     def reached(self, voxels: VoxelSet, shape: Shape, transposed: bool) -> VoxelSet:
         """Every output that the kernel connects to some row."""
         found = voxels.reached.get((shape, transposed))
         if found is None:
             stride = output_stride(voxels, shape.stride, transposed)
-            handle = (_native.coords_generate if transposed else _native.coords_expand)(voxels.handle, shape)
-            found = voxels.reached[shape, transposed] = self.add(handle, stride, "", voxels)
+            derive = _native.coords_generate if transposed else _native.coords_expand
+            handle = derive(voxels.handle, voxels.for_library(shape, transposed))
+            found = self.add(handle, stride, "", voxels, aligned=voxels.aligned or not transposed)
+            voxels.reached[shape, transposed] = found
         return found
 
     def output(self, voxels: VoxelSet, shape: Shape, transposed: bool, expand: bool) -> VoxelSet:
@@ -209,19 +225,17 @@ class Store:
     def pruned(self, voxels: VoxelSet, mask: torch.Tensor) -> tuple[VoxelSet, RowMap]:
         """The rows where the bool `mask` is set, and the map that gathers them."""
         handle, along = _native.coords_prune(voxels.handle, mask.view(torch.uint8))
-        kept = self.add(handle, voxels.stride, "pruned#", voxels)
+        kept = self.add(handle, voxels.stride, "pruned#", voxels, aligned=voxels.aligned)
         return kept, RowMap(along, kept.count, voxels.count, voxels.device)
 
     @observed
     def union(self, sets: Sequence[VoxelSet]) -> VoxelSet:
         """Its tensor stride is the largest that divides all of theirs."""
         stride = tuple(map(gcd, *(s.stride for s in sets)))
-        if all(s.stride == stride for s in sets):
-            handle = _native.coords_union([s.handle for s in sets])
-        else:
-            rows, batch_size = torch.cat([s.coordinates() for s in sets]), max(s.batch_size for s in sets)
-            handle, _ = _native.coords_unique(self._handle, rows, batch_size, stride)
-        return self.add(handle, stride, "merged#", sets[0])
+        if all(s.stride == stride and s.aligned for s in sets):
+            return self.add(_native.coords_union([s.handle for s in sets]), stride, "merged#", sets[0])
+        rows, batch_size = torch.cat([s.coordinates() for s in sets]), max(s.batch_size for s in sets)
+        return self._add_rows(rows, batch_size, stride, "merged#", sets[0])[0]
 
 
 def output_stride(voxels: VoxelSet, factors: Axes, transposed: bool) -> Axes:

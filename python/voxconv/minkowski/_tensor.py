@@ -29,6 +29,10 @@ _REDUCTIONS = {
 }
 
 
+class MismatchError(ValueError, AssertionError):
+    """Tensors that do not go together. Code for MinkowskiEngine catches this as a failed assertion."""
+
+
 def merge_rows(features: torch.Tensor, along: RowMap, mode: SparseTensorQuantizationMode) -> torch.Tensor:
     """Gives each row of the map one row of features, from those of its items."""
     if mode not in _REDUCTIONS:
@@ -82,7 +86,7 @@ class Tensor(Generic[Rows]):
     _F: torch.Tensor
     _rows: Rows
     _manager: CoordinateManager
-    _C: torch.Tensor | None = None
+    _coordinates: torch.Tensor | None = None
     _batch_rows: list[torch.Tensor] | None = None
     quantization_mode: SparseTensorQuantizationMode
 
@@ -123,15 +127,17 @@ class Tensor(Generic[Rows]):
     @property
     def coordinates(self) -> torch.Tensor:
         """[N, 1 + D], batch index first. It is a copy: changing it moves no voxel."""
-        if self._C is None:
-            self._C = self._rows.coordinates()
-        return self._C
+        if self._coordinates is None:
+            with torch.inference_mode(False):  # A later call may need it for a gradient.
+                self._coordinates = self._rows.coordinates()
+        return self._coordinates
 
     @property
     def features(self) -> torch.Tensor:
         return self._F
 
     C = coordinates
+    _C = coordinates
     D = dimension
     F = features
 
@@ -139,7 +145,8 @@ class Tensor(Generic[Rows]):
     def decomposition_permutations(self) -> list[torch.Tensor]:
         """The rows of each batch item, ascending."""
         if self._batch_rows is None:
-            self._batch_rows = self._rows.batch_map.split()
+            with torch.inference_mode(False):
+                self._batch_rows = self._rows.batch_map.split()
         return self._batch_rows
 
     # Private in MinkowskiEngine, but published models read them.
@@ -148,7 +155,7 @@ class Tensor(Generic[Rows]):
 
     def _rows_at(self, batch_index: int) -> torch.Tensor:
         items = self.decomposition_permutations
-        return items[batch_index] if batch_index < len(items) else items[0][:0]
+        return items[batch_index] if batch_index < len(items) else self._F.new_empty(0, dtype=torch.int64)
 
     def coordinates_at(self, batch_index: int) -> torch.Tensor:
         return self.coordinates[self._rows_at(batch_index), 1:]
@@ -204,7 +211,7 @@ class Tensor(Generic[Rows]):
         if type(other._rows) is not type(self._rows):
             raise TypeError(f"cannot combine a {type(self).__name__} with a {type(other).__name__}")
         if other._manager is not self._manager:
-            raise ValueError(
+            raise MismatchError(
                 "the tensors have different coordinate managers; pass the first one's coordinate_manager to "
                 "the second, or use SHARE_COORDINATE_MANAGER"
             )
@@ -212,7 +219,7 @@ class Tensor(Generic[Rows]):
     def _check_same_rows(self, other: "Tensor[Rows]") -> None:
         if other._rows is not self._rows:
             self._check_same_manager(other)
-            raise ValueError(
+            raise MismatchError(
                 f"the tensors must share one map, but have {self.coordinate_key} and {other.coordinate_key}"
             )
 
@@ -256,6 +263,12 @@ class Tensor(Generic[Rows]):
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def __rsub__(self, other: "int | float") -> "Self":
+        return self._with(other - self._F)
+
+    def __rtruediv__(self, other: "int | float") -> "Self":
+        return self._with(other / self._F)
+
     def __iadd__(self, other: "Operand[Rows]") -> "Self":
         return self._update(other, operator.iadd)
 
@@ -279,7 +292,7 @@ class Tensor(Generic[Rows]):
     def __deepcopy__(self, memo: dict[int, Any]) -> "Self":
         """Copies the features. Coordinates never change, so the copy stays in the same manager."""
         made = self.__copy__()._replace(deepcopy(self._F, memo))
-        made._C = None
+        made._coordinates = None
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:

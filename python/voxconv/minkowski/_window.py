@@ -5,11 +5,12 @@ from typing import TypeAlias
 import torch
 
 from .._maps import KernelMap, Shape
+from ._common import PerAxis
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
 from ._sets import VoxelSet
 from ._sparse_tensor import SparseTensor
-from ._store import as_int32, output_stride
+from ._store import output_stride
 
 Target: TypeAlias = torch.Tensor | CoordinateMapKey | SparseTensor | None
 
@@ -35,11 +36,8 @@ def _given(
         raise TypeError(
             f"coordinates must be a tensor, a key or a SparseTensor, not a {type(target).__name__}"
         )
-    rows = as_int32(target).to(source.device)
     stride = output_stride(source, shape.stride, transposed)
-    if rows.shape[1:] == (1 + manager.D,) and (rows[:, 1:] % rows.new_tensor(stride)).any():
-        stride = (1,) * manager.D
-    return manager._store.insert(rows, stride, "given#")[0]
+    return manager._store.insert(target.to(source.device), stride, "given#")[0]
 
 
 def connect(
@@ -58,3 +56,17 @@ def connect(
     else:
         voxels = _given(manager, source, shape, transposed, target)
     return voxels, source.kernel_map(voxels, shape, transposed)
+
+
+def _get_coordinate_map_key(
+    input: SparseTensor,
+    coordinates: Target = None,
+    tensor_stride: PerAxis = 1,
+    expand_coordinates: bool = False,
+) -> CoordinateMapKey:
+    """For layers built on the Function classes: the key of the given output, or one that is not set yet."""
+    if coordinates is None or expand_coordinates:
+        return CoordinateMapKey(1 + input.D)
+    if isinstance(coordinates, torch.Tensor):
+        return input._manager.insert_and_map(coordinates, tensor_stride, "given#")[0]
+    return coordinates.coordinate_map_key if isinstance(coordinates, SparseTensor) else coordinates

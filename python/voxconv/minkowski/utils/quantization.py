@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ... import _native
-from ..._context import context_for
+from ..._context import context_for, serial_after_fork
 from ..._maps import RowMap
 from .._common import PerAxis
 from .._manager import CoordinateManager
@@ -81,6 +81,7 @@ def _scaled(coordinates: Array, size: Any) -> Any:
     return coordinates / torch.tensor(sizes, dtype=torch.float32, device=coordinates.device)
 
 
+@serial_after_fork()
 def sparse_quantize(
     coordinates: Array,
     features: "Array | None" = None,
@@ -125,18 +126,21 @@ def sparse_quantize(
     return results[0] if len(results) == 1 else tuple(results)
 
 
+@serial_after_fork()
 def quantize(coords: Array) -> list[Any]:
     """The index and the inverse of `sparse_quantize`, of the kind of `coords`."""
     _check_points(coords)
     return _like(coords, _distinct(as_cells(coords)))
 
 
+@serial_after_fork()
 def quantize_label(coords: Array, labels: Array, ignore_label: int) -> list[Any]:
     """The index, the inverse and the labels of `sparse_quantize`, of the kind of `coords`."""
     _check_points(coords)
     return _like(coords, _labelled(as_cells(coords), labels, ignore_label))
 
 
+@serial_after_fork()
 def unique_coordinate_map(
     coordinates: torch.Tensor, tensor_stride: PerAxis = 1
 ) -> tuple[torch.Tensor, torch.Tensor]:

@@ -57,7 +57,9 @@ def allocator(device, monkeypatch):
 
 
 def python_blocks():
-    gc.collect()  # which empties the interpreter's free lists
+    """The live objects, without the interpreter's free lists and its cache of attribute names."""
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+    gc.collect()
     return sys.getallocatedblocks()
 
 

@@ -105,7 +105,7 @@ def main(device, folder):
     for name, split in SPLITS.items():
         # The ranks' gradients are averaged, and the loss of the joined batch is a sum.
         results["network", name] = steps(parallel(network(device)), split, [rank], device, 2)
-        searching = parallel(Logits(network(device)), find_unused_parameters=True)
+        searching = parallel(Logits(network(device)).to(device), find_unused_parameters=True)
         results["unused", name] = steps(searching, split, [rank], device, 2)
         for kind, options in NORMS.items():
             norm = ME.MinkowskiSyncBatchNorm(3, **options).to(device, torch.float64)

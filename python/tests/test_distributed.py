@@ -56,7 +56,7 @@ def assert_same(actual, expected):
 @pytest.mark.parametrize("split", ranks.SPLITS)
 @pytest.mark.parametrize("case", ["network", "unused"])
 def test_unet_has_the_gradients_of_the_joined_batch(results, device, case, split):
-    model = ranks.network(device) if case == "network" else ranks.Logits(ranks.network(device))
+    model = ranks.network(device) if case == "network" else ranks.Logits(ranks.network(device)).to(device)
     expected = ranks.steps(model, ranks.SPLITS[split], [0, 1], device)
     for name in ("out", "grad_in"):
         assert_same(joined(results, (case, split), name), expected[name])

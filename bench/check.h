@@ -6,15 +6,30 @@
 #include "values.h"
 
 /* `table` is a kernel map as vxc_kmap_read() writes it, and `pairs` is the library's count for it. */
-vxc_status check_map(const bench_scene *scene, int kernel, const int32_t *table, int64_t pairs);
+vxc_status check_map(scene_window window, const int32_t *table, int64_t pairs);
 
-/* A layer at stride 1 on a scene, with the values of its tensors. */
+typedef enum epilogue_part { WITH_SCALE = 1, WITH_BIAS = 2, WITH_RESIDUAL = 4, WITH_RELU = 8 } epilogue_part;
+
 typedef struct bench_layer {
-    const bench_scene *scene;
-    int kernel;
+    scene_window window;
     int64_t in_channels, out_channels;
-    value_source features, weights, grad_out;
+    int epilogue;  /* a sum of epilogue_part */
+    int precision; /* of its values */
 } bench_layer;
+
+typedef enum layer_operand {
+    LAYER_FEATURES,
+    LAYER_WEIGHTS,
+    LAYER_GRAD_OUT,
+    LAYER_SCALE,
+    LAYER_BIAS,
+    LAYER_RESIDUAL,
+    LAYER_OPERANDS
+} layer_operand;
+
+static inline value_source layer_values(const bench_layer *layer, layer_operand operand) {
+    return (value_source){1 + (uint64_t)operand, layer->precision};
+}
 
 typedef enum layer_result {
     LAYER_OUTPUT,
@@ -23,12 +38,15 @@ typedef enum layer_result {
     LAYER_RESULTS
 } layer_result;
 
+enum { MAX_SAMPLES = 400 };
+
 typedef struct conv_reference {
     int64_t rows, channels, samples;
+    int64_t sampled[MAX_SAMPLES];
     double *sums; /* [samples, channels] */
 } conv_reference;
 
-/* Free *out after a failure too. */
+/* The gradients are those of the layer without its epilogue. Free *out after a failure too. */
 vxc_status reference_create(const bench_layer *layer, layer_result result, conv_reference *out);
 void reference_free(conv_reference *reference);
 

@@ -1,12 +1,18 @@
 #include "device.h"
 
+#include <omp.h>
 #include <stdio.h>
+
+/* Threads spin for a while after a check. Too many would use up a container's CPU quota, and stall a timing.
+ */
+enum { MAX_CHECK_THREADS = 8 };
 
 static vxc_status open_gpu(int32_t device, size_t arena_bytes, bench_device *out) {
     int32_t count = 0;
     TRY(vxc_device_count(&count));
     if (device >= count) return vxc_fail(VXC_ERR_NO_DEVICE, "there is no GPU %d: found %d", device, count);
     out->is_gpu = true;
+    if (omp_get_max_threads() > MAX_CHECK_THREADS) omp_set_num_threads(MAX_CHECK_THREADS);
     TRY(gpu_open(device, arena_bytes, &out->gpu));
 
     vxc_allocator arena = VXC_ALLOCATOR_INIT;

@@ -1,57 +1,44 @@
 /* voxconv_bench: checks results, then times them. See options_help. */
-#include <string.h>
-
 #include "measure.h"
 
-static void measure_layers(const char *name, const lidar_scan *scan, bench_report *report) {
-    const bench_options *options = report->options;
-    bench_scene scene;
-    map_result result = {.scene = &scene};
+static void measure_single_layers(const device_scene *scene, bench_report *report) {
+    map_result result;
     vxc_kmap *map = NULL;
-    if (scene_create(name, scan, options->voxel_size, options->batch, &scene) != VXC_OK) {
-        report_failure(report, "voxelising %s", name);
-    } else if (measure_map(report->device, options, &result, &map) != VXC_OK) {
-        report_failure(report, "the map of %s", name);
-    } else {
+    if (measure_map(scene, report->options, &result, &map) == VXC_OK) {
         report_map(report, &result);
-        measure_convs(report->device, options, &result, map, report);
+        measure_convs(scene, &result, map, report);
+    } else {
+        report_failure(report, "the map of %s", spec_name(scene->host.spec));
     }
     vxc_kmap_release(map);
-    scene_free(&scene);
 }
 
-/* Consumes the scan. `network` is NULL without --network. */
-static void measure_scan(const vxc_model *network, const char *name, lidar_scan *scan, bench_report *report) {
-    if (network)
-        measure_network(network, name, scan, report);
-    else
-        measure_layers(name, scan, report);
-    scan_free(scan);
-}
-
-static void measure_scans(const bench_options *options, bench_report *report) {
+static vxc_status measure_scene(const bench_cloud *cloud, const device_scene *scene, bench_report *report) {
+    const bench_options *options = report->options;
+    if (options->voxels) return scene_write(&scene->host, options->voxels);
+    if (!options->network && !options->layers) {
+        measure_single_layers(scene, report);
+        return VXC_OK;
+    }
     vxc_model *network = NULL;
-    if (options->network && network_create(options, &network) != VXC_OK) {
-        report_failure(report, "building the network");
-        return;
-    }
-    lidar_scan scan;
-    for (int i = 0; i < options->file_count; i++) {
-        const char *path = options->files[i], *slash = strrchr(path, '/');
-        if (scan_read(path, &scan) == VXC_OK)
-            measure_scan(network, slash ? slash + 1 : path, &scan, report);
-        else
-            report_failure(report, "reading a scan");
-    }
-    for (int seed = 0; seed < options->simulated; seed++) {
-        char name[32];
-        snprintf(name, sizeof name, "simulated-%d", seed);
-        if (scan_simulate((uint64_t)seed, &scan) == VXC_OK)
-            measure_scan(network, name, &scan, report);
-        else
-            report_failure(report, "simulating a scan");
-    }
+    TRY(network_create(cloud->spec->voxel_size, &network));
+    if (options->layers) measure_layers(network, scene, report);
+    if (options->network) measure_network(network, cloud, report);
     vxc_model_release(network);
+    return VXC_OK;
+}
+
+static void measure_scenes(const bench_options *options, bench_report *report) {
+    for (const scene_spec *spec = options->scenes; spec < options->scenes + options->scene_count; spec++) {
+        bench_cloud cloud;
+        device_scene scene = {.device = report->device};
+        if (cloud_load(spec, &cloud) != VXC_OK ||
+            device_scene_create(report->device, &cloud, &scene) != VXC_OK ||
+            measure_scene(&cloud, &scene, report) != VXC_OK)
+            report_failure(report, "%s", spec_name(spec));
+        device_scene_free(&scene);
+        cloud_free(&cloud);
+    }
 }
 
 int main(int argc, char **argv) {
@@ -75,7 +62,7 @@ int main(int argc, char **argv) {
         report_failure(&report, "--tsv");
     } else {
         options_complete(&options, device.is_gpu);
-        measure_scans(&options, &report);
+        measure_scenes(&options, &report);
         if (report_close(&report) != VXC_OK) report_failure(&report, "--tsv");
     }
     device_close(&device);

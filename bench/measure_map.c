@@ -5,24 +5,14 @@
 #include "measure.h"
 
 typedef struct map_job {
-    const bench_device *device;
-    const bench_scene *scene;
-    int kernel;
-    vxc_tensor rows;
+    const device_scene *scene;
+    scene_window window;
     vxc_tensor table; /* the map read back, for the checks */
     int32_t *host_table;
 } map_job;
 
-/* The set is new each time, so nothing comes from the manager's cache. */
 static vxc_status build_map(const map_job *job, vxc_kmap **map) {
-    vxc_coords_options options = VXC_COORDS_OPTIONS_INIT;
-    options.batch_size = job->scene->batch_size;
-    const vxc_kernel_shape shape = VXC_KERNEL_SHAPE_INIT(job->kernel, 1);
-    vxc_coords *set = NULL;
-    TRY(vxc_coords_create(job->device->manager, &job->rows, &options, &set));
-    vxc_status status = vxc_kmap_create(set, set, &shape, map);
-    vxc_coords_release(set);
-    return status;
+    return fresh_map(job->scene, job->window.kernel, map);
 }
 
 static vxc_status run_build(void *state) {
@@ -43,22 +33,20 @@ static vxc_status run_build_and_read(void *state) {
 
 static vxc_status poison_table(const map_job *job) {
     for (int64_t i = 0; i < job->table.rows * job->table.channels; i++) job->host_table[i] = INT32_MIN;
-    return vxc_tensor_upload(job->device->ctx, job->host_table, &job->table);
+    return vxc_tensor_upload(job->scene->device->ctx, job->host_table, &job->table);
 }
 
 static vxc_status check_table(const map_job *job, int64_t pairs) {
-    TRY(vxc_tensor_download(job->device->ctx, &job->table, job->host_table));
-    return check_map(job->scene, job->kernel, job->host_table, pairs);
+    TRY(vxc_tensor_download(job->scene->device->ctx, &job->table, job->host_table));
+    return check_map(job->window, job->host_table, pairs);
 }
 
 static vxc_status measure(map_job *job, int repeats, map_result *result, vxc_kmap **map) {
-    const bench_device *device = job->device;
-    int64_t count = job->scene->count, volume = job->kernel * job->kernel * job->kernel;
+    const bench_device *device = job->scene->device;
+    int64_t count = job->window.out->count, volume = window_volume(job->window);
     job->host_table = malloc((size_t)(count * volume) * sizeof *job->host_table);
     if (!job->host_table) return no_host_memory("a copy of the map");
     TRY(vxc_tensor_alloc(device->ctx, count, volume, VXC_I32, &job->table));
-    TRY(vxc_tensor_alloc(device->ctx, count, 4, VXC_I32, &job->rows));
-    TRY(vxc_tensor_upload(device->ctx, job->scene->rows, &job->rows));
 
     TRY(poison_table(job));
     TRY(build_map(job, map));
@@ -77,13 +65,13 @@ static vxc_status measure(map_job *job, int repeats, map_result *result, vxc_kma
     return check_table(job, result->pairs);
 }
 
-vxc_status measure_map(const bench_device *device, const bench_options *options, map_result *result,
+vxc_status measure_map(const device_scene *scene, const bench_options *options, map_result *result,
                        vxc_kmap **map) {
-    map_job job = {.device = device, .scene = result->scene, .kernel = options->kernel};
+    map_job job = {.scene = scene, .window = {&scene->host, &scene->host, options->kernel}};
+    *result = (map_result){.window = job.window};
     *map = NULL;
     vxc_status status = measure(&job, options->repeats, result, map);
-    vxc_tensor_free(device->ctx, &job.rows);
-    vxc_tensor_free(device->ctx, &job.table);
+    vxc_tensor_free(scene->device->ctx, &job.table);
     free(job.host_table);
     return status;
 }

@@ -5,28 +5,28 @@
 #include "networks/networks.h"
 #include "values.h"
 
-enum { CLASSES = 20, MAX_STAGES = 8 };
+enum { COLUMNS = 4, CLASSES = 20, MAX_STAGES = 8 };
 
 /* Positions come to about 1, as the seeded weights expect. */
-static const double feature_scales[SCAN_COLUMNS] = {0.1, 0.1, 1, 2};
+static const double feature_scales[COLUMNS] = {0.1, 0.1, 1, 2};
 
 typedef struct network_job {
     const bench_device *device;
     const vxc_model *model;
-    int repeats;
-    vxc_tensor points, features, scores;
+    int repeats, batch_size;
+    vxc_tensor points, features, batch, scores;
     vxc_frame frame;
     vxc_plan *plan;
     float *expected, *got; /* scores on the host */
     int64_t fitted[MAX_STAGES], fitted_count;
 } network_job;
 
-vxc_status network_create(const bench_options *options, vxc_model **out) {
-    static const char *const features[SCAN_COLUMNS] = {"x", "y", "z", "intensity"};
-    const vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(options->voxel_size);
+vxc_status network_create(double voxel_size, vxc_model **out) {
+    static const char *const features[COLUMNS] = {"x", "y", "z", "intensity"};
+    const vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(voxel_size);
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
     input.grid = &grid;
-    input.feature_count = SCAN_COLUMNS;
+    input.feature_count = COLUMNS;
     input.features = features;
     input.feature_scales = feature_scales;
     const network_shape shape = MINKUNET34C(CLASSES);
@@ -34,27 +34,45 @@ vxc_status network_create(const bench_options *options, vxc_model **out) {
     return build_minkunet(&input, &shape, seeded_weights(&seed), out);
 }
 
-static vxc_status prepare_frame(network_job *job, const lidar_scan *scan) {
-    vxc_context *ctx = job->device->ctx;
-    job->expected = calloc((size_t)scan->count, CLASSES * sizeof(float));
-    job->got = calloc((size_t)scan->count, CLASSES * sizeof(float));
+/* `scales` is NULL for 1. */
+static vxc_status upload_columns(network_job *job, const bench_cloud *cloud, const double *scales,
+                                 vxc_tensor *out) {
+    float *host = job->got; /* which has room, and no use yet */
+    for (int64_t i = 0; i < cloud->count; i++)
+        for (int c = 0; c < COLUMNS; c++)
+            host[i * COLUMNS + c] = (float)((c < 3 ? cloud->points[i].at[c] : cloud->points[i].intensity) *
+                                            (scales ? scales[c] : 1));
+    TRY(vxc_tensor_alloc(job->device->ctx, cloud->count, COLUMNS, VXC_F32, out));
+    return vxc_tensor_upload(job->device->ctx, host, out);
+}
+
+static vxc_status upload_batch(network_job *job, const bench_cloud *cloud) {
+    TRY(vxc_tensor_alloc(job->device->ctx, cloud->count, 1, VXC_I32, &job->batch));
+    int32_t *items = malloc((size_t)cloud->count * sizeof *items);
+    if (!items) return no_host_memory("the batch indices");
+    for (int64_t i = 0; i < cloud->count; i++) items[i] = cloud->points[i].item;
+    vxc_status status = vxc_tensor_upload(job->device->ctx, items, &job->batch);
+    free(items);
+    return status;
+}
+
+static vxc_status prepare_frame(network_job *job, const bench_cloud *cloud) {
+    job->expected = calloc((size_t)cloud->count, CLASSES * sizeof(float));
+    job->got = calloc((size_t)cloud->count, CLASSES * sizeof(float));
     if (!job->expected || !job->got) return no_host_memory("the scores");
-    TRY(vxc_tensor_alloc(ctx, scan->count, SCAN_COLUMNS, VXC_F32, &job->points));
-    TRY(vxc_tensor_alloc(ctx, scan->count, SCAN_COLUMNS, VXC_F32, &job->features));
-    TRY(vxc_tensor_alloc(ctx, scan->count, CLASSES, VXC_F32, &job->scores));
     job->frame.points = &job->points;
     job->frame.features = &job->features;
+    job->frame.batch = job->batch_size > 1 ? &job->batch : NULL;
     job->frame.out = &job->scores;
-
-    float *features = job->got; /* which has room, and no use yet */
-    for (int64_t i = 0; i < scan->count * SCAN_COLUMNS; i++)
-        features[i] = (float)(scan->points[i] * feature_scales[i % SCAN_COLUMNS]);
-    TRY(vxc_tensor_upload(ctx, features, &job->features));
-    return vxc_tensor_upload(ctx, scan->points, &job->points);
+    TRY(upload_columns(job, cloud, NULL, &job->points));
+    TRY(upload_columns(job, cloud, feature_scales, &job->features));
+    if (job->frame.batch) TRY(upload_batch(job, cloud));
+    return vxc_tensor_alloc(job->device->ctx, cloud->count, CLASSES, VXC_F32, &job->scores);
 }
 
 static vxc_status make_plan(network_job *job, vxc_dtype dtype, bool tf32, bool fitted) {
     vxc_plan_options options = VXC_PLAN_OPTIONS_INIT(job->points.rows);
+    options.batch_size = job->batch_size;
     options.dtype = dtype;
     options.allow_tf32 = tf32;
     options.capacity_count = fitted ? job->fitted_count : 0;
@@ -149,22 +167,24 @@ static void measure_formats(network_job *job, const network_scene *scene, bench_
         if (measure_plan(job, scene, &result) == VXC_OK)
             report_network(report, scene, &result);
         else
-            report_failure(report, "the network on %s in %s", scene->name, result.format->name);
+            report_failure(report, "the network on %s in %s", spec_name(scene->spec), result.format->name);
     }
 }
 
-void measure_network(const vxc_model *model, const char *name, const lidar_scan *scan, bench_report *report) {
+void measure_network(const vxc_model *model, const bench_cloud *cloud, bench_report *report) {
     network_job job = {.device = report->device,
                        .model = model,
                        .repeats = report->options->repeats,
+                       .batch_size = cloud->spec->batch,
                        .frame = VXC_FRAME_INIT};
-    network_scene scene = {.name = name, .points = scan->count};
-    if (prepare_frame(&job, scan) == VXC_OK && run_reference(&job, &scene) == VXC_OK)
+    network_scene scene = {.spec = cloud->spec, .points = cloud->count};
+    if (prepare_frame(&job, cloud) == VXC_OK && run_reference(&job, &scene) == VXC_OK)
         measure_formats(&job, &scene, report);
     else
-        report_failure(report, "the fp32 reference of the network on %s", name);
+        report_failure(report, "the fp32 reference of the network on %s", spec_name(cloud->spec));
     vxc_plan_release(job.plan);
     vxc_tensor_free(job.device->ctx, &job.scores);
+    vxc_tensor_free(job.device->ctx, &job.batch);
     vxc_tensor_free(job.device->ctx, &job.features);
     vxc_tensor_free(job.device->ctx, &job.points);
     free(job.got);

@@ -5,31 +5,35 @@
 #include <string.h>
 
 const char options_help[] =
-    "usage: voxconv_bench [options] [SCAN.bin ...]\n"
-    "Checks, then times, kernel maps and convolutions on KITTI scans, or on a simulated one.\n"
+    "usage: voxconv_bench [options] [SCENE ...]\n"
+    "Checks, then times, kernel maps and convolutions. A scene is CLOUD[:VOXEL_SIZE[:BATCH]], where CLOUD is "
+    "a\n"
+    "file that the voxconv tool reads, or simulated-N for street number N. The default is simulated-0.\n"
     "\n"
-    "  --simulate N     also use N simulated street scans (default: 1 if no file is given)\n"
-    "  --voxel-size M   in metres (0.05)\n"
-    "  --batch N        a batch of the scan turned by multiples of 360/N degrees (1)\n"
+    "  --voxel-size M   in metres, for scenes that give none (0.05)\n"
+    "  --batch N        likewise: a batch of the cloud turned by multiples of 360/N degrees (1)\n"
     "  --kernel K       a KxKxK kernel at stride 1 (3)\n"
     "  --channels LIST  each is C, or IN:OUT (32,64,128,256)\n"
     "  --dtypes LIST    of f16, bf16, tf32, f32, f64 (f16 on a GPU, f32 on the CPU)\n"
     "  --paths LIST     of wgmma, mma, fma, explicit, auto (all that the device and type can take)\n"
     "  --backward       also time the gradients\n"
-    "  --network        in place of layers, all of MinkUNet34C with seeded weights, on one scan at a time;\n"
-    "                   it has no use for --kernel, --channels and --paths\n"
+    "  --network        in place of single layers, all of MinkUNet34C with seeded weights, as a plan\n"
+    "  --layers         likewise, but set by set, map by map and layer by layer, with a table for each type\n"
+    "                   and path (auto). Neither has a use for --kernel and --channels.\n"
     "  --device D       auto, cpu or a GPU's number (auto)\n"
     "  --arena MIB      GPU memory to work in (half of what is free)\n"
     "  --repeats N      timings, of which the median is shown (21 on a GPU, 5 on the CPU)\n"
     "  --tflops X       the floor's 16-bit TFLOP/s; tf32 gets 1/2 of it, f32 and f64 1/15 (760)\n"
     "  --bandwidth X    the floor's TB/s (3.05)\n"
     "  --tsv FILE       also write one line for each timing\n"
+    "  --voxels FILE    only write one scene's voxels, as int32 rows of batch, x, y and z\n"
     "  --help\n"
     "\n"
     "Times are in microseconds; on a GPU they come from replays of a CUDA graph, with a warm L2.\n"
     "  map      hash table, kernel map and row schedule, from voxel rows on the device\n"
     "  apply    vxc_filter_apply: the map is cached and the weights were packed once\n"
     "  forward  vxc_conv_forward: the same, but packing the weights on every call\n"
+    "  fresh    wall time with no graph: vxc_coords_create, vxc_kmap_create, vxc_filter_apply and the wait\n"
     "  training vxc_conv_forward, then vxc_conv_backward for the input and the weights\n"
     "  floor    the longer of the useful FLOP and of the bytes (input, output, 4 a pair) at the two\n"
     "           rates above, whose defaults are an H100's\n"
@@ -40,6 +44,10 @@ const char options_help[] =
     "  replay    vxc_plan_replay, one CUDA graph, and the wait for it\n"
     "  run       vxc_plan_run, and the wait for it\n"
     "  error     the worst score against a strict fp32 plan, as a share of the largest score\n"
+    "With --layers, L0 is the finest level, and each distinct layer is timed once, with its epilogue.\n"
+    "  us   of a set or a map, what it adds to those before it; a 1x1x1 layer packs its weights on each "
+    "call\n"
+    "  gap  count x (us - floor)\n"
     "The exit status is 1 if a result is wrong or a call fails, and 2 for a bad command line.\n";
 
 static vxc_status parse_int(const char *option, const char *text, int least, int most, int *out) {
@@ -57,6 +65,34 @@ static vxc_status parse_positive(const char *option, const char *text, double *o
     *out = strtod(text, &end);
     if (*end == '\0' && *out > 0 && isfinite(*out)) return VXC_OK;
     return vxc_fail(VXC_ERR_INVALID, "--%s: '%s' is not a positive number", option, text);
+}
+
+static vxc_status parse_batch(const char *text, int *out) { return parse_int("batch", text, 1, 1024, out); }
+
+/* Cuts a colon and a number off the end of `text`, and returns the number; NULL if it ends otherwise. */
+static const char *cut_number(char *text) {
+    char *colon = strrchr(text, ':'), *end = NULL;
+    if (!colon) return NULL;
+    (void)strtod(colon + 1, &end);
+    if (end == colon + 1 || *end != '\0') return NULL;
+    *colon = '\0';
+    return colon + 1;
+}
+
+static vxc_status parse_scene(char *text, scene_spec *scene) {
+    const char *last = cut_number(text), *first = cut_number(text);
+    scene->source = text;
+    if (last) TRY(parse_positive("voxel-size", first ? first : last, &scene->voxel_size));
+    return first && last ? parse_batch(last, &scene->batch) : VXC_OK;
+}
+
+static vxc_status parse_scenes(char **texts, int count, bench_options *out) {
+    if (count > MAX_SCENES) return vxc_fail(VXC_ERR_INVALID, "more than %d scenes", MAX_SCENES);
+    if (count > 1 && out->voxels) return vxc_fail(VXC_ERR_INVALID, "--voxels takes one scene");
+    out->scene_count = count ? count : 1;
+    for (int i = 0; i < out->scene_count; i++) out->scenes[i] = out->defaults;
+    for (int i = 0; i < count; i++) TRY(parse_scene(texts[i], &out->scenes[i]));
+    return VXC_OK;
 }
 
 static vxc_status parse_device(const char *text, int32_t *out) {
@@ -112,9 +148,8 @@ static vxc_status parse_list(const char *option, char *text,
 static vxc_status parse_option(int code, const char *name, char *text, bench_options *out) {
     int mebibytes = 0;
     switch (code) {
-    case 's': return parse_int(name, text, 0, 1000, &out->simulated);
-    case 'v': return parse_positive(name, text, &out->voxel_size);
-    case 'b': return parse_int(name, text, 1, 1024, &out->batch);
+    case 'v': return parse_positive(name, text, &out->defaults.voxel_size);
+    case 'b': return parse_batch(text, &out->defaults.batch);
     case 'k': return parse_int(name, text, 1, 32, &out->kernel);
     case 'c': return parse_list(name, text, parse_channels, out, &out->channel_count);
     case 't': return parse_list(name, text, parse_format, out, &out->format_count);
@@ -129,6 +164,8 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
         return VXC_OK;
     case 'g': out->backward = true; return VXC_OK;
     case 'n': out->network = true; return VXC_OK;
+    case 'l': out->layers = true; return VXC_OK;
+    case 'x': out->voxels = text; return VXC_OK;
     case 'o': out->tsv = text; return VXC_OK;
     default: out->help = true; return VXC_OK;
     }
@@ -136,27 +173,18 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
 
 vxc_status options_parse(int argc, char **argv, bench_options *out) {
     static const struct option known[] = {
-        {"simulate", required_argument, NULL, 's'},
-        {"voxel-size", required_argument, NULL, 'v'},
-        {"batch", required_argument, NULL, 'b'},
-        {"kernel", required_argument, NULL, 'k'},
-        {"channels", required_argument, NULL, 'c'},
-        {"dtypes", required_argument, NULL, 't'},
-        {"paths", required_argument, NULL, 'p'},
-        {"device", required_argument, NULL, 'd'},
-        {"arena", required_argument, NULL, 'a'},
-        {"repeats", required_argument, NULL, 'r'},
-        {"tflops", required_argument, NULL, 'f'},
-        {"bandwidth", required_argument, NULL, 'w'},
-        {"tsv", required_argument, NULL, 'o'},
-        {"backward", no_argument, NULL, 'g'},
-        {"help", no_argument, NULL, 'h'},
-        {"network", no_argument, NULL, 'n'},
-        {NULL, 0, NULL, 0},
+        {"voxels", required_argument, NULL, 'x'},     {"layers", no_argument, NULL, 'l'},
+        {"voxel-size", required_argument, NULL, 'v'}, {"batch", required_argument, NULL, 'b'},
+        {"kernel", required_argument, NULL, 'k'},     {"channels", required_argument, NULL, 'c'},
+        {"dtypes", required_argument, NULL, 't'},     {"paths", required_argument, NULL, 'p'},
+        {"device", required_argument, NULL, 'd'},     {"arena", required_argument, NULL, 'a'},
+        {"repeats", required_argument, NULL, 'r'},    {"tflops", required_argument, NULL, 'f'},
+        {"bandwidth", required_argument, NULL, 'w'},  {"tsv", required_argument, NULL, 'o'},
+        {"backward", no_argument, NULL, 'g'},         {"help", no_argument, NULL, 'h'},
+        {"network", no_argument, NULL, 'n'},          {NULL, 0, NULL, 0},
     };
     *out = (bench_options){
-        .voxel_size = 0.05,
-        .batch = 1,
+        .defaults = {"simulated-0", 0.05, 1},
         .kernel = 3,
         .channel_count = 4,
         .channels = {{32, 32}, {64, 64}, {128, 128}, {256, 256}},
@@ -170,12 +198,9 @@ vxc_status options_parse(int argc, char **argv, bench_options *out) {
         if (code == '?') return vxc_fail(VXC_ERR_INVALID, "unknown option %s", argv[optind - 1]);
         TRY(parse_option(code, known[index].name, optarg, out));
     }
-    if (out->network && (out->batch != 1 || out->backward))
-        return vxc_fail(VXC_ERR_INVALID, "--network goes with neither --batch nor --backward");
-    out->files = argv + optind;
-    out->file_count = argc - optind;
-    if (out->file_count == 0 && out->simulated == 0) out->simulated = 1;
-    return VXC_OK;
+    if ((out->network || out->layers) && out->backward)
+        return vxc_fail(VXC_ERR_INVALID, "--backward goes with neither --network nor --layers");
+    return parse_scenes(argv + optind, argc - optind, out);
 }
 
 void options_complete(bench_options *options, bool gpu) {

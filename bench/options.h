@@ -2,9 +2,10 @@
 #ifndef BENCH_OPTIONS_H
 #define BENCH_OPTIONS_H
 
+#include "cloud.h"
 #include "names.h"
 
-enum { MAX_LIST = 32, MAX_REPEATS = 1000 };
+enum { MAX_LIST = 32, MAX_SCENES = 256, MAX_REPEATS = 1000 };
 
 typedef struct channel_pair {
     int64_t in, out;
@@ -13,12 +14,10 @@ typedef struct channel_pair {
 typedef struct bench_options {
     bool help;
     bool backward;
-    bool network;
-    int file_count;
-    char **files;
-    int simulated; /* scans, besides the files */
-    double voxel_size;
-    int batch;
+    bool network, layers;
+    int scene_count;
+    scene_spec scenes[MAX_SCENES];
+    scene_spec defaults; /* for what a scene leaves out */
     int kernel;
     int channel_count;
     channel_pair channels[MAX_LIST];
@@ -30,7 +29,7 @@ typedef struct bench_options {
     size_t arena_bytes; /* 0 for half of the GPU's free memory */
     int repeats;
     double tflops, terabytes_per_second;
-    const char *tsv;
+    const char *tsv, *voxels;
 } bench_options;
 
 extern const char options_help[];

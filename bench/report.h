@@ -2,11 +2,9 @@
 #ifndef BENCH_REPORT_H
 #define BENCH_REPORT_H
 
-#include <stdio.h>
-
-#include "options.h"
+#include "outline.h"
 #include "scene.h"
-#include "timing.h"
+#include "tsv.h"
 
 typedef struct bench_report {
     const bench_options *options;
@@ -16,7 +14,7 @@ typedef struct bench_report {
 } bench_report;
 
 typedef struct map_result {
-    const bench_scene *scene;
+    scene_window window;
     int64_t pairs;
     timing device, wall;
 } map_result;
@@ -25,12 +23,12 @@ typedef struct conv_result {
     const number_format *format;
     channel_pair channels;
     vxc_conv_path path;
-    timing apply, forward, training;
+    timing apply, forward, fresh, training;
     double error;
 } conv_result;
 
 typedef struct network_scene {
-    const char *name;
+    const scene_spec *spec;
     int64_t points, voxels, steps;
     double typical, largest; /* the root mean square and the largest magnitude of the fp32 scores */
 } network_scene;
@@ -42,6 +40,15 @@ typedef struct network_result {
     timing run, replay; /* no replay on the CPU */
     double error;
 } network_result;
+
+typedef struct piece_result {
+    const piece *piece;
+    scene_window window;
+    int64_t pairs;
+    timing time;
+    vxc_conv_path path; /* this and the next are a layer's */
+    double error;
+} piece_result;
 
 vxc_status report_open(const bench_options *options, const bench_device *device, bench_report *out);
 
@@ -55,6 +62,23 @@ void report_conv(bench_report *report, const map_result *map, const conv_result 
 /* Likewise for a network. */
 void report_network_scene(const network_scene *scene);
 void report_network(bench_report *report, const network_scene *scene, const network_result *result);
+
+/* A whole table of pieces, with their totals. */
+void report_layers(bench_report *report, const bench_scene *scene, const number_format *format,
+                   const piece_result *results, int count);
+
+typedef struct piece_label {
+    char text[64];
+} piece_label;
+
+/* Such as "map L0>1 k2" or "conv L3 k3 bn add relu". */
+piece_label piece_name(const piece *p);
+
+/* What the tables share: the start of a heading, the columns for a floor (0 for none) and the ratio to it,
+ * and a line of the TSV file. */
+void report_scene(const scene_spec *spec, int64_t voxels);
+void report_floor(double floor, timing time);
+void report_line(const bench_report *report, const tsv_line *line);
 
 /* The line for a path that was asked for and refused, with vxc_last_error() as the reason. */
 void report_skipped(const number_format *format, channel_pair channels, vxc_conv_path path);

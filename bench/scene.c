@@ -1,92 +1,98 @@
 #include "scene.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "scans/random.h"
 
 /* Leaves room to add any kernel offset in int32. */
 #define MAX_CELL 0x1p30
 
-static int compare_cells(const void *a, const void *b) {
-    const int32_t *x = ((const indexed_voxel *)a)->cell.at, *y = ((const indexed_voxel *)b)->cell.at;
-    for (int i = 0; i < 4; i++)
-        if (x[i] != y[i]) return x[i] < y[i] ? -1 : 1;
-    return 0;
+static vxc_status reserve(const scene_spec *spec, int32_t stride, int64_t capacity, bench_scene *out) {
+    size_t slots = 2;
+    while (slots < 2 * (size_t)capacity) slots *= 2;
+    *out = (bench_scene){.spec = spec,
+                         .stride = stride,
+                         .rows = calloc((size_t)capacity, sizeof *out->rows),
+                         .slots = malloc(slots * sizeof *out->slots),
+                         .slot_mask = slots - 1};
+    if (!out->rows || !out->slots) return no_host_memory("the voxels");
+    memset(out->slots, 0xff, slots * sizeof *out->slots);
+    return VXC_OK;
 }
 
-static int compare_rows(const void *a, const void *b) {
-    int32_t x = ((const indexed_voxel *)a)->row, y = ((const indexed_voxel *)b)->row;
-    return (x > y) - (x < y);
+/* The slot that holds `cell`, or else the free one where it belongs. */
+static int32_t *slot_of(const bench_scene *scene, voxel cell) {
+    uint64_t words[2];
+    memcpy(words, &cell, sizeof words);
+    for (uint64_t i = random_at(random_at(0, words[0]), words[1]);; i++) {
+        int32_t *slot = &scene->slots[i & scene->slot_mask];
+        if (*slot < 0 || memcmp(&scene->rows[*slot], &cell, sizeof cell) == 0) return slot;
+    }
 }
 
-static int compare_cells_then_rows(const void *a, const void *b) {
-    int order = compare_cells(a, b);
-    return order ? order : compare_rows(a, b);
+static void add_cell(bench_scene *scene, voxel cell) {
+    int32_t *slot = slot_of(scene, cell);
+    if (*slot >= 0) return;
+    *slot = (int32_t)scene->count;
+    scene->rows[scene->count++] = cell;
 }
 
-/* Appends the cell of each finite point to scene->sorted. */
-static vxc_status add_item(const lidar_scan *scan, double voxel_size, int32_t item, bench_scene *scene) {
-    double angle = 2 * M_PI * item / scene->batch_size, c = cos(angle), s = sin(angle);
-    for (int64_t i = 0; i < scan->count; i++) {
-        const float *p = scan->points + i * SCAN_COLUMNS;
-        if (!isfinite(p[0]) || !isfinite(p[1]) || !isfinite(p[2])) continue;
-        double turned[3] = {c * p[0] - s * p[1], s * p[0] + c * p[1], p[2]};
-        indexed_voxel entry = {{{item}}, (int32_t)scene->count};
+vxc_status scene_create(const bench_cloud *cloud, bench_scene *out) {
+    TRY(reserve(cloud->spec, 1, cloud->count, out));
+    for (const cloud_point *p = cloud->points; p < cloud->points + cloud->count; p++) {
+        voxel cell = {{p->item}};
         for (int axis = 0; axis < 3; axis++) {
-            double cell = floor(turned[axis] / voxel_size);
-            if (fabs(cell) > MAX_CELL)
-                return vxc_fail(VXC_ERR_RANGE, "point %lld is over 2^30 voxels from the origin",
-                                (long long)i);
-            entry.cell.at[1 + axis] = (int32_t)cell;
+            double at = floor(p->at[axis] / cloud->spec->voxel_size);
+            if (fabs(at) > MAX_CELL)
+                return vxc_fail(VXC_ERR_RANGE, "a point is over 2^30 voxels from the origin");
+            cell.at[1 + axis] = (int32_t)at;
         }
-        scene->sorted[scene->count++] = entry;
+        add_cell(out, cell);
     }
     return VXC_OK;
 }
 
-/* Keeps the first point of each cell, and numbers the cells in the order of those points. */
-static void merge_points(bench_scene *scene) {
-    indexed_voxel *entries = scene->sorted;
-    qsort(entries, (size_t)scene->count, sizeof *entries, compare_cells_then_rows);
-    int64_t kept = 1;
-    for (int64_t i = 1; i < scene->count; i++)
-        if (compare_cells(&entries[i], &entries[kept - 1]) != 0) entries[kept++] = entries[i];
-    scene->count = kept;
-
-    qsort(entries, (size_t)kept, sizeof *entries, compare_rows);
-    for (int32_t row = 0; row < kept; row++) {
-        entries[row].row = row;
-        scene->rows[row] = entries[row].cell;
+vxc_status scene_coarsen(const bench_scene *fine, int32_t factor, bench_scene *out) {
+    int32_t stride = fine->stride * factor;
+    TRY(reserve(fine->spec, stride, fine->count, out));
+    for (int64_t row = 0; row < fine->count; row++) {
+        voxel cell = fine->rows[row];
+        for (int axis = 1; axis <= 3; axis++) cell.at[axis] -= (cell.at[axis] % stride + stride) % stride;
+        add_cell(out, cell);
     }
-    qsort(entries, (size_t)kept, sizeof *entries, compare_cells);
-}
-
-vxc_status scene_create(const char *name, const lidar_scan *scan, double voxel_size, int32_t batch_size,
-                        bench_scene *out) {
-    *out = (bench_scene){.name = name, .batch_size = batch_size};
-    if (scan->count > VXC_MAX_ROWS / batch_size)
-        return vxc_fail(VXC_ERR_RANGE, "the batch has more than %d points", VXC_MAX_ROWS);
-    size_t points = (size_t)(scan->count * batch_size);
-    out->rows = malloc(points * sizeof *out->rows);
-    out->sorted = malloc(points * sizeof *out->sorted);
-    if (!out->rows || !out->sorted) return no_host_memory("the voxels");
-
-    for (int32_t item = 0; item < batch_size; item++) TRY(add_item(scan, voxel_size, item, out));
-    if (out->count == 0) return vxc_fail(VXC_ERR_FORMAT, "no point has a finite position");
-    merge_points(out);
     return VXC_OK;
 }
 
 void scene_free(bench_scene *scene) {
     free(scene->rows);
-    free(scene->sorted);
+    free(scene->slots);
     *scene = (bench_scene){0};
 }
 
-int32_t scene_neighbor(const bench_scene *scene, int64_t row, int kernel, int64_t offset, int direction) {
-    indexed_voxel wanted = {scene->rows[row], 0};
-    int first = kernel % 2 ? -(kernel / 2) : 0;
-    for (int axis = 0; axis < 3; axis++, offset /= kernel)
-        wanted.cell.at[1 + axis] += direction * (first + (int)(offset % kernel));
-    const indexed_voxel *found =
-        bsearch(&wanted, scene->sorted, (size_t)scene->count, sizeof wanted, compare_cells);
-    return found ? found->row : -1;
+vxc_status scene_write(const bench_scene *scene, const char *path) {
+    FILE *file = fopen(path, "wb");
+    if (!file) return vxc_fail(VXC_ERR_IO, "cannot create %s: %s", path, strerror(errno));
+    size_t written = fwrite(scene->rows, sizeof *scene->rows, (size_t)scene->count, file);
+    if (fclose(file) == 0 && written == (size_t)scene->count) return VXC_OK;
+    return vxc_fail(VXC_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+}
+
+/* From an output's cell to its input's with a `direction` of 1, and back with -1. */
+static voxel moved(scene_window window, voxel cell, int64_t offset, int direction) {
+    int32_t step = window.in->stride > window.out->stride ? -window.out->stride : window.in->stride;
+    int first = window.kernel % 2 ? -(window.kernel / 2) : 0;
+    for (int axis = 1; axis <= 3; axis++, offset /= window.kernel)
+        cell.at[axis] += direction * step * (first + (int)(offset % window.kernel));
+    return cell;
+}
+
+int32_t window_source(scene_window window, int64_t out_row, int64_t offset) {
+    return *slot_of(window.in, moved(window, window.out->rows[out_row], offset, 1));
+}
+
+int32_t window_reader(scene_window window, int64_t in_row, int64_t offset) {
+    return *slot_of(window.out, moved(window, window.in->rows[in_row], offset, -1));
 }

@@ -2,33 +2,41 @@
 #ifndef BENCH_SCENE_H
 #define BENCH_SCENE_H
 
-#include "common.h"
-#include "scans/scan.h"
+#include "cloud.h"
 
 typedef struct voxel {
     int32_t at[4]; /* batch, x, y, z */
 } voxel;
 
-typedef struct indexed_voxel {
-    voxel cell;
-    int32_t row;
-} indexed_voxel;
-
 typedef struct bench_scene {
-    const char *name; /* borrowed */
-    int32_t batch_size;
-    int64_t count;         /* at least 1 */
-    voxel *rows;           /* in order of their first point */
-    indexed_voxel *sorted; /* by cell */
+    const scene_spec *spec;
+    int32_t stride; /* the tensor stride */
+    int64_t count;  /* at least 1 */
+    voxel *rows;    /* in order of first occurrence */
+    int32_t *slots; /* a hash table of rows, with -1 for none */
+    uint64_t slot_mask;
 } bench_scene;
 
-/* Item i is the scan turned about z by i * 360 / batch_size degrees. Free *out after a failure too. */
-vxc_status scene_create(const char *name, const lidar_scan *scan, double voxel_size, int32_t batch_size,
-                        bench_scene *out);
+/* Free *out after a failure of these two as well. */
+vxc_status scene_create(const bench_cloud *cloud, bench_scene *out);
+vxc_status scene_coarsen(const bench_scene *fine, int32_t factor, bench_scene *out);
 void scene_free(bench_scene *scene);
 
-/* The row that `row` reads at offset number `offset` of a cube with edge `kernel`, or -1. With a
- * `direction` of -1 rather than 1, the row that reads `row`. */
-int32_t scene_neighbor(const bench_scene *scene, int64_t row, int kernel, int64_t offset, int direction);
+/* Writes the rows as they are in memory. */
+vxc_status scene_write(const bench_scene *scene, const char *path);
+
+/* A cube with edge `kernel` between two scenes, transposed if `in` is the coarser. */
+typedef struct scene_window {
+    const bench_scene *in, *out;
+    int kernel;
+} scene_window;
+
+static inline int64_t window_volume(scene_window window) {
+    return (int64_t)window.kernel * window.kernel * window.kernel;
+}
+
+/* The input row that an output row reads at offset number `offset`, and the reverse. -1 for none. */
+int32_t window_source(scene_window window, int64_t out_row, int64_t offset);
+int32_t window_reader(scene_window window, int64_t in_row, int64_t offset);
 
 #endif

@@ -1,30 +1,33 @@
 #include "values.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
-
-#include "scans/random.h"
+#include <string.h>
 
 enum { BLOCK_ELEMENTS = 1 << 19 };
 
-double value_at(value_source source, int64_t index) {
-    uint64_t bits = random_at(source.seed, (uint64_t)index) >> (64 - source.precision);
-    return (double)bits / (double)((uint64_t)1 << (source.precision - 1)) - 1;
+/* Up to `count` rows from `first`. */
+static vxc_tensor some_rows(vxc_tensor tensor, int64_t first, int64_t count) {
+    tensor.data = (char *)tensor.data + first * tensor.stride * (int64_t)vxc_dtype_size(tensor.dtype);
+    tensor.rows = count < tensor.rows - first ? count : tensor.rows - first;
+    return tensor;
 }
 
-/* One block of doubles on the host, and one on the device for the library to convert. */
+/* A block of rows as wide as a tensor's, on the host and on the device. */
 typedef struct staging {
     vxc_context *ctx;
     const vxc_tensor *tensor;
-    double *host;
+    void *host;
     vxc_tensor block;
 } staging;
 
-static vxc_status staging_open(vxc_context *ctx, const vxc_tensor *tensor, staging *out) {
-    int64_t rows = BLOCK_ELEMENTS / tensor->channels + 1;
-    *out = (staging){
-        .ctx = ctx, .tensor = tensor, .host = malloc((size_t)(rows * tensor->channels) * sizeof(double))};
+static vxc_status staging_open(vxc_context *ctx, const vxc_tensor *tensor, vxc_dtype dtype, staging *out) {
+    int64_t rows = some_rows(*tensor, 0, BLOCK_ELEMENTS / tensor->channels + 1).rows;
+    *out = (staging){.ctx = ctx,
+                     .tensor = tensor,
+                     .host = malloc((size_t)(rows * tensor->channels) * vxc_dtype_size(dtype))};
     if (!out->host) return no_host_memory("a block of values");
-    return vxc_tensor_alloc(ctx, rows, tensor->channels, VXC_F64, &out->block);
+    return vxc_tensor_alloc(ctx, rows, tensor->channels, dtype, &out->block);
 }
 
 static void staging_close(staging *stage) {
@@ -32,72 +35,91 @@ static void staging_close(staging *stage) {
     free(stage->host);
 }
 
-/* The tensor's rows from `first` that fit in a block, and as many rows of the block. */
-typedef struct window {
-    vxc_tensor part, block;
-} window;
-
-static window window_at(const staging *stage, int64_t first) {
-    window w = {*stage->tensor, stage->block};
-    w.part.data = (char *)w.part.data + first * w.part.stride * (int64_t)vxc_dtype_size(w.part.dtype);
-    if (w.block.rows > w.part.rows - first) w.block.rows = w.part.rows - first;
-    w.part.rows = w.block.rows;
-    return w;
-}
-
 static vxc_status fill_blocks(const staging *stage, value_source source) {
-    int64_t channels = stage->tensor->channels;
+    double *host = stage->host;
     for (int64_t first = 0; first < stage->tensor->rows; first += stage->block.rows) {
-        window w = window_at(stage, first);
-        for (int64_t i = 0; i < w.block.rows * channels; i++)
-            stage->host[i] = value_at(source, first * channels + i);
-        TRY(vxc_tensor_upload(stage->ctx, stage->host, &w.block));
-        TRY(vxc_tensor_copy(stage->ctx, &w.block, &w.part));
+        vxc_tensor part = some_rows(*stage->tensor, first, stage->block.rows);
+        vxc_tensor block = some_rows(stage->block, 0, part.rows);
+#pragma omp parallel for
+        for (int64_t i = 0; i < part.rows * part.channels; i++)
+            host[i] = value_at(source, first * part.channels + i);
+        TRY(vxc_tensor_upload(stage->ctx, host, &block));
+        TRY(vxc_tensor_copy(stage->ctx, &block, &part));
     }
     return VXC_OK;
 }
 
+/* With every bit set, each floating type holds a NaN. */
 static vxc_status poison_blocks(const staging *stage) {
-    for (int64_t i = 0; i < stage->block.rows * stage->block.channels; i++) stage->host[i] = NAN;
+    memset(stage->host, 0xff,
+           (size_t)(stage->block.rows * stage->block.channels) * vxc_dtype_size(stage->block.dtype));
     TRY(vxc_tensor_upload(stage->ctx, stage->host, &stage->block));
     for (int64_t first = 0; first < stage->tensor->rows; first += stage->block.rows) {
-        window w = window_at(stage, first);
-        TRY(vxc_tensor_copy(stage->ctx, &w.block, &w.part));
+        vxc_tensor part = some_rows(*stage->tensor, first, stage->block.rows);
+        vxc_tensor block = some_rows(stage->block, 0, part.rows);
+        TRY(vxc_tensor_copy(stage->ctx, &block, &part));
     }
     return VXC_OK;
 }
 
-static vxc_status visit_blocks(const staging *stage, row_visitor visit, void *state) {
+/* The index of the first element that is not finite, or `count`. The exponent is in an element's last two
+ * bytes. */
+static int64_t find_non_finite(const uint16_t *words, int64_t count, vxc_dtype dtype) {
+    uint16_t exponent = dtype == VXC_F16 ? 0x7c00 : dtype == VXC_F64 ? 0x7ff0 : 0x7f80;
+    int64_t step = (int64_t)vxc_dtype_size(dtype) / 2, found = count;
+#pragma omp parallel for reduction(min : found)
+    for (int64_t i = 0; i < count; i++)
+        if ((words[(i + 1) * step - 1] & exponent) == exponent && i < found) found = i;
+    return found;
+}
+
+static vxc_status check_blocks(const staging *stage) {
     for (int64_t first = 0; first < stage->tensor->rows; first += stage->block.rows) {
-        window w = window_at(stage, first);
-        TRY(vxc_tensor_copy(stage->ctx, &w.part, &w.block));
-        TRY(vxc_tensor_download(stage->ctx, &w.block, stage->host));
-        for (int64_t i = 0; i < w.block.rows; i++)
-            TRY(visit(state, first + i, stage->host + i * w.block.channels));
+        vxc_tensor part = some_rows(*stage->tensor, first, stage->block.rows);
+        TRY(vxc_tensor_download(stage->ctx, &part, stage->host));
+        int64_t found = find_non_finite(stage->host, part.rows * part.channels, part.dtype);
+        if (found < part.rows * part.channels)
+            return WRONG_RESULT("row %" PRId64 ", channel %" PRId64 " is unwritten or not finite",
+                                first + found / part.channels, found % part.channels);
     }
     return VXC_OK;
 }
 
 vxc_status values_fill(vxc_context *ctx, value_source source, const vxc_tensor *tensor) {
     staging stage;
-    vxc_status status = staging_open(ctx, tensor, &stage);
+    vxc_status status = staging_open(ctx, tensor, VXC_F64, &stage);
     if (status == VXC_OK) status = fill_blocks(&stage, source);
     staging_close(&stage);
     return status;
 }
 
-vxc_status values_poison(vxc_context *ctx, const vxc_tensor *tensor) {
+static vxc_status in_own_type(vxc_context *ctx, const vxc_tensor *tensor,
+                              vxc_status (*work)(const staging *)) {
     staging stage;
-    vxc_status status = staging_open(ctx, tensor, &stage);
-    if (status == VXC_OK) status = poison_blocks(&stage);
+    vxc_status status = staging_open(ctx, tensor, tensor->dtype, &stage);
+    if (status == VXC_OK) status = work(&stage);
     staging_close(&stage);
     return status;
 }
 
-vxc_status values_visit(vxc_context *ctx, const vxc_tensor *tensor, row_visitor visit, void *state) {
-    staging stage;
-    vxc_status status = staging_open(ctx, tensor, &stage);
-    if (status == VXC_OK) status = visit_blocks(&stage, visit, state);
-    staging_close(&stage);
+vxc_status values_poison(vxc_context *ctx, const vxc_tensor *tensor) {
+    return in_own_type(ctx, tensor, poison_blocks);
+}
+
+vxc_status values_check_finite(vxc_context *ctx, const vxc_tensor *tensor) {
+    return in_own_type(ctx, tensor, check_blocks);
+}
+
+vxc_status values_read_rows(vxc_context *ctx, const vxc_tensor *tensor, const int64_t *rows, int64_t count,
+                            double *out) {
+    vxc_tensor chosen;
+    TRY(vxc_tensor_alloc(ctx, count, tensor->channels, VXC_F64, &chosen));
+    vxc_status status = VXC_OK;
+    for (int64_t i = 0; i < count && status == VXC_OK; i++) {
+        vxc_tensor from = some_rows(*tensor, rows[i], 1), to = some_rows(chosen, i, 1);
+        status = vxc_tensor_copy(ctx, &from, &to);
+    }
+    if (status == VXC_OK) status = vxc_tensor_download(ctx, &chosen, out);
+    vxc_tensor_free(ctx, &chosen);
     return status;
 }

@@ -1,8 +1,9 @@
-/* Moves tensors of any floating type to and from the host as doubles, a block of rows at a time. */
+/* Fills and reads tensors of any floating type on the device. */
 #ifndef BENCH_VALUES_H
 #define BENCH_VALUES_H
 
 #include "common.h"
+#include "scans/random.h"
 
 /* Random values in [-1, 1) that a format with `precision` bits holds exactly. Each is a function of its
  * index, so the reference needs no copy of a tensor. */
@@ -11,18 +12,21 @@ typedef struct value_source {
     int precision;
 } value_source;
 
-double value_at(value_source source, int64_t index);
+static inline double value_at(value_source source, int64_t index) {
+    int64_t bits = (int64_t)(random_at(source.seed, (uint64_t)index) >> (64 - source.precision));
+    return (double)bits * (1 / (double)((int64_t)1 << (source.precision - 1))) - 1;
+}
 
-/* These take packed tensors with at least one element. */
+/* These take tensors with at least one element. */
 
 vxc_status values_fill(vxc_context *ctx, value_source source, const vxc_tensor *tensor);
 
 /* Fills with NaN, so that an element that a kernel leaves out shows. */
 vxc_status values_poison(vxc_context *ctx, const vxc_tensor *tensor);
+vxc_status values_check_finite(vxc_context *ctx, const vxc_tensor *tensor);
 
-typedef vxc_status (*row_visitor)(void *state, int64_t row, const double *values);
-
-/* Calls `visit` on each row in order, until it fails. */
-vxc_status values_visit(vxc_context *ctx, const vxc_tensor *tensor, row_visitor visit, void *state);
+/* Writes `count` chosen rows to `out`, [count, channels]. */
+vxc_status values_read_rows(vxc_context *ctx, const vxc_tensor *tensor, const int64_t *rows, int64_t count,
+                            double *out);
 
 #endif

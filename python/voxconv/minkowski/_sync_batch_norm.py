@@ -16,10 +16,11 @@ def _joint_statistics(features: Tensor, group: Any) -> tuple[Tensor, Tensor, Ten
     # Each rank fills its own row, so the sum gathers them. Every backend can sum on every device.
     table = features.new_zeros((distributed.get_world_size(group), 1 + 2 * channels), dtype=torch.float64)
     if rows:
-        variance, mean = torch.var_mean(features, 0, correction=0)
+        # About one of the rows, so that features far from zero lose no digits in the sums.
+        variance, mean = torch.var_mean(features - features[0], 0, correction=0)
         own = table[distributed.get_rank(group)]
         own[:1].fill_(rows)
-        own[1:].copy_(torch.cat((mean, variance)))
+        own[1:].copy_(torch.cat((mean.double() + features[0], variance)))
     distributed.all_reduce(table, group=group)
     counts, means, variances = table.split((1, channels, channels), 1)
     count = counts.sum()

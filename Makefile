@@ -30,7 +30,7 @@ MAKE_VENV = PYTHON="$(PYTHON)" scripts/make-venv.sh $(TOOLS)
 
 # Only these goals need Python. A sanitized extension would not load into an ordinary interpreter.
 ifneq ($(PRESET),sanitize)
-WITH_PYTHON := $(filter test test-python lint,$(MAKECMDGOALS))
+WITH_PYTHON := $(filter test test-python compare lint,$(MAKECMDGOALS))
 endif
 # CMake fails on what it remembers of another interpreter.
 PYTHON_OPTIONS = -DVOXCONV_BUILD_PYTHON=ON -U "_Python_*" "-DPython_EXECUTABLE=$(TOOLS_PYTHON)"
@@ -43,7 +43,7 @@ override VOXCONV_TEST_DATA := $(shell realpath -m -- "$(VOXCONV_TEST_DATA)")
 export VOXCONV_TEST_DATA
 endif
 
-.PHONY: all help configure demo test test-c test-python check-package bench tools torch lint lint-packages format clean
+.PHONY: all help configure demo test test-c test-python check-package bench compare tools torch lint lint-packages format clean
 .NOTPARALLEL:
 
 all: configure
@@ -58,6 +58,7 @@ help:
 	@echo 'make test-python       only the Python tests; ARGS=... goes to pytest'
 	@echo 'make check-package     install the package by ROUTES="wheel sdist git", and try it'
 	@echo 'make bench [ARGS=...]  check and time the kernels; ARGS=--help lists the options'
+	@echo 'make compare           time voxconv from C and PyTorch, and any other engine that is installed; takes ARGS'
 	@echo 'make lint              check format, types, layering and the launch gate; warnings become errors'
 	@echo 'make format            format the sources'
 	@echo 'make clean             remove the build folders'
@@ -94,6 +95,11 @@ bench: configure
 	@$(COMPILE) --target voxconv_bench
 	$(SAY_BACKEND)
 	"$(BUILD)/bench/voxconv_bench" $(ARGS)
+
+compare: configure torch
+	@$(COMPILE) --target voxconv_bench voxconv_python
+	"$(TOOLS_PYTHON)" bench/compare.py --build "$(BUILD)" --tsv "$(BUILD)/comparison.tsv" \
+	    $(if $(filter cpu,$(PRESET)),--device cpu) $(ARGS)
 
 lint-packages:
 	@scripts/install-packages.sh lint

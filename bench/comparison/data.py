@@ -1,0 +1,38 @@
+"""Voxels and seeded values, which are the same in every process."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .cases import SceneSpec, Setup
+
+COARSEST_STRIDE = 16
+
+
+@dataclass(frozen=True)
+class Scene:
+    name: str
+    coordinates: Tensor  # int32 rows of batch, x, y and z
+    batch: int
+    extent: list[int]  # a multiple of the coarsest stride on each axis
+
+    def random(self, seed: int, *shape: int, scale: float = 1) -> Tensor:
+        """Normal values in fp32 that fp16 holds exactly."""
+        device = self.coordinates.device
+        values = torch.randn(shape, generator=torch.Generator(device).manual_seed(seed), device=device)
+        return (values * scale).half().float()
+
+    def features(self, seed: int, channels: int) -> Tensor:
+        return self.random(seed, len(self.coordinates), channels)
+
+
+@functools.cache
+def load_scene(setup: Setup, spec: SceneSpec) -> Scene:
+    """Most engines take no negative coordinate. The shift keeps every level of a U-Net as it is."""
+    rows = np.fromfile(setup.voxel_file(spec), np.int32).reshape(-1, 4)
+    rows[:, 1:] -= rows[:, 1:].min(0) // COARSEST_STRIDE * COARSEST_STRIDE
+    extent = (rows[:, 1:].max(0) // COARSEST_STRIDE + 1) * COARSEST_STRIDE
+    return Scene(spec.name, torch.from_numpy(rows).to(setup.device), spec.batch, extent.tolist())

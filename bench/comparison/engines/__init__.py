@@ -1,0 +1,1 @@
+"""One adapter for each engine. Importing an adapter imports its engine."""

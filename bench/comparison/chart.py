@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from .tables import Section
 
-_SERIES = {"c": ("From C", "#1f5fa8"), "pytorch": ("From PyTorch", "#f0a35e")}
+_SERIES = {"c": ("From C", "#6aa5dc"), "pytorch": ("From PyTorch", "#f0a35e")}
 _BAR, _INK = 0.36, "#222222"
 
 
@@ -41,4 +41,4 @@ def draw(sections: list[Section], path: Path) -> None:
     figure.suptitle(f"voxconv against the fastest other engine ({shown[0].device})", weight="bold")
     figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=3, frameon=False)
     with matplotlib.rc_context({"svg.hashsalt": "voxconv"}):  # the same figures then give the same file
-        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+        figure.savefig(path, bbox_inches="tight", metadata={"Date": None} if path.suffix == ".svg" else None)

@@ -62,6 +62,7 @@ static vxc_status create_on(int32_t device, const vxc_context_options *options, 
                          .threads = options->threads,
                          .stream = options->stream,
                          .allocator = VXC_ALLOCATOR_INIT,
+                         .tracer = vxc_find_tracer(),
                          .counters = VXC_DIAGNOSTICS_INIT};
     vxc_status status = open_device(ctx);
     if (status == VXC_OK) status = adopt_allocator(ctx, options->allocator);

@@ -3,6 +3,7 @@
 #define VXC_CORE_CONTEXT_H
 
 #include "core/status.h"
+#include "core/trace.h"
 #include "voxconv/context.h"
 
 VXC_BEGIN_C
@@ -42,6 +43,7 @@ struct vxc_context {
     vxc_allocator allocator;
     vxc_gpu gpu;
     char name[280];
+    const vxc_tracer *tracer; /* NULL unless a profiler is attached */
 
     vxc_mailbox *mailbox;
     vxc_diagnostics counters;
@@ -81,9 +83,10 @@ vxc_status vxc_leave(vxc_context *ctx, const char *call, vxc_status status);
     do {                                                                                                     \
         VXC_REQUIRE(handle, "%s: %s is NULL", __func__, #handle);                                            \
         vxc_context *call_context = (context);                                                               \
+        const vxc_tracer *call_range = vxc_open_range(call_context->tracer, __func__);                       \
         vxc_status call_status = vxc_enter(call_context);                                                    \
         if (call_status == VXC_OK) call_status = (work);                                                     \
-        return vxc_leave(call_context, __func__, call_status);                                               \
+        return vxc_close_range(call_range, vxc_leave(call_context, __func__, call_status));                  \
     } while (0)
 
 /* What every object knows of its making. */

@@ -9,7 +9,8 @@ enum { ANY = -1, WORKSPACE_ALIGNMENT = 256 };
 #define RETURN_PLAN_CALL(plan, work)                                                                         \
     do {                                                                                                     \
         VXC_REQUIRE(plan, "%s: plan is NULL", __func__);                                                     \
-        return vxc_blame(__func__, work);                                                                    \
+        const vxc_tracer *call_range = vxc_open_range((plan)->ctx->tracer, __func__);                        \
+        return vxc_close_range(call_range, vxc_blame(__func__, work));                                       \
     } while (0)
 
 static vxc_status read_options(const vxc_plan_options *options, vxc_plan_options *ours) {

@@ -2,6 +2,7 @@
 #ifndef VXC_NET_PLAN_H
 #define VXC_NET_PLAN_H
 
+#include "core/context.h"
 #include "net/program.h"
 #include "net/workspace.h"
 #include "ops/frame.h"

@@ -199,7 +199,9 @@ static vxc_status run_program(runner *r, const vxc_frame_views *frame) {
     vxc_tensor_free(r->ctx, &r->reduced);
     VXC_TRY(status);
     for (int32_t s = 0; s < program->step_count; s++) {
-        VXC_TRY(vxc_blame(program->steps[s].node.name, run_step(r, &program->steps[s])));
+        const vxc_step *step = &program->steps[s];
+        const vxc_tracer *range = vxc_open_range(r->ctx->tracer, step->node.name);
+        VXC_TRY(vxc_close_range(range, vxc_blame(step->node.name, run_step(r, step))));
         release_done(r, s);
     }
     return write_output(r, frame);

@@ -36,6 +36,7 @@ static vxc_status fill(vxc_context *ctx, vxc_coords *set, vxc_source *source) {
                            .table = set->table,
                            .state = set->state,
                            .faults = vxc_fault_sink_for(ctx, set->info.id, &set->state->fault),
+                           .candidates = count,
                            .capacity = set->info.capacity,
                            .distinct = source->distinct,
                            .targets = source->targets};
@@ -56,7 +57,7 @@ static vxc_status fill(vxc_context *ctx, vxc_coords *set, vxc_source *source) {
 
     VXC_TRY(propose(ctx, set, &args, source));
     VXC_TRY(vxc_insert(ctx, &args, count));
-    VXC_TRY(vxc_reserve_cells(ctx, &args, count));
+    VXC_TRY(vxc_reserve_cells(ctx, &args, vxc_ceil_div(count, VXC_RESERVE_RUN)));
     VXC_TRY(vxc_elect(ctx, &args, count));
     if (renumber) {
         scan.values = args.rows;

@@ -8,14 +8,14 @@
 #include "coords/candidates.h"
 #include "core/loop.h"
 
-enum { VXC_NO_SLOT = -1 };
+enum { VXC_NO_SLOT = -1, VXC_RESERVE_RUN = 4 };
 
 typedef struct vxc_build_args {
     vxc_table draft; /* its rows are candidates */
     vxc_table table; /* the same bricks, once their rows are the set's */
     vxc_set_state *state;
     vxc_fault_sink faults;
-    int64_t capacity;
+    int64_t candidates, capacity;
     bool distinct;    /* a repeated candidate is a fault */
     int32_t *slots;   /* each candidate's brick */
     int32_t *cells;   /* each candidate's cell, complemented if the candidate owns its brick */
@@ -40,12 +40,26 @@ VXC_INLINE void vxc_insert_at(const vxc_build_args *a, int64_t i) {
 }
 VXC_LOOP(vxc_insert, vxc_build_args)
 
-/* Each brick's owner reserves its cells, whose total is the set's count. */
-VXC_INLINE void vxc_reserve_cells_at(const vxc_build_args *a, int64_t i) {
-    if (a->slots[i] == VXC_NO_SLOT) return;
-    vxc_brick *brick = &a->draft.bricks[a->slots[i]];
-    if (brick->owner == i + 1)
-        brick->base = vxc_atomic_reserve(&a->state->count, vxc_popcount(brick->occupied));
+/* Each brick's owner reserves its cells, whose total is the set's count. An item is several candidates, since
+ * all share one counter. */
+VXC_INLINE void vxc_reserve_cells_at(const vxc_build_args *a, int64_t item) {
+    int32_t slots[VXC_RESERVE_RUN];
+    int32_t cells[VXC_RESERVE_RUN];
+    int32_t total = 0;
+    VXC_UNROLL
+    for (int n = 0; n < VXC_RESERVE_RUN; n++) {
+        int64_t i = item * VXC_RESERVE_RUN + n;
+        slots[n] = i < a->candidates ? a->slots[i] : VXC_NO_SLOT;
+        const vxc_brick *brick = &a->draft.bricks[slots[n] == VXC_NO_SLOT ? 0 : slots[n]];
+        cells[n] = vxc_popcount(brick->occupied) * (slots[n] != VXC_NO_SLOT && brick->owner == i + 1);
+        total += cells[n];
+    }
+    int32_t base = vxc_atomic_reserve(&a->state->count, total);
+    VXC_UNROLL
+    for (int n = 0; n < VXC_RESERVE_RUN; n++) {
+        if (cells[n]) a->draft.bricks[slots[n]].base = base;
+        base += cells[n];
+    }
 }
 VXC_LOOP(vxc_reserve_cells, vxc_build_args)
 

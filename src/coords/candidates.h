@@ -36,7 +36,8 @@ VXC_INLINE bool vxc_on_lattice(const vxc_candidates *to, vxc_point p) {
     bool on = true;
     VXC_UNROLL
     for (int a = 0; a < VXC_MAX_DIMS; a++)
-        on = on && vxc_round_down(p.v[1 + a], to->tensor_stride[a]) == p.v[1 + a];
+        if (to->tensor_stride[a] > 1)
+            on = on && vxc_round_down(p.v[1 + a], to->tensor_stride[a]) == p.v[1 + a];
     return on;
 }
 
@@ -45,6 +46,7 @@ VXC_INLINE void vxc_propose(const vxc_candidates *to, int64_t i, vxc_point p, in
     bool fits = true;
     VXC_UNROLL
     for (int a = 0; a < VXC_MAX_DIMS; a++) {
+        if (to->tensor_stride[a] == 1) continue;
         int64_t x = vxc_round_down(p.v[1 + a], to->tensor_stride[a]);
         fits = fits && vxc_fits_int32(x);
         p.v[1 + a] = (int32_t)x;

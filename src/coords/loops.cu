@@ -2,6 +2,5 @@
 #include "coords/build_loops.h"
 #include "coords/pair_loops.h"
 #include "coords/read_loops.h"
-#include "coords/schedule_loops.h"
 #include "coords/segment_loops.h"
 #include "coords/source_loops.h"

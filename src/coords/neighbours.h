@@ -13,23 +13,22 @@ typedef struct vxc_search {
      * its range is then one of its offsets, and whole bricks can be read at once. */
     bool by_brick;
     int32_t step_shift[VXC_BRICK_AXES];
-    int32_t
-        split; /* 1 to cut each row's search into 8 parts, which shortens a GPU's chains of loads; else 0 */
+    /* A row's search is cut into 2^split parts, up to 8, which shortens a GPU's chains of loads. */
+    int32_t split;
+    int32_t group_shift; /* offset j is in group j >> group_shift, of at most 32 */
 } vxc_search;
 
-/* What a search has found for one output row. Several searches may share the row's arrays. */
+/* What a search has found for one output row. Its parts share the arrays. */
 typedef struct vxc_finds {
-    uint64_t first_word; /* of the mask, for the caller to merge in */
-    uint64_t *mask;      /* a bit for each offset that has an input */
-    int32_t *sources;    /* [volume]: that input, where the bit is set */
+    uint32_t groups;  /* a bit for each group that has an input */
+    uint32_t *mask;   /* zeroed, for a bit for each such offset; NULL if every offset is a group */
+    int32_t *sources; /* [volume]: those inputs */
 } vxc_finds;
 
-VXC_INLINE void vxc_note_find(vxc_finds *finds, int32_t j, int32_t row) {
+VXC_INLINE void vxc_note_find(const vxc_search *s, vxc_finds *finds, uint32_t j, int32_t row) {
     finds->sources[j] = row;
-    if (j < 64)
-        finds->first_word |= UINT64_C(1) << j;
-    else
-        vxc_atomic_or(finds->mask + j / 64, UINT64_C(1) << j % 64);
+    finds->groups |= 1U << (j >> s->group_shift);
+    if (finds->mask) vxc_atomic_or32(finds->mask + j / 32, 1U << j % 32);
 }
 
 /* The cells from `low` to `high` that lie in brick `b` of an axis, as four bits. */
@@ -46,61 +45,82 @@ VXC_INLINE uint64_t vxc_brick_box(uint32_t x, uint32_t y, uint32_t z) {
     return (uint64_t)far_half << 32 | near_half;
 }
 
-/* The number of the offset that leads from `start`, the place of offset 0, to cell `bit` of brick `key`. */
-VXC_INLINE int32_t vxc_offset_of_cell(const vxc_search *s, const uint32_t *start, vxc_point key,
-                                      int32_t bit) {
-    int32_t j = 0;
-    VXC_UNROLL
-    for (int a = VXC_BRICK_AXES - 1; a >= 0; a--) {
-        uint32_t x = (uint32_t)key.v[1 + a] | (uint32_t)(bit >> 2 * a & 3) << s->in.shift[a];
-        uint32_t distance = s->window.step[a] < 0 ? start[a] - x : x - start[a];
-        j = j * s->window.size[a] + (int32_t)(distance >> s->step_shift[a]);
-    }
-    return j;
+/* A window along one axis, in cells. Modulo 2^32, cell c adds `origin + c * pitch` to an offset's number. */
+typedef struct vxc_reach {
+    int32_t low, high;
+    uint32_t origin, pitch;
+} vxc_reach;
+
+/* `corner` is the number that the offset to the brick's cell 0 would have. */
+VXC_INLINE uint32_t vxc_offset_of_cell(const vxc_reach *reach, uint32_t corner, uint32_t bit) {
+    return corner + bit % 4 * reach[0].pitch + bit / 4 % 4 * reach[1].pitch + bit / 16 * reach[2].pitch;
 }
 
-VXC_INLINE void vxc_search_brick(const vxc_search *s, int32_t batch, const int32_t *b, const uint32_t *start,
-                                 uint64_t wanted, vxc_finds *finds) {
+VXC_INLINE void vxc_search_brick(const vxc_search *s, const vxc_reach *reach, int32_t batch, const int32_t *b,
+                                 vxc_finds *finds) {
+    vxc_table table = s->in;
+    table.points.wide = 0; /* as a constant */
     vxc_point key = {{batch, 0, 0, 0, 0, 0, 0, 0}};
+    uint32_t cells[VXC_BRICK_AXES];
+    uint32_t corner = 0;
     VXC_UNROLL
-    for (int a = 0; a < VXC_BRICK_AXES; a++) key.v[1 + a] = (int32_t)((uint32_t)b[a] << 2 << s->in.shift[a]);
-    vxc_brick brick = vxc_find_brick(&s->in, key);
-    for (uint64_t hits = brick.occupied & wanted; hits; hits &= hits - 1) {
-        int32_t bit = vxc_lowest_bit(hits);
-        vxc_note_find(finds, vxc_offset_of_cell(s, start, key, bit), vxc_cell_row(&s->in, brick, bit));
+    for (int a = 0; a < VXC_BRICK_AXES; a++) {
+        key.v[1 + a] = (int32_t)((uint32_t)b[a] << 2 << table.shift[a]);
+        cells[a] = vxc_cells_in_brick(reach[a].low, reach[a].high, b[a]);
+        corner += reach[a].origin + ((uint32_t)b[a] << 2) * reach[a].pitch;
+    }
+    vxc_brick brick = vxc_find_brick(&table, key);
+    for (uint64_t hits = brick.occupied & vxc_brick_box(cells[0], cells[1], cells[2]); hits;
+         hits &= hits - 1) {
+        uint32_t bit = (uint32_t)vxc_lowest_bit(hits);
+        vxc_note_find(s, finds, vxc_offset_of_cell(reach, corner, bit),
+                      vxc_cell_row(&table, brick, (int32_t)bit));
     }
 }
 
-/* A part takes every other brick on each axis. */
-VXC_INLINE void vxc_search_bricks(const vxc_search *s, vxc_point p, int32_t part, vxc_finds *finds) {
-    uint32_t start[VXC_BRICK_AXES];
-    int32_t low[VXC_BRICK_AXES];
-    int32_t high[VXC_BRICK_AXES];
+/* Returns false if no cell can be in the window of `p`. */
+VXC_INLINE bool vxc_find_reach(const vxc_search *s, vxc_point p, vxc_reach *reach) {
+    uint32_t lower_axes = 1;
+    bool any = true;
     VXC_UNROLL
     for (int a = 0; a < VXC_BRICK_AXES; a++) {
         int64_t first = (int64_t)p.v[1 + a] + s->window.first[a];
         int64_t last = first + (int64_t)(s->window.size[a] - 1) * s->window.step[a];
         int64_t from = -(-vxc_max(vxc_min(first, last), INT32_MIN) >> s->in.shift[a]);
         int64_t to = vxc_min(vxc_max(first, last), INT32_MAX) >> s->in.shift[a];
-        if (from > to || first & ((1 << s->step_shift[a]) - 1)) return;
-        start[a] = (uint32_t)first;
-        low[a] = (int32_t)from;
-        high[a] = (int32_t)to;
+        any = any && from <= to && !(first & ((1 << s->step_shift[a]) - 1));
+        uint32_t per_step = s->window.step[a] < 0 ? 0 - lower_axes : lower_axes;
+        vxc_reach along = {(int32_t)from, (int32_t)to, 0 - (uint32_t)(first >> s->step_shift[a]) * per_step,
+                           per_step << (s->in.shift[a] - s->step_shift[a])};
+        reach[a] = along;
+        lower_axes *= (uint32_t)s->window.size[a];
     }
-    int32_t b[VXC_BRICK_AXES];
-    int32_t step = 1 + s->split;
-    for (b[2] = (low[2] >> 2) + (part >> 2); b[2] <= high[2] >> 2; b[2] += step)
-        for (b[1] = (low[1] >> 2) + (part >> 1 & 1); b[1] <= high[1] >> 2; b[1] += step)
-            for (b[0] = (low[0] >> 2) + (part & 1); b[0] <= high[0] >> 2; b[0] += step)
-                vxc_search_brick(s, p.v[0], b, start,
-                                 vxc_brick_box(vxc_cells_in_brick(low[0], high[0], b[0]),
-                                               vxc_cells_in_brick(low[1], high[1], b[1]),
-                                               vxc_cells_in_brick(low[2], high[2], b[2])),
-                                 finds);
+    return any;
 }
 
-/* The base-2 logarithm of the number of parts. */
-VXC_INLINE int32_t vxc_part_bits(const vxc_search *s) { return VXC_BRICK_AXES * s->split; }
+/* A part takes every other brick on each axis that is split. */
+VXC_INLINE void vxc_search_bricks(const vxc_search *s, vxc_point p, int32_t part, vxc_finds *finds) {
+    vxc_reach reach[VXC_BRICK_AXES];
+    int32_t start[VXC_BRICK_AXES];
+    if (!vxc_find_reach(s, p, reach)) return;
+    VXC_UNROLL
+    for (int a = 0; a < VXC_BRICK_AXES; a++) {
+        start[a] = (reach[a].low >> 2) + (part >> a & 1);
+        if (start[a] > reach[a].high >> 2) return;
+    }
+    /* One loop for the three axes: the threads of a warp then stay together, whichever bricks they have. */
+    int32_t b[VXC_BRICK_AXES] = {start[0], start[1], start[2]};
+    for (bool carry = false; !carry;) {
+        vxc_search_brick(s, reach, p.v[0], b, finds);
+        carry = true;
+        VXC_UNROLL
+        for (int a = 0; a < VXC_BRICK_AXES; a++) {
+            if (carry) b[a] += 1 + (a < s->split);
+            carry = b[a] > reach[a].high >> 2;
+            if (carry) b[a] = start[a];
+        }
+    }
+}
 
 /* The input set must have rows and no fault. */
 VXC_INLINE void vxc_search_window(const vxc_search *s, vxc_point p, int32_t part, vxc_finds *finds) {
@@ -108,11 +128,11 @@ VXC_INLINE void vxc_search_window(const vxc_search *s, vxc_point p, int32_t part
         vxc_search_bricks(s, p, part, finds);
         return;
     }
-    for (int32_t j = part; j < s->window.volume; j += 1 << vxc_part_bits(s)) {
+    for (int32_t j = part; j < s->window.volume; j += 1 << s->split) {
         vxc_point neighbour = p;
         if (!vxc_add_offset(&s->window, s->list, j, 0, &neighbour)) continue;
         int32_t row = vxc_find_row(&s->in, neighbour);
-        if (row >= 0) vxc_note_find(finds, j, row);
+        if (row >= 0) vxc_note_find(s, finds, (uint32_t)j, row);
     }
 }
 

@@ -1,20 +1,18 @@
 #include <stdlib.h>
 
 #include "coords/kmap.h"
-#include "coords/schedule_loops.h"
-
-/* Three radix passes. The bits left out are those of the commonest offsets, which matter least. */
-enum { MAX_KEY_BITS = 24 };
+#include "coords/schedule_build.h"
+#include "core/gate.h"
 
 static vxc_search plan_search(const vxc_kmap *map) {
-    vxc_search search = {
-        .in = map->in->table, .window = map->recipe->window, .split = vxc_on_gpu(map->origin.ctx)};
+    vxc_search search = {.in = map->in->table, .window = map->recipe->window};
     search.by_brick = !search.window.listed && !search.in.points.wide;
     for (int a = 0; a < VXC_BRICK_AXES; a++) {
         uint32_t step = (uint32_t)abs(search.window.step[a]);
         search.step_shift[a] = step ? vxc_lowest_bit(step) : 0;
         if (step & (step - 1) || search.step_shift[a] > search.in.shift[a]) search.by_brick = false;
     }
+    while ((search.window.volume - 1) >> search.group_shift >= 32) search.group_shift++;
     return search;
 }
 
@@ -34,7 +32,43 @@ static vxc_status allocate_schedule(vxc_context *ctx, vxc_kmap *map) {
     VXC_LAYOUT_ADD(&layout, s->rows, s->tiles * VXC_TILE_ROWS);
     VXC_LAYOUT_ADD(&layout, s->offsets, s->tiles * s->volume);
     VXC_LAYOUT_ADD(&layout, s->sources, s->tiles * s->volume * VXC_TILE_ROWS);
+    if (vxc_on_gpu(ctx)) {
+        VXC_LAYOUT_ADD(&layout, s->starts, s->tiles + 1);
+        VXC_LAYOUT_ADD(&layout, s->flags, VXC_HANDOVER_FLAGS);
+    }
     return vxc_allocate(ctx, &layout, &map->memory);
+}
+
+/* One pass of the sort tells a small kernel's masks apart, and is fine enough for a few tiles. */
+static int32_t sort_passes(const vxc_schedule *s) {
+    enum { FEW_TILES = 64 };
+    if (s->out.bound <= VXC_POOL_ROWS) return 0;
+    return s->volume <= VXC_DIGIT_BITS || s->tiles <= FEW_TILES ? 1 : VXC_MAX_PASSES;
+}
+
+static bool is_near(const vxc_search *search) {
+    const vxc_window *window = &search->window;
+    for (int a = 0; a < VXC_BRICK_AXES; a++)
+        if ((int64_t)(window->size[a] - 1) * abs(window->step[a]) >> search->in.shift[a] > 4) return false;
+    return search->by_brick && window->volume <= VXC_NEAR_VOLUME;
+}
+
+static void plan_for_gpu(const vxc_gpu *gpu, vxc_schedule_job *job, vxc_layout *scratch) {
+    enum { SORT_BLOCK_ROWS = 1024 };
+    const vxc_schedule *s = &job->schedule;
+    int64_t rows = s->out.bound;
+    job->near = is_near(&job->search);
+    job->search.split = job->near ? 0 : VXC_BRICK_AXES;
+    job->passes = sort_passes(s);
+    job->sort_blocks = (int32_t)vxc_min(vxc_ceil_div(rows, SORT_BLOCK_ROWS),
+                                        vxc_min(gpu->multiprocessors, VXC_MAX_SORT_BLOCKS));
+    VXC_LAYOUT_ADD(scratch, job->finds, rows);
+    if (job->words > 1) VXC_LAYOUT_ADD(scratch, job->masks, rows * job->words);
+    VXC_LAYOUT_ADD(scratch, job->found, rows * s->volume);
+    for (int i = 0; i < 2 && job->passes; i++) VXC_LAYOUT_ADD(scratch, job->keyed[i], rows);
+    VXC_LAYOUT_ADD(scratch, job->digit_counts, (int64_t)job->passes * job->sort_blocks << VXC_DIGIT_BITS);
+    VXC_LAYOUT_ADD(scratch, job->used, s->tiles);
+    VXC_LAYOUT_ADD(scratch, job->blocks_done, 1);
 }
 
 vxc_status vxc_build_schedule(vxc_context *ctx, vxc_kmap *map) {
@@ -42,49 +76,18 @@ vxc_status vxc_build_schedule(vxc_context *ctx, vxc_kmap *map) {
     if (is_identity(map)) return VXC_OK;
     VXC_TRY(allocate_schedule(ctx, map));
 
-    int64_t rows = map->out->bound;
-    int64_t tiles = map->schedule.tiles;
-    int32_t last_offset = map->schedule.volume - 1;
-    vxc_schedule_args args = {.search = plan_search(map),
-                              .in = vxc_set_rows(map->in),
-                              .out_points = map->out->table.points,
-                              .schedule = map->schedule,
-                              .words = last_offset / 64 + 1};
-    while (last_offset >> args.group_shift >= VXC_KEY_GROUPS) args.group_shift++;
-    args.groups = (last_offset >> args.group_shift) + 1;
-    args.key_bits = (int32_t)vxc_min(args.groups, MAX_KEY_BITS);
-
-    vxc_sort sort = {.count = rows, .bits = args.key_bits, .sorted_values = map->schedule.rows};
-    VXC_TRY(vxc_sort_prepare(ctx, &sort));
+    vxc_schedule_job job = {.search = plan_search(map),
+                            .in = vxc_set_rows(map->in),
+                            .out_points = map->out->table.points,
+                            .schedule = map->schedule,
+                            .words = (int32_t)vxc_ceil_div(map->schedule.volume, 32)};
     vxc_layout scratch = {0};
-    VXC_LAYOUT_ADD(&scratch, args.tally, 1);
-    VXC_LAYOUT_ADD(&scratch, args.tile_masks, tiles * args.words);
-    VXC_LAYOUT_ADD(&scratch, args.masks, rows * args.words);
-    size_t zeroed = scratch.size;
-    VXC_LAYOUT_ADD(&scratch, args.found, rows * map->schedule.volume);
-    VXC_LAYOUT_ADD(&scratch, args.places, tiles);
-    VXC_LAYOUT_ADD(&scratch, sort.keys, rows);
-    VXC_LAYOUT_ADD(&scratch, sort.sorted_keys, rows);
-    VXC_LAYOUT_ADD(&scratch, sort.values, rows);
-    VXC_LAYOUT_ADD(&scratch, sort.temp, (int64_t)sort.temp_bytes);
-    vxc_recipe_reserve(map->recipe, &scratch, &args.search.list);
+    if (vxc_on_gpu(ctx)) plan_for_gpu(&ctx->gpu, &job, &scratch);
+    vxc_recipe_reserve(map->recipe, &scratch, &job.search.list);
     const vxc_block *mark = ctx->scratch;
     VXC_TRY(vxc_scratch(ctx, &scratch));
-    args.keys = sort.keys;
-    args.unsorted_rows = tiles > 1 ? sort.values : sort.sorted_values;
-
-    VXC_TRY(vxc_zero(ctx, args.tally, zeroed));
-    VXC_TRY(vxc_recipe_upload(ctx, map->recipe, args.search.list));
-    VXC_TRY(vxc_find_neighbours(ctx, &args, rows << vxc_part_bits(&args.search)));
-    if (tiles > 1) {
-        VXC_TRY(vxc_vote(ctx, &args, (int64_t)args.groups * VXC_RARITY_SAMPLE));
-        VXC_TRY(vxc_rank_groups(ctx, &args, args.groups));
-        VXC_TRY(vxc_make_keys(ctx, &args, rows));
-        VXC_TRY(vxc_sort_run(ctx, &sort));
-    }
-    VXC_TRY(vxc_merge_masks(ctx, &args, tiles * VXC_TILE_ROWS));
-    VXC_TRY(vxc_fill_sources(ctx, &args, tiles * VXC_TILE_ROWS << vxc_part_bits(&args.search)));
-    VXC_TRY(vxc_enqueue_tiles(ctx, &args, tiles));
+    VXC_TRY(vxc_recipe_upload(ctx, map->recipe, job.search.list));
+    VXC_TRY(vxc_on_gpu(ctx) ? VXC_IF_CUDA(vxc_schedule_on_gpu(ctx, &job)) : vxc_schedule_on_cpu(ctx, &job));
     vxc_scratch_rewind(ctx, mark);
     return VXC_OK;
 }

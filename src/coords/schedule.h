@@ -7,7 +7,10 @@
 
 #include "coords/segments.h"
 
-enum { VXC_TILE_ROWS = 128 };
+enum {
+    VXC_TILE_ROWS = 128,
+    VXC_HANDOVER_FLAGS = 2048 /* see kernels/conv_share.cuh */
+};
 
 typedef struct __attribute__((aligned(8))) vxc_tile {
     int32_t index;
@@ -16,19 +19,24 @@ typedef struct __attribute__((aligned(8))) vxc_tile {
 
 /* With no arrays it is the identity: one offset, at which each row reads the input row of its own number. */
 typedef struct vxc_schedule {
-    vxc_tile *queue;  /* [tiles], the heaviest first */
+    vxc_tile *queue;  /* [tiles]; on a GPU the heaviest first, and those with no row last */
     int32_t *rows;    /* [tiles][VXC_TILE_ROWS]: the output row, or -1 */
     int32_t *offsets; /* [tiles][volume], of which the first `used` are set */
     int32_t *sources; /* [tiles][volume][VXC_TILE_ROWS], likewise: the input row, or -1 */
+    int32_t *starts;  /* [tiles + 1], on a GPU: the cost of the queue before each position */
+    int32_t *flags;   /* [VXC_HANDOVER_FLAGS], on a GPU: all 0 between kernels */
     int64_t tiles;
     int32_t volume;
     vxc_rows out;
 } vxc_schedule;
 
 VXC_INLINE vxc_schedule vxc_identity_schedule(vxc_rows rows) {
-    vxc_schedule identity = {0, 0, 0, 0, vxc_ceil_div(rows.bound, VXC_TILE_ROWS), 1, rows};
+    vxc_schedule identity = {0, 0, 0, 0, 0, 0, vxc_ceil_div(rows.bound, VXC_TILE_ROWS), 1, rows};
     return identity;
 }
+
+/* Storing a tile takes about as long as one of its offsets. */
+VXC_INLINE int32_t vxc_tile_cost(int32_t used) { return used + 1; }
 
 VXC_INLINE vxc_tile vxc_queued_tile(const vxc_schedule *s, int64_t position) {
     if (s->queue) return s->queue[position];

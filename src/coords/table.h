@@ -69,15 +69,18 @@ VXC_INLINE int32_t vxc_brick_bit(const vxc_table *table, vxc_point p) {
            (p.v[3] >> table->shift[2] & 3) << 4;
 }
 
-VXC_INLINE uint64_t vxc_hash_step(uint64_t state, int32_t a, int32_t b) {
-    state = (state ^ ((uint64_t)(uint32_t)a << 32 | (uint32_t)b)) * UINT64_C(0x9E3779B97F4A7C15);
-    return state ^ state >> 32;
+VXC_INLINE uint64_t vxc_hash_quad(const int32_t *v) {
+    return (uint32_t)v[0] * UINT64_C(0xD1342543DE82EF95) + (uint32_t)v[1] * UINT64_C(0x9E3779B97F4A7C15) +
+           (uint32_t)v[2] * UINT64_C(0xC2B2AE3D27D4EB4F) + (uint32_t)v[3] * UINT64_C(0x2545F4914F6CDD1D);
 }
 
+/* The sum keeps every bit of a coordinate, whatever power of two it is a multiple of, and the last product
+ * breaks up the regular steps between neighbours. */
 VXC_INLINE uint32_t vxc_home_slot(const vxc_table *table, vxc_point key) {
-    uint64_t hash = vxc_hash_step(vxc_hash_step(0, key.v[0], key.v[1]), key.v[2], key.v[3]);
-    if (table->points.wide) hash = vxc_hash_step(vxc_hash_step(hash, key.v[4], key.v[5]), key.v[6], key.v[7]);
-    return (uint32_t)((vxc_hash_step(hash, 0, 0) >> 32) * table->slots >> 32);
+    uint64_t sum = vxc_hash_quad(key.v);
+    if (table->points.wide) sum = (sum ^ sum >> 32) * UINT64_C(0xBF58476D1CE4E5B9) + vxc_hash_quad(key.v + 4);
+    uint32_t hash = (uint32_t)(sum ^ sum >> 32);
+    return (uint32_t)((uint64_t)((hash ^ hash >> 15) * 0x85EBCA6BU) * table->slots >> 32);
 }
 
 VXC_INLINE uint32_t vxc_next_slot(const vxc_table *table, uint32_t slot) {
@@ -93,11 +96,15 @@ VXC_INLINE bool vxc_owner_has_key(const vxc_table *table, uint32_t owner, vxc_po
 }
 
 /* A brick that is not there has no occupied cell. */
-VXC_INLINE vxc_brick vxc_find_brick(const vxc_table *table, vxc_point key) {
-    for (uint32_t slot = vxc_home_slot(table, key);; slot = vxc_next_slot(table, slot)) {
+VXC_INLINE vxc_brick vxc_find_brick_from(const vxc_table *table, vxc_point key, uint32_t slot) {
+    for (;; slot = vxc_next_slot(table, slot)) {
         vxc_brick brick = table->bricks[slot];
         if (!brick.owner || vxc_owner_has_key(table, brick.owner, key)) return brick;
     }
+}
+
+VXC_INLINE vxc_brick vxc_find_brick(const vxc_table *table, vxc_point key) {
+    return vxc_find_brick_from(table, key, vxc_home_slot(table, key));
 }
 
 VXC_INLINE int32_t vxc_cell_index(vxc_brick brick, int32_t bit) {

@@ -15,6 +15,23 @@ __device__ __forceinline__ void await_previous_kernel() {
 #endif
 }
 
+// For a kernel whose results later ones read before their wait. The next kernel starts only when each block
+// has called the second function or ended, and a block that ends without it must have fenced its writes.
+__device__ __forceinline__ void await_previous_kernel_alone() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ __forceinline__ void publish_to_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("fence.acq_rel.gpu;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// The reading side of that: one thread calls it, and the block then synchronises.
+__device__ __forceinline__ void see_published() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
 template <class Args>
 vxc_status launch(vxc_context *ctx, const char *name, void (*kernel)(Args), int64_t blocks, int threads,
                   size_t shared_bytes, const Args &args) {

@@ -68,6 +68,7 @@ VXC_INLINE int32_t vxc_atomic_add(int32_t *p, int32_t v) { return atomicAdd(p, v
 VXC_INLINE uint32_t vxc_atomic_max32(uint32_t *p, uint32_t v) { return atomicMax(p, v); }
 VXC_INLINE uint64_t vxc_atomic_max64(uint64_t *p, uint64_t v) { return atomicMax(VXC_ATOMIC_WORD(p), v); }
 VXC_INLINE uint64_t vxc_atomic_or(uint64_t *p, uint64_t v) { return atomicOr(VXC_ATOMIC_WORD(p), v); }
+VXC_INLINE uint32_t vxc_atomic_or32(uint32_t *p, uint32_t v) { return atomicOr(p, v); }
 VXC_INLINE uint32_t vxc_atomic_claim(uint32_t *p, uint32_t v) { return atomicCAS(p, 0, v); }
 #else
 // NOLINTBEGIN(readability-non-const-parameter): the builtins write through these pointers
@@ -75,6 +76,9 @@ VXC_INLINE int32_t vxc_atomic_add(int32_t *p, int32_t v) {
     return __atomic_fetch_add(p, v, __ATOMIC_RELAXED);
 }
 VXC_INLINE uint64_t vxc_atomic_or(uint64_t *p, uint64_t v) {
+    return __atomic_fetch_or(p, v, __ATOMIC_RELAXED);
+}
+VXC_INLINE uint32_t vxc_atomic_or32(uint32_t *p, uint32_t v) {
     return __atomic_fetch_or(p, v, __ATOMIC_RELAXED);
 }
 
@@ -101,13 +105,13 @@ VXC_INLINE uint32_t vxc_atomic_claim(uint32_t *p, uint32_t v) {
 // NOLINTEND(readability-non-const-parameter)
 #endif
 
-/* vxc_atomic_add() of 0 <= v < 128 to a counter that all threads share: one atomic serves a warp. */
+/* vxc_atomic_add() of 0 <= v < 512 to a counter that all threads share: one atomic serves a warp. */
 VXC_INLINE int32_t vxc_atomic_reserve(int32_t *counter, int32_t v) {
 #ifdef __CUDA_ARCH__
     unsigned peers = __activemask(), below = (1u << (threadIdx.x & 31)) - 1;
     int32_t before = 0, total = 0, base = 0;
     VXC_UNROLL
-    for (int bit = 0; bit < 7; bit++) {
+    for (int bit = 0; bit < 9; bit++) {
         unsigned votes = __ballot_sync(peers, v >> bit & 1);
         before += __popc(votes & below) << bit;
         total += __popc(votes) << bit;
@@ -117,19 +121,6 @@ VXC_INLINE int32_t vxc_atomic_reserve(int32_t *counter, int32_t v) {
 #else
     return vxc_atomic_add(counter, v);
 #endif
-}
-
-/* Sets `bits` in *word. Safe for any mix of words; a warp that shares one uses a single atomic. */
-VXC_INLINE void vxc_atomic_merge(uint64_t *word, uint64_t bits) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    unsigned peers = __match_any_sync(__activemask(), (unsigned long long)word);
-    bits = (uint64_t)__reduce_or_sync(peers, (unsigned)(bits >> 32)) << 32 |
-           __reduce_or_sync(peers, (unsigned)bits);
-    if (peers & ((1u << (threadIdx.x & 31)) - 1)) return;
-#elif !defined(__CUDA_ARCH__)
-    bits &= ~__atomic_load_n(word, __ATOMIC_RELAXED);
-#endif
-    if (bits) vxc_atomic_or(word, bits);
 }
 
 #endif

@@ -46,7 +46,7 @@ vxc_status vxc_finish_rows(vxc_context *ctx, const vxc_tensor *sums, vxc_rows ro
 void vxc_reserve_pieces(vxc_tensor *in, vxc_rows rows, vxc_layout *scratch) {
     uint64_t size = (uint64_t)vxc_element_size(in->dtype);
     uint64_t misfit = (uintptr_t)in->data | (uint64_t)(in->stride | in->channels) * size;
-    if (misfit % VXC_PIECE_BYTES || (uint64_t)in->stride > UINT32_MAX / size)
+    if (misfit % VXC_PIECE_BYTES || (uint64_t)in->stride > INT32_MAX / size)
         vxc_layout_tensor(scratch, in, rows.bound, vxc_round_up(in->channels, piece_channels(in->dtype)),
                           in->dtype);
 }
@@ -60,17 +60,26 @@ vxc_status vxc_fill_pieces(vxc_context *ctx, const vxc_tensor *original, vxc_row
 
 static vxc_status run_fused(vxc_context *ctx, vxc_product *product) {
     vxc_tensor in = product->in;
+    vxc_tiling tiling = vxc_choose_tiling(&ctx->gpu, &product->weights, &product->schedule);
+    vxc_handover *handover = &tiling.handover;
     vxc_layout scratch = {0};
     vxc_reserve_pieces(&product->in, product->in_rows, &scratch);
+    /* A context's work runs in order, and can share the map's flags. The caller's graphs may not. */
+    bool own_flags = handover->grain && ctx->capture && !ctx->in_frame;
+    handover->flags = product->schedule.flags;
+    if (own_flags) VXC_LAYOUT_ADD(&scratch, handover->flags, VXC_HANDOVER_FLAGS);
+    if (handover->grain)
+        vxc_layout_add(&scratch, &handover->sums, tiling.blocks * VXC_TILE_ROWS * tiling.width,
+                       vxc_dtype_size(vxc_sum_type(in.dtype)));
     VXC_TRY(vxc_begin_product(ctx, product, &scratch));
     VXC_TRY(vxc_fill_pieces(ctx, &in, product->in_rows, &product->in));
+    if (own_flags) VXC_TRY(vxc_zero(ctx, handover->flags, VXC_HANDOVER_FLAGS * sizeof *handover->flags));
 
-    int32_t width = vxc_choose_tile_width(&ctx->gpu, &product->weights, product->schedule.tiles);
 #if VXC_WGMMA
-    if (product->weights.path == VXC_PATH_FUSED_WGMMA) return vxc_product_wgmma(ctx, product, width);
+    if (product->weights.path == VXC_PATH_FUSED_WGMMA) return vxc_product_wgmma(ctx, product, &tiling);
 #endif
-    if (product->weights.path == VXC_PATH_FUSED_MMA) return vxc_product_mma(ctx, product, width);
-    return vxc_product_fma(ctx, product, width);
+    if (product->weights.path == VXC_PATH_FUSED_MMA) return vxc_product_mma(ctx, product, &tiling);
+    return vxc_product_fma(ctx, product, &tiling);
 }
 
 #endif

@@ -20,6 +20,7 @@ enum {
     VXC_PIECE_BYTES = 16,  /* it reads input channels in pieces of this size */
     VXC_STEP_BYTES = 128,  /* multiplies this much of each row at a time */
     VXC_COLUMN_GROUP = 32, /* and computes output channels in groups of this many */
+    VXC_MULTIPLY_WARPS = 8,
     VXC_MAX_STAGES = 8,
     VXC_FUSED_OVERHEAD = 22 << 10 /* the shared memory that it needs besides its stages */
 };
@@ -58,11 +59,26 @@ VXC_INLINE int64_t vxc_channel_of_column(int64_t column) {
 vxc_status vxc_choose_path(const vxc_context *ctx, const vxc_conv_options *options,
                            vxc_packed_weights *weights);
 
-/* The width of the fused kernel's tiles, in output channels. */
-int32_t vxc_choose_tile_width(const vxc_gpu *gpu, const vxc_packed_weights *weights, int64_t row_tiles);
+/* Where the fused kernel's blocks hand over the sums of the tiles that they share. */
+typedef struct vxc_handover {
+    void *sums;     /* a tile for each block; NULL if no tile may be shared */
+    int32_t *flags; /* [VXC_HANDOVER_FLAGS], all 0 */
+    int32_t cost;   /* of sharing, as the number of offsets that take as long */
+    int32_t grain;  /* tiles are cut at multiples of this many offsets; 0 if none may be */
+} vxc_handover;
 
-/* How many steps of such a tile fit in shared memory. */
-int32_t vxc_fused_stages(const vxc_gpu *gpu, int32_t tile_width);
+/* The shape of a launch of the fused kernel. */
+typedef struct vxc_tiling {
+    int32_t width; /* of a tile, in output channels */
+    int32_t column_tiles;
+    int32_t stages; /* the steps that fit in shared memory */
+    int64_t blocks;
+    vxc_handover handover;
+} vxc_tiling;
+
+/* Fills all but the handover's pointers. */
+vxc_tiling vxc_choose_tiling(const vxc_gpu *gpu, const vxc_packed_weights *weights,
+                             const vxc_schedule *schedule);
 
 /* Adds weights->packed to a layout; once that is allocated, vxc_pack_weights() fills it. */
 void vxc_reserve_weights(const vxc_context *ctx, vxc_packed_weights *weights, vxc_layout *layout);
@@ -104,9 +120,9 @@ void vxc_reserve_pieces(vxc_tensor *in, vxc_rows rows, vxc_layout *scratch);
 vxc_status vxc_fill_pieces(vxc_context *ctx, const vxc_tensor *original, vxc_rows rows, const vxc_tensor *in);
 
 /* These take an input whose rows are whole, aligned pieces. */
-vxc_status vxc_product_wgmma(vxc_context *ctx, const vxc_product *product, int32_t tile_width);
-vxc_status vxc_product_mma(vxc_context *ctx, const vxc_product *product, int32_t tile_width);
-vxc_status vxc_product_fma(vxc_context *ctx, const vxc_product *product, int32_t tile_width);
+vxc_status vxc_product_wgmma(vxc_context *ctx, const vxc_product *product, const vxc_tiling *tiling);
+vxc_status vxc_product_mma(vxc_context *ctx, const vxc_product *product, const vxc_tiling *tiling);
+vxc_status vxc_product_fma(vxc_context *ctx, const vxc_product *product, const vxc_tiling *tiling);
 
 VXC_END_C
 

@@ -42,28 +42,58 @@ vxc_status vxc_choose_path(const vxc_context *ctx, const vxc_conv_options *optio
     return VXC_OK;
 }
 
-int32_t vxc_fused_stages(const vxc_gpu *gpu, int32_t tile_width) {
-    int32_t stage_bytes = (VXC_TILE_ROWS + tile_width) * VXC_STEP_BYTES;
-    return (int32_t)vxc_min(((int64_t)gpu->shared_memory - VXC_FUSED_OVERHEAD) / stage_bytes, VXC_MAX_STAGES);
-}
+/* The tiles of a kernel with more offsets than this can be shared among blocks. */
+enum { SHARED_VOLUME = 8 };
 
-/* Each column tile gathers the input again, so wide tiles are best, until there are too few to fill the GPU.
- */
-int32_t vxc_choose_tile_width(const vxc_gpu *gpu, const vxc_packed_weights *weights, int64_t row_tiles) {
+/* Each column tile gathers the input again, so wide tiles are best, until there are too few to go round. */
+static int32_t choose_width(const vxc_gpu *gpu, const vxc_packed_weights *weights,
+                            const vxc_schedule *schedule) {
     static const int32_t WIDTHS[] = {32, 64, 96, 128, 192, 256};
     enum { NARROWEST_SPLIT = 64 };
     int32_t widest = weights->path == VXC_PATH_FUSED_WGMMA ? 256 : 128;
     if (weights->dtype == VXC_F64) widest = 32;
+    int64_t row_parts = schedule->tiles * (schedule->volume > SHARED_VOLUME ? 2 : 1);
     int64_t parts =
         vxc_max(vxc_ceil_div(weights->out_channels, widest),
-                vxc_min(gpu->multiprocessors / row_tiles, weights->out_channels / NARROWEST_SPLIT));
+                vxc_min(gpu->multiprocessors / row_parts, weights->out_channels / NARROWEST_SPLIT));
     const int32_t *width = WIDTHS;
     while (*width * parts < weights->out_channels) width++;
     return *width;
 }
 
+/* A step takes about as long as its width plus STEP_COST, and sharing a tile as long as SHARING_COST: on an
+ * H100, in units of 1.3 ns. */
+static vxc_handover choose_handover(const vxc_packed_weights *weights, const vxc_schedule *schedule,
+                                    int64_t width, int64_t seats) {
+    enum { STEP_COST = 192, SHARING_COST = 6500, SHORTEST_STEPS = 2, FEW_TILES = 4 /* for each block */ };
+    int64_t row_bytes =
+        vxc_round_up(weights->in_channels * vxc_element_size(weights->dtype), VXC_PIECE_BYTES);
+    int64_t step_cost = (width + STEP_COST) * (weights->path == VXC_PATH_FUSED_FMA ? 4 : 1);
+    vxc_handover handover = {
+        .cost = (int32_t)vxc_ceil_div((int64_t)SHARING_COST * VXC_STEP_BYTES, row_bytes * step_cost),
+        .grain = (int32_t)vxc_ceil_div((int64_t)SHORTEST_STEPS * VXC_STEP_BYTES, row_bytes)};
+    bool may_have_few = schedule->out.state || schedule->tiles < FEW_TILES * seats;
+    bool may_pay = schedule->volume > vxc_max(SHARED_VOLUME, handover.cost + 2 * (int64_t)handover.grain);
+    return may_have_few && may_pay && seats > 1 ? handover : (vxc_handover){0};
+}
+
+vxc_tiling vxc_choose_tiling(const vxc_gpu *gpu, const vxc_packed_weights *weights,
+                             const vxc_schedule *schedule) {
+    vxc_tiling tiling = {.width = choose_width(gpu, weights, schedule)};
+    tiling.column_tiles = (int32_t)vxc_ceil_div(weights->out_channels, tiling.width);
+    int32_t stage_bytes = (VXC_TILE_ROWS + tiling.width) * VXC_STEP_BYTES;
+    tiling.stages =
+        (int32_t)vxc_min(((int64_t)gpu->shared_memory - VXC_FUSED_OVERHEAD) / stage_bytes, VXC_MAX_STAGES);
+    int64_t most_blocks = vxc_min(gpu->multiprocessors, VXC_HANDOVER_FLAGS / VXC_MULTIPLY_WARPS);
+    int64_t seats = vxc_max(most_blocks / tiling.column_tiles, 1);
+    tiling.handover = choose_handover(weights, schedule, tiling.width, seats);
+    int64_t parts = tiling.handover.grain ? vxc_ceil_div(schedule->volume, tiling.handover.grain) : 1;
+    tiling.blocks = vxc_min(seats, schedule->tiles * parts) * tiling.column_tiles;
+    return tiling;
+}
+
 /* A tile costs its gathers, which go with its edge, and its products, which go with its area. */
-int32_t vxc_choose_outer_tile(const vxc_packed_weights *weights) {
+static int32_t choose_square_tile(const vxc_packed_weights *weights) {
     enum { SMALLEST = 32, LARGEST = 128, PRODUCTS_PER_GATHER = 128 };
     int32_t best = SMALLEST;
     double least = HUGE_VAL;
@@ -74,4 +104,16 @@ int32_t vxc_choose_outer_tile(const vxc_packed_weights *weights) {
         if (cost < least) least = cost, best = edge;
     }
     return best;
+}
+
+vxc_outer_tiling vxc_choose_outer_tiling(const vxc_packed_weights *weights) {
+    static const int32_t WIDTHS[] = {64, 96, 128, 256};
+    int32_t edge = choose_square_tile(weights);
+    if (weights->path != VXC_PATH_FUSED_WGMMA || weights->tf32 ||
+        vxc_max(weights->in_channels, weights->out_channels) <= 32)
+        return (vxc_outer_tiling){edge, edge, VXC_MMA_OUTER_BLOCKS(edge), false};
+    int32_t in = weights->in_channels <= 64 ? 64 : 128;
+    const int32_t *out = WIDTHS;
+    while (*out * vxc_ceil_div(weights->out_channels, 256) < weights->out_channels) out++;
+    return (vxc_outer_tiling){in, *out, VXC_WGMMA_OUTER_BLOCKS(in), true};
 }

@@ -15,7 +15,8 @@ template <vxc_dtype Type, int Width> struct Fma : WarpTile<Type, Width, Width % 
         return *static_cast<const Piece *>(__cvta_shared_to_generic(address));
     }
 
-    __device__ void multiply(uint32_t stage) {
+    __device__ void multiply(uint32_t stages, uint32_t index) {
+        const uint32_t stage = stages + index * Fma::stage_bytes;
         const int row = Fma::first_row() + threadIdx.x % 32 / 4;
         const int column = Fma::first_column() + threadIdx.x % 4 * 2;
 #pragma unroll 1
@@ -42,8 +43,8 @@ template <vxc_dtype Type, int Width> struct Fma : WarpTile<Type, Width, Width % 
 } // namespace
 } // namespace vxc
 
-vxc_status vxc_product_fma(vxc_context *ctx, const vxc_product *product, int32_t tile_width) {
+vxc_status vxc_product_fma(vxc_context *ctx, const vxc_product *product, const vxc_tiling *tiling) {
     using namespace vxc;
-    if (product->in.dtype == VXC_F64) return launch_fused<Fma<VXC_F64, 32>>(ctx, *product);
-    return launch_at_width<Fma, VXC_F32, 32, 64, 96, 128>(ctx, *product, tile_width);
+    if (product->in.dtype == VXC_F64) return launch_fused<Fma<VXC_F64, 32>>(ctx, *product, *tiling);
+    return launch_at_width<Fma, VXC_F32, 32, 64, 96, 128>(ctx, *product, *tiling);
 }

@@ -10,8 +10,8 @@
 // Engine multiplies one stage, and is all that differs between wgmma, mma.sync and FMA.
 #pragma once
 
+#include "kernels/conv_finish.cuh"
 #include "kernels/conv_loads.cuh"
-#include "kernels/lanes.h"
 
 namespace vxc {
 
@@ -30,115 +30,87 @@ template <vxc_dtype Type, int Width, int Fragments> struct WarpTile {
 
     Sum sums[Fragments][warp_columns / 2] = {};
 
+    static __device__ void take_registers() {} // from the loaders
+    static __device__ void give_registers() {}
+    static __device__ uint32_t operands(uint32_t stages) { return stages; } // for multiply()
     static __device__ int first_row() { return threadIdx.x / 32 / Fragments * Fragments * 16; }
     static __device__ int first_column() { return threadIdx.x / 32 % Fragments * warp_columns; }
 };
-
-template <class Engine> struct alignas(16) ChannelTerms {
-    typename Engine::Sum scale[Engine::width], bias[Engine::width], negative_slope;
-
-    // For all the multipliers.
-    __device__ void load(const vxc_finish &finish, int first_column) {
-        const int i = threadIdx.x;
-        if (i == 0) negative_slope = typename Engine::Sum(finish.negative_slope);
-        if (i < Engine::width) {
-            typename Engine::Sum own_scale = 1, own_bias = 0;
-            const bool inside = first_column + i < finish.out.channels;
-            if (inside && finish.scale.data) vxc_load_one(&finish.scale, 0, first_column + i, &own_scale);
-            if (inside && finish.bias.data) vxc_load_one(&finish.bias, 0, first_column + i, &own_bias);
-            scale[i] = own_scale;
-            bias[i] = own_bias;
-        }
-        asm volatile("bar.sync 1, %0;" ::"n"(32 * multiply_warps) : "memory");
-    }
-};
-
-// `sums` are those of one fragment, from the first that belongs to `row`.
-template <class Engine>
-__device__ __forceinline__ void finish_row(const vxc_finish &finish, const ChannelTerms<Engine> &terms,
-                                           const typename Engine::Sum *sums, int64_t row, int first_column) {
-    const int element = vxc_element_size(Engine::dtype);
-    const int own = Engine::first_column() + threadIdx.x % 4 * VXC_LANES;
-    const int remaining = int(finish.out.channels) - first_column - own;
-    const auto start = [&](const vxc_tensor &t) {
-        return static_cast<char *>(t.data) + (row * t.stride + first_column + own) * element;
-    };
-#pragma unroll
-    for (int c = 0; c < Engine::warp_columns; c += VXC_COLUMN_GROUP) {
-        if (c >= remaining) break;
-        typename Engine::Sum v[VXC_LANES], residual[VXC_LANES];
-        VXC_EACH_LANE(l) v[l] = sums[c / 2 + l / 2 * 4 + l % 2];
-        if (finish.scale.data || finish.bias.data) {
-            VXC_EACH_LANE(l) v[l] = v[l] * terms.scale[own + c + l] + terms.bias[own + c + l];
-        }
-        if (finish.residual.data) {
-            vxc_load_at(start(finish.residual) + c * element, Engine::dtype, remaining - c, residual);
-            VXC_EACH_LANE(l) v[l] += residual[l];
-        }
-        if (finish.relu) vxc_rectify(v, terms.negative_slope);
-        vxc_store_at(start(finish.out) + c * element, Engine::dtype, remaining - c, v);
-    }
-}
 
 template <class Engine>
 __device__ __forceinline__ void multiply_tiles(const FusedArgs &args, const Share &share, Rings &rings,
                                                uint32_t stages) {
     __shared__ ChannelTerms<Engine> terms;
     terms.load(args.finish, share.first_column);
+    const uint32_t operands = Engine::operands(stages);
     Turn turn;
-    for (int tile = 0; tile < share.tiles; tile++) {
+    for (int tile = 0, tiles = uniform(share.tiles); tile < tiles; tile++) {
         Engine engine;
-        Stage *stage = nullptr;
-        do {
-            Stage *previous = stage;
+        Stage *stage = &rings.stages[turn.index];
+        turn.await_full(*stage);
+        engine.multiply(operands, turn.index);
+        for (int steps = uniform(stage->steps); turn.advance(args.stages), --steps;) {
+            Stage *const previous = stage;
             stage = &rings.stages[turn.index];
+            if constexpr (!Engine::asynchronous) previous->empty.warp_arrive();
             turn.await_full(*stage);
-            engine.multiply(stages + turn.index * Engine::stage_bytes);
+            engine.multiply(operands, turn.index);
             if constexpr (Engine::asynchronous) {
                 engine.template await<1>();
-                if (previous) previous->empty.warp_arrive();
+                previous->empty.warp_arrive();
             }
-            turn.advance(args.stages);
-            if (stage->ends_tile) break;
-            if constexpr (!Engine::asynchronous) stage->empty.warp_arrive();
-        } while (true);
+        }
 
         int rows[2 * Engine::fragments];
 #pragma unroll
         for (int i = 0; i < 2 * Engine::fragments; i++)
-            rows[i] = stage->rows.row[Engine::first_row() + 8 * i + threadIdx.x % 32 / 4];
+            rows[i] = stage->rows.row[slot_of_row(Engine::first_row() + 8 * i + threadIdx.x % 32 / 4)];
         if constexpr (Engine::asynchronous) engine.template await<0>();
         stage->empty.warp_arrive();
-#pragma unroll
-        for (int i = 0; i < 2 * Engine::fragments; i++)
-            if (rows[i] >= 0)
-                finish_row(args.finish, terms, engine.sums[i / 2] + i % 2 * 2, rows[i], share.first_column);
+        if (tile == 0 && share.first_offset) {
+            Handover<Engine>(args, blockIdx.x).give(engine);
+            continue;
+        }
+        if (tile == share.tiles - 1 && share.end_offset != INT_MAX)
+            share.for_each_giver(args, [&](int block) { Handover<Engine>(args, block).take(engine); });
+        Finisher<Engine>(args, engine, rows, share.first_column).run(terms);
     }
 }
 
 template <class Engine>
 __global__ void __launch_bounds__(Engine::threads, 1) fused_kernel(const __grid_constant__ FusedArgs args) {
     extern __shared__ char dynamic[];
-    __shared__ Rings rings;
+    __shared__ Rings shared_rings;
+    Rings &rings = kept(shared_rings);
     static_assert(sizeof(Rings) + sizeof(ChannelTerms<Engine>) + stage_alignment <= VXC_FUSED_OVERHEAD);
-    const uint32_t stages = (shared_address(dynamic) + stage_alignment - 1) & ~uint32_t{stage_alignment - 1};
-    const Share share(args, Engine::width);
+    const uint32_t stages =
+        uniform((shared_address(dynamic) + stage_alignment - 1) & ~uint32_t{stage_alignment - 1});
+    // A schedule is complete before any later kernel starts, so it is read while the previous kernel drains.
+    if (!args.schedule.queue) await_previous_kernel();
+    if (threadIdx.x == 32) see_published();
     rings.init<Engine>();
-    await_previous_kernel();
+    const Share share(args, Engine::width);
 
-    const int loader = __shfl_sync(~0u, int(threadIdx.x / 32), 0) - multiply_warps;
-    if (loader < 0)
+    const int loader = uniform(int(threadIdx.x / 32)) - multiply_warps;
+    if (loader < 0) {
+        Engine::take_registers();
+        await_previous_kernel();
         multiply_tiles<Engine>(args, share, rings, stages);
-    else if (loader < Engine::gather_warps)
+        return;
+    }
+    Engine::give_registers();
+    if (loader <= Engine::gather_warps) await_previous_kernel();
+    if (loader < Engine::gather_warps)
         gather_rows<Engine>(args, share, rings, stages);
     else if (loader == Engine::gather_warps)
         load_weights<Engine>(args, share, rings, stages);
     else
         read_map(args, share, rings);
-    if (loader >= 0) await_all_copies();
+    await_all_copies();
 }
 
-template <class Engine> vxc_status launch_fused(vxc_context *ctx, const vxc_product &product) {
+template <class Engine>
+vxc_status launch_fused(vxc_context *ctx, const vxc_product &product, const vxc_tiling &tiling) {
     const vxc_tensor &in = product.in;
     const int element = vxc_element_size(in.dtype);
     FusedArgs args{};
@@ -146,32 +118,35 @@ template <class Engine> vxc_status launch_fused(vxc_context *ctx, const vxc_prod
     args.finish = product.finish;
     args.in = static_cast<const char *>(in.data);
     args.weights = static_cast<const char *>(product.weights.packed.data);
-    args.in_pitch = uint32_t(in.stride * element);
+    args.in_pitch = int(in.stride * element);
     args.pieces = int(in.channels * element / VXC_PIECE_BYTES);
     args.columns = int(vxc_round_up(product.weights.out_channels, VXC_COLUMN_GROUP));
-    args.column_tiles = int(vxc_ceil_div(args.columns, Engine::width));
-    args.stages = vxc_fused_stages(&ctx->gpu, Engine::width);
-    const int64_t blocks_per_column =
-        vxc_min(product.schedule.tiles, vxc_max(ctx->gpu.multiprocessors / args.column_tiles, 1));
-    return launch(ctx, "the fused convolution", fused_kernel<Engine>, blocks_per_column * args.column_tiles,
-                  Engine::threads, args.stages * Engine::stage_bytes + stage_alignment, args);
+    args.column_tiles = tiling.column_tiles;
+    args.stages = tiling.stages;
+    args.handover = tiling.handover;
+    const auto misfit = [&](const vxc_tensor &t) {
+        return reinterpret_cast<uintptr_t>(t.data) | t.stride * element;
+    };
+    args.aligned = (misfit(product.finish.out) | misfit(product.finish.residual)) % VXC_PIECE_BYTES == 0;
+    return launch(ctx, "the fused convolution", fused_kernel<Engine>, tiling.blocks, Engine::threads,
+                  args.stages * Engine::stage_bytes + stage_alignment, args);
 }
 
-// Launches Engine<Type, width>, where `width` is one of the listed ones.
+// Launches Engine<Type, tiling.width>, where that is one of the listed widths.
 template <template <vxc_dtype, int> class Engine, vxc_dtype Type, int Width, int... Wider>
-vxc_status launch_at_width(vxc_context *ctx, const vxc_product &product, int width) {
+vxc_status launch_at_width(vxc_context *ctx, const vxc_product &product, const vxc_tiling &tiling) {
     if constexpr (sizeof...(Wider) > 0)
-        if (width > Width) return launch_at_width<Engine, Type, Wider...>(ctx, product, width);
-    return launch_fused<Engine<Type, Width>>(ctx, product);
+        if (tiling.width > Width) return launch_at_width<Engine, Type, Wider...>(ctx, product, tiling);
+    return launch_fused<Engine<Type, Width>>(ctx, product, tiling);
 }
 
 // The same for the types of the tensor cores.
 template <template <vxc_dtype, int> class Engine, int... Widths>
-vxc_status launch_on_tensor_cores(vxc_context *ctx, const vxc_product &product, int width) {
+vxc_status launch_on_tensor_cores(vxc_context *ctx, const vxc_product &product, const vxc_tiling &tiling) {
     switch (product.in.dtype) {
-    case VXC_F16: return launch_at_width<Engine, VXC_F16, Widths...>(ctx, product, width);
-    case VXC_BF16: return launch_at_width<Engine, VXC_BF16, Widths...>(ctx, product, width);
-    default: return launch_at_width<Engine, VXC_F32, Widths...>(ctx, product, width);
+    case VXC_F16: return launch_at_width<Engine, VXC_F16, Widths...>(ctx, product, tiling);
+    case VXC_BF16: return launch_at_width<Engine, VXC_BF16, Widths...>(ctx, product, tiling);
+    default: return launch_at_width<Engine, VXC_F32, Widths...>(ctx, product, tiling);
     }
 }
 

@@ -5,7 +5,8 @@ namespace vxc {
 namespace {
 
 template <vxc_dtype Type, int Width> struct Mma : WarpTile<Type, Width, Width % 64 ? 1 : 2> {
-    __device__ void multiply(uint32_t stage) {
+    __device__ void multiply(uint32_t stages, uint32_t index) {
+        const uint32_t stage = stages + index * Mma::stage_bytes;
         const int lane = threadIdx.x % 32;
         const int row = Mma::first_row() + lane % 16;
         const int column = Mma::first_column() + lane % 8 + lane / 16 * 8;
@@ -31,6 +32,6 @@ template <vxc_dtype Type, int Width> struct Mma : WarpTile<Type, Width, Width % 
 } // namespace
 } // namespace vxc
 
-vxc_status vxc_product_mma(vxc_context *ctx, const vxc_product *product, int32_t tile_width) {
-    return vxc::launch_on_tensor_cores<vxc::Mma, 32, 64, 96, 128>(ctx, *product, tile_width);
+vxc_status vxc_product_mma(vxc_context *ctx, const vxc_product *product, const vxc_tiling *tiling) {
+    return vxc::launch_on_tensor_cores<vxc::Mma, 32, 64, 96, 128>(ctx, *product, *tiling);
 }

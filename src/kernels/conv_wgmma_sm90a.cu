@@ -7,6 +7,15 @@ namespace {
 
 template <vxc_dtype Type, int Width> struct Wgmma : WarpTile<Type, Width, 1> {
     static constexpr bool asynchronous = true;
+    const uint32_t own_rows = uniform(in_pieces(threadIdx.x / 128 * 64 * VXC_STEP_BYTES));
+
+    // With three warpgroups, each starts with 168.
+    static __device__ void take_registers() {
+        if constexpr (Wgmma::threads == 384) asm volatile("setmaxnreg.inc.sync.aligned.u32 216;");
+    }
+    static __device__ void give_registers() {
+        if constexpr (Wgmma::threads == 384) asm volatile("setmaxnreg.dec.sync.aligned.u32 72;");
+    }
 
     static __device__ void publish() { publish_to_async_proxy(); }
 
@@ -19,14 +28,16 @@ template <vxc_dtype Type, int Width> struct Wgmma : WarpTile<Type, Width, 1> {
         if (run) copy_bulk(stage + weight_offset(Width, 0, lane), source, run * bytes, full);
     }
 
-    __device__ void multiply(uint32_t stage) {
-        const uint64_t rows = swizzled_rows(stage + threadIdx.x / 128 * 64 * VXC_STEP_BYTES);
-        const uint64_t columns = planar_rows(stage + weight_offset(Width, 0, 0), Width * VXC_PIECE_BYTES);
+    static __device__ uint32_t operands(uint32_t stages) { return in_pieces(stages); }
+
+    __device__ void multiply(uint32_t stages, uint32_t index) {
+        const uint32_t stage = stages + uniform(index) * in_pieces(Wgmma::stage_bytes);
         publish();
         begin_wgmmas();
 #pragma unroll
-        for (int piece = 0; piece < step_pieces; piece += 2) // descriptors count in pieces
-            wgmma<Type>(this->sums[0], rows + piece, columns + piece * Width);
+        for (int piece = 0; piece < step_pieces; piece += 2)
+            wgmma<Type>(this->sums[0], swizzled_rows(stage + own_rows + piece),
+                        planar_rows(stage + in_pieces(weight_offset(Width, 0, piece)), Width));
         commit_wgmmas();
     }
 
@@ -39,6 +50,6 @@ template <vxc_dtype Type, int Width> struct Wgmma : WarpTile<Type, Width, 1> {
 } // namespace
 } // namespace vxc
 
-vxc_status vxc_product_wgmma(vxc_context *ctx, const vxc_product *product, int32_t tile_width) {
-    return vxc::launch_on_tensor_cores<vxc::Wgmma, 32, 64, 96, 128, 192, 256>(ctx, *product, tile_width);
+vxc_status vxc_product_wgmma(vxc_context *ctx, const vxc_product *product, const vxc_tiling *tiling) {
+    return vxc::launch_on_tensor_cores<vxc::Wgmma, 32, 64, 96, 128, 192, 256>(ctx, *product, *tiling);
 }

@@ -51,6 +51,15 @@ struct Slot {
     Barrier full, empty;
 };
 
+// For a value that a whole warp shares. The compiler then keeps it and what follows from it in uniform
+// registers, and does not work a shared address out anew, from a slow special register, in every turn of a
+// loop.
+template <class T> __device__ __forceinline__ T uniform(T value) { return __shfl_sync(~0u, value, 0); }
+
+template <class T> __device__ __forceinline__ T &kept(T &shared) {
+    return *static_cast<T *>(__cvta_shared_to_generic(uniform(shared_address(&shared))));
+}
+
 // One warp's place in a ring.
 struct Turn {
     uint32_t index = 0, lap = 0;

@@ -11,10 +11,18 @@ __device__ __forceinline__ uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// Copies 16 bytes to shared memory, or writes zeros there and reads nothing.
-__device__ __forceinline__ void copy_piece(uint32_t to, const void *from, bool present) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(present ? 16 : 0)
-                 : "memory");
+__device__ __forceinline__ void copy_piece(uint32_t to, const void *from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
+// Copies the 16 bytes at column + row * pitch to shared memory. For a negative row it writes zeros and reads
+// nothing.
+__device__ __forceinline__ void gather_piece(uint32_t to, const void *column, int row, int pitch) {
+    asm volatile(
+        "{ .reg .pred absent; .reg .b64 from; setp.lt.s32 absent, %2, 0; mad.wide.s32 from, %2, %3, %1;"
+        "cp.async.cg.shared.global [%0], [from], 16, absent; }" ::"r"(to),
+        "l"(column), "r"(row), "r"(pitch)
+        : "memory");
 }
 
 __device__ __forceinline__ void copy_word(uint32_t to, const void *from) {

@@ -1,7 +1,7 @@
 #include "kernels/weight_gradient.h"
 
 #include "kernels/reduce.h"
-#include "kernels/weight_gradient_loops.h"
+#include "kernels/weight_gradient_parts.h"
 
 void vxc_reserve_parts(vxc_outer_product *p, int64_t wanted, vxc_layout *scratch) {
     p->spans = vxc_min(wanted, vxc_ceil_div(p->pairs.offsets.entries.bound, VXC_SHORTEST_SPAN));
@@ -9,24 +9,46 @@ void vxc_reserve_parts(vxc_outer_product *p, int64_t wanted, vxc_layout *scratch
                       p->weights.out_channels, vxc_sum_type(p->weights.dtype));
 }
 
+static void add_up_range(const void *shared, int64_t begin, int64_t end, int32_t thread) {
+    const vxc_outer_product *p = shared;
+    (void)thread;
+    for (int64_t i = begin; i < end; i++) {
+        vxc_place at = vxc_place_of(i, p->gradient.channels);
+        real total[VXC_LANES];
+        vxc_sum_parts(p, at, 0, 1, total);
+        vxc_store(&p->gradient, at.row, at.channel, total);
+    }
+}
+
 vxc_status vxc_add_up_parts(vxc_context *ctx, const vxc_outer_product *p) {
-    return vxc_add_parts(ctx, p, p->gradient.rows * p->gradient.channels, p->weights.dtype);
+    if (vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_add_up_parts_on_gpu(ctx, p));
+    return vxc_parallel(ctx, add_up_range, p, vxc_item_count(p->gradient.rows, p->gradient.channels),
+                        VXC_LOOP_GRAIN);
+}
+
+static vxc_status fill_parts(vxc_context *ctx, const vxc_outer_product *p, vxc_outer_tiling tiling) {
+    (void)ctx, (void)p, (void)tiling;
+#if VXC_WGMMA
+    if (tiling.wgmma) return vxc_outer_product_wgmma(ctx, p, tiling);
+#endif
+    return VXC_IF_CUDA(vxc_outer_product_mma(ctx, p, tiling));
 }
 
 static vxc_status run_fused(vxc_context *ctx, vxc_outer_product *p) {
-    int32_t tile = vxc_choose_outer_tile(&p->weights);
-    int64_t tiles = vxc_ceil_div(p->weights.in_channels, tile) * vxc_ceil_div(p->weights.out_channels, tile);
+    vxc_outer_tiling tiling = vxc_choose_outer_tiling(&p->weights);
+    int64_t tiles =
+        vxc_ceil_div(p->weights.in_channels, tiling.in) * vxc_ceil_div(p->weights.out_channels, tiling.out);
     vxc_tensor in = p->in;
     vxc_tensor grad_out = p->grad_out;
     vxc_layout scratch = {0};
-    vxc_reserve_parts(
-        p, vxc_max(ctx->gpu.multiprocessors * (int64_t)vxc_outer_blocks_per_sm(tile) / tiles, 1), &scratch);
+    vxc_reserve_parts(p, vxc_max(ctx->gpu.multiprocessors * (int64_t)tiling.blocks_per_sm / tiles, 1),
+                      &scratch);
     vxc_reserve_pieces(&p->in, p->in_rows, &scratch);
     vxc_reserve_pieces(&p->grad_out, p->out_rows, &scratch);
     VXC_TRY(vxc_scratch(ctx, &scratch));
     VXC_TRY(vxc_fill_pieces(ctx, &in, p->in_rows, &p->in));
     VXC_TRY(vxc_fill_pieces(ctx, &grad_out, p->out_rows, &p->grad_out));
-    VXC_TRY(VXC_IF_CUDA(vxc_outer_product_fused(ctx, p, tile)));
+    VXC_TRY(fill_parts(ctx, p, tiling));
     return vxc_add_up_parts(ctx, p);
 }
 

@@ -52,16 +52,27 @@ vxc_status vxc_run_outer_product(vxc_context *ctx, const vxc_outer_product *prod
 /* Sets `spans` to at most `wanted`, and adds `parts` to the layout. */
 void vxc_reserve_parts(vxc_outer_product *product, int64_t wanted, vxc_layout *scratch);
 vxc_status vxc_add_up_parts(vxc_context *ctx, const vxc_outer_product *product);
+vxc_status vxc_add_up_parts_on_gpu(vxc_context *ctx, const vxc_outer_product *product);
 
 vxc_status vxc_outer_product_cpu(vxc_context *ctx, vxc_outer_product *product);
 vxc_status vxc_outer_product_explicit(vxc_context *ctx, const vxc_outer_product *product);
 
-/* The edge of the fused kernel's square tiles, in channels, and how many of its blocks share an SM. */
-int32_t vxc_choose_outer_tile(const vxc_packed_weights *weights);
-VXC_INLINE int32_t vxc_outer_blocks_per_sm(int32_t tile) { return tile <= 64 ? 4 : 2; }
+/* The fused kernel's tile, in channels. */
+typedef struct vxc_outer_tiling {
+    int32_t in, out;
+    int32_t blocks_per_sm;
+    bool wgmma;
+} vxc_outer_tiling;
 
-/* Fills `parts`. The rows of `in` and `grad_out` are whole, aligned pieces. */
-vxc_status vxc_outer_product_fused(vxc_context *ctx, const vxc_outer_product *product, int32_t tile);
+#define VXC_MMA_OUTER_BLOCKS(in) ((in) <= 64 ? 4 : 2)
+#define VXC_WGMMA_OUTER_BLOCKS(in) ((in) <= 64 ? 2 : 1)
+
+vxc_outer_tiling vxc_choose_outer_tiling(const vxc_packed_weights *weights);
+
+/* These fill `parts`. The rows of `in` and `grad_out` are whole, aligned pieces. */
+vxc_status vxc_outer_product_wgmma(vxc_context *ctx, const vxc_outer_product *product,
+                                   vxc_outer_tiling tiling);
+vxc_status vxc_outer_product_mma(vxc_context *ctx, const vxc_outer_product *product, vxc_outer_tiling tiling);
 
 VXC_END_C
 

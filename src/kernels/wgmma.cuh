@@ -5,16 +5,23 @@
 
 namespace vxc {
 
-// Describes rows of 128 bytes in the 128-byte swizzle, in groups of 8 rows that are 1024 bytes apart.
-__device__ __forceinline__ uint64_t swizzled_rows(uint32_t address) {
-    constexpr uint64_t leading_offset = 1ull << 16, group_offset = (1024ull >> 4) << 32, swizzle = 1ull << 62;
-    return (address & 0x3FFFF) >> 4 | leading_offset | group_offset | swizzle;
+// Descriptors count shared addresses and distances in pieces of 16 bytes.
+__device__ __forceinline__ uint32_t in_pieces(uint32_t bytes) { return (bytes & 0x3FFFF) >> 4; }
+
+__device__ __forceinline__ uint64_t descriptor(uint32_t address, uint32_t leading, uint32_t group,
+                                               uint32_t swizzle) {
+    return uint64_t{group | swizzle << 30} << 32 | (address + (leading << 16));
 }
 
-// Describes rows stored as planes of 16 bytes a row, `plane_bytes` apart, with no swizzle.
-__device__ __forceinline__ uint64_t planar_rows(uint32_t address, uint32_t plane_bytes) {
-    constexpr uint64_t group_offset = (128ull >> 4) << 32;
-    return (address & 0x3FFFF) >> 4 | plane_bytes >> 4 << 16 | group_offset;
+// Rows of 128 bytes in the 128-byte swizzle, in adjacent groups of 8. A transposed operand's rows go on in
+// further panels, `panel` apart.
+__device__ __forceinline__ uint64_t swizzled_rows(uint32_t address, uint32_t panel = 1) {
+    return descriptor(address, panel, in_pieces(1024), 1);
+}
+
+// Rows stored as planes of 16 bytes a row, `plane` apart, with no swizzle.
+__device__ __forceinline__ uint64_t planar_rows(uint32_t address, uint32_t plane) {
+    return descriptor(address, plane, in_pieces(128), 0);
 }
 
 // Arrives, and holds the phase open until bulk copies have delivered `bytes`.
@@ -78,13 +85,19 @@ template <int Count> __device__ __forceinline__ void pin(float (&sums)[Count]) {
                  : "+l"(a), "+l"(b), VXC_SUMS_##width)
 
 // sums (64 x width) += a (64 rows of 32 bytes) * b (width columns of 32 bytes). VXC_F32 stands for tf32.
+// 16-bit operands may both be stored transposed.
 #define VXC_DEFINE_WGMMA(width)                                                                              \
-    template <vxc_dtype Type>                                                                                \
+    template <vxc_dtype Type, bool Transposed = false>                                                       \
     __device__ __forceinline__ void wgmma(float(&sums)[(width) / 2], uint64_t a, uint64_t b) {               \
-        if constexpr (Type == VXC_F16) VXC_WGMMA_ASM(width, "k16.f32.f16.f16", ", 0, 0");                    \
-        if constexpr (Type == VXC_BF16) VXC_WGMMA_ASM(width, "k16.f32.bf16.bf16", ", 0, 0");                 \
+        if constexpr (Type == VXC_F16) VXC_WGMMA_16(width, "k16.f32.f16.f16");                               \
+        if constexpr (Type == VXC_BF16) VXC_WGMMA_16(width, "k16.f32.bf16.bf16");                            \
         if constexpr (Type == VXC_F32) VXC_WGMMA_ASM(width, "k8.f32.tf32.tf32", "");                         \
     }
+#define VXC_WGMMA_16(width, depth_and_types)                                                                 \
+    do {                                                                                                     \
+        if constexpr (Transposed) VXC_WGMMA_ASM(width, depth_and_types, ", 1, 1");                           \
+        if constexpr (!Transposed) VXC_WGMMA_ASM(width, depth_and_types, ", 0, 0");                          \
+    } while (0)
 
 VXC_DEFINE_WGMMA(32)
 VXC_DEFINE_WGMMA(64)

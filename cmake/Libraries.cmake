@@ -55,6 +55,8 @@ endfunction()
 voxconv_library(voxconv FOLDERS core alloc coords kernels ops LINKS ${engine_links})
 target_compile_definitions(voxconv_objects PRIVATE VXC_WGMMA=$<BOOL:${VOXCONV_WGMMA}>
                            "VXC_CUDA_ARCHS=\"${VOXCONV_ARCH_NAMES}\"")
+# As in a BLAS, the CPU's products fuse their multiply-adds where the processor can.
+set_property(SOURCE "${PROJECT_SOURCE_DIR}/src/kernels/row_product.c" PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
 if(VOXCONV_CUDA)
     # cuBLAS is loaded on first use, by the search path of whichever file holds the engine.

@@ -11,7 +11,7 @@ typedef enum vxc_conv_path {
     VXC_PATH_FUSED_WGMMA = 1, /* sm_90: fp16, bf16 and tf32 */
     VXC_PATH_FUSED_MMA = 2,   /* sm_80 and later: fp16, bf16 and tf32 */
     VXC_PATH_FUSED_FMA = 3,   /* any GPU: strict fp32, and fp64 */
-    VXC_PATH_EXPLICIT = 4     /* gather, BLAS, scatter: every type and device. Waits on a map's first use. */
+    VXC_PATH_EXPLICIT = 4     /* gather, GEMM, scatter: every type and device. Waits on a map's first use. */
 } vxc_conv_path;
 
 typedef struct vxc_conv_options {

@@ -1,6 +1,7 @@
 #include "kernels/conv.h"
 
 #include "kernels/conv_loops.h"
+#include "kernels/conv_panels.h"
 #include "kernels/copy_loops.h"
 
 static int64_t piece_channels(vxc_dtype dtype) { return VXC_PIECE_BYTES / vxc_element_size(dtype); }
@@ -10,9 +11,10 @@ void vxc_reserve_weights(const vxc_context *ctx, vxc_packed_weights *w, vxc_layo
     int64_t piece = piece_channels(w->dtype);
     if (vxc_is_channelwise(w))
         vxc_layout_tensor(layout, &w->packed, w->volume, w->groups, w->dtype);
+    else if (!vxc_on_gpu(ctx))
+        vxc_reserve_panels(w, layout);
     else if (w->path == VXC_PATH_EXPLICIT)
-        vxc_layout_tensor(layout, &w->packed, matrices * w->in_channels, w->out_channels,
-                          vxc_on_gpu(ctx) ? w->dtype : vxc_sum_type(w->dtype));
+        vxc_layout_tensor(layout, &w->packed, matrices * w->in_channels, w->out_channels, w->dtype);
     else
         vxc_layout_tensor(layout, &w->packed,
                           matrices * vxc_ceil_div(w->in_channels, piece) *
@@ -25,6 +27,7 @@ vxc_status vxc_pack_weights(vxc_context *ctx, const vxc_plain_weights *plain,
     const vxc_tensor *packed = &weights->packed;
     if (vxc_is_channelwise(weights))
         return vxc_copy_rows(ctx, &plain->values, NULL, vxc_exactly(packed->rows), packed);
+    if (!vxc_on_gpu(ctx)) return vxc_pack_panels(ctx, plain, weights);
     vxc_pack_args args = {*plain, *weights};
     if (weights->path != VXC_PATH_EXPLICIT) return vxc_pack_fused(ctx, &args, packed->rows);
     return vxc_pack_explicit(ctx, &args, vxc_item_count(packed->rows, packed->channels), weights->dtype);

@@ -26,7 +26,7 @@ enum {
 };
 
 /* Weights in the layout of a path, group after group. Channel-wise ones stay [K, C].
- *   explicit  [K * Cin, Cout], widened to fp32 on the CPU
+ *   explicit  [K * Cin, Cout]; on the CPU, see kernels/conv_panels.h
  *   fused     a row for each (offset, piece of Cin, column), with Cin and Cout padded by zeros, and each
  *             group's columns in the order of vxc_channel_of_column() */
 typedef struct vxc_packed_weights {

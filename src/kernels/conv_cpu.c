@@ -1,73 +1,164 @@
-/* The CPU path. A thread owns a tile at a time: for each offset it gathers, multiplies and adds, all in
- * cache. */
+/* The CPU path. A thread owns a band of a few tiles at a time, whose sums stay in its cache. For each offset
+ * it lists the band's pairs, so that no absent row is multiplied and the offset's weights serve many rows.
+ *
+ * A row's offsets are added in ascending order whichever band it is in, so bands may be of any size. */
 #include <string.h>
 
 #include "kernels/conv_loops.h"
+#include "kernels/conv_panels.h"
 #include "kernels/host_rows.h"
 
-/* Each buffer has VXC_TILE_ROWS rows for every thread. */
+enum {
+    BAND_TILES = 4,       /* at most */
+    BANDS_PER_THREAD = 4, /* at least, if there are the tiles for it */
+    BAND_ROWS = BAND_TILES * VXC_TILE_ROWS,
+    BATCH_ROWS = 16 * VXC_ROWS_AT_ONCE /* are multiplied together, and fit in the second-level cache */
+};
+
 typedef struct cpu_job {
     const vxc_product *product;
-    vxc_tensor gathered, products, sums;
+    vxc_multiplier multiplier;
+    int64_t panels;
+    int64_t band_tiles;
+    int64_t rows_per_thread; /* of `sums` */
+    vxc_tensor sums;         /* as wide as the panels */
+    vxc_tensor widened;      /* BATCH_ROWS for each thread; no data unless the input has 16 bits */
 } cpu_job;
 
-static void add_offset(const cpu_job *job, int32_t tile, int32_t n) {
-    const vxc_product *p = job->product;
-    int32_t slots[VXC_TILE_ROWS];
-    int64_t count = 0;
+/* A band's pairs at one offset. */
+typedef struct pair_list {
+    int32_t sources[BAND_ROWS];
+    int32_t slots[BAND_ROWS];
+    int64_t count;
+} pair_list;
+
+/* Branches on absent rows would be guessed wrong too often. */
+static void list_pairs(vxc_schedule s, int32_t tile, int32_t n, int32_t first_slot, pair_list *pairs) {
+    int64_t count = pairs->count;
     for (int32_t slot = 0; slot < VXC_TILE_ROWS; slot++) {
-        int32_t source = vxc_tile_source(&p->schedule, tile, n, slot);
-        if (source < 0) continue;
-        vxc_widen_row(&p->in, source, &job->gathered, count);
-        slots[count++] = slot;
+        int32_t source = vxc_tile_source(&s, tile, n, slot);
+        pairs->sources[count] = source;
+        pairs->slots[count] = first_slot + slot;
+        count += source >= 0;
     }
-    if (!count) return;
-    bool in_order = slots[count - 1] - slots[0] == count - 1;
-    int64_t channels = p->weights.in_channels;
-    vxc_gemm gemm = {
-        .a = vxc_row_range(job->gathered, 0, count),
-        .b = vxc_row_range(p->weights.packed, vxc_tile_offset(&p->schedule, tile, n) * channels, channels),
-        .c = in_order ? vxc_row_range(job->sums, slots[0], count) : vxc_row_range(job->products, 0, count),
-        .accumulate = in_order};
-    vxc_gemm_cpu(&gemm);
-    for (int64_t r = 0; r < count && !in_order; r++) vxc_add_row(&job->products, r, &job->sums, slots[r]);
+    pairs->count = count;
 }
 
-static void finish_tile(const cpu_job *job, int32_t tile) {
+static void add_pairs(const cpu_job *job, int32_t offset, const pair_list *pairs) {
     const vxc_product *p = job->product;
+    const void *in[BATCH_ROWS];
+    void *sums[BATCH_ROWS];
+    int64_t depth = p->weights.in_channels;
+    vxc_row_product batch = {.in = in,
+                             .sums = sums,
+                             .matrix = vxc_address(&p->weights.packed, offset * job->panels * depth, 0),
+                             .depth = depth,
+                             .panels = job->panels};
+    for (int64_t first = 0; first < pairs->count; first += BATCH_ROWS) {
+        batch.rows = vxc_min(pairs->count - first, BATCH_ROWS);
+        for (int64_t r = 0; r < batch.rows; r++) {
+            in[r] = vxc_address(&p->in, pairs->sources[first + r], 0);
+            sums[r] = vxc_address(&job->sums, pairs->slots[first + r], 0);
+            __builtin_prefetch(in[r]);
+        }
+        for (int64_t r = 0; r < batch.rows && job->widened.data; r++) {
+            vxc_widen_row(&p->in, pairs->sources[first + r], &job->widened, r);
+            in[r] = vxc_address(&job->widened, r, 0);
+        }
+        job->multiplier.run(&batch);
+    }
+}
+
+/* Merges the tiles' lists of offsets. */
+static void sum_band(const cpu_job *job, const vxc_tile *tiles, int32_t count) {
+    const vxc_schedule *s = &job->product->schedule;
+    int32_t done[BAND_TILES] = {0};
+    pair_list pairs;
+    for (int32_t offset = 0; offset < s->volume; offset++) {
+        pairs.count = 0;
+        for (int32_t t = 0; t < count; t++)
+            if (done[t] < tiles[t].used && vxc_tile_offset(s, tiles[t].index, done[t]) == offset)
+                list_pairs(*s, tiles[t].index, done[t]++, t * VXC_TILE_ROWS, &pairs);
+        add_pairs(job, offset, &pairs);
+    }
+}
+
+static bool is_f32_or_absent(const vxc_tensor *part) { return !part->data || part->dtype == VXC_F32; }
+
+/* vxc_finish_lanes() for a whole row in which all is fp32, as loops that the compiler vectorises. */
+static void finish_f32_row(const vxc_finish *finish, int64_t row, float *restrict v) {
+    int64_t channels = finish->out.channels;
+    const float *scale = finish->scale.data;
+    const float *bias = finish->bias.data;
+    const float *residual =
+        finish->residual.data ? (const float *)vxc_address(&finish->residual, row, 0) : NULL;
+    float slope = (float)finish->negative_slope;
+    for (int64_t c = 0; scale && c < channels; c++) v[c] *= scale[c];
+    for (int64_t c = 0; bias && c < channels; c++) v[c] += bias[c];
+    for (int64_t c = 0; residual && c < channels; c++) v[c] += residual[c];
+    if (finish->relu && slope == 0)
+        for (int64_t c = 0; c < channels; c++) v[c] = v[c] < 0 ? 0 : v[c];
+    else if (finish->relu)
+        for (int64_t c = 0; c < channels; c++) v[c] = v[c] < 0 ? v[c] * slope : v[c];
+    memcpy(vxc_address(&finish->out, row, 0), v, (size_t)channels * sizeof *v);
+}
+
+static void finish_tile(const vxc_product *p, int32_t tile, vxc_tensor sums) {
+    const vxc_finish *finish = &p->finish;
+    bool all_f32 = finish->out.dtype == VXC_F32 && is_f32_or_absent(&finish->scale) &&
+                   is_f32_or_absent(&finish->bias) && is_f32_or_absent(&finish->residual);
     for (int32_t slot = 0; slot < VXC_TILE_ROWS; slot++) {
         int32_t row = vxc_tile_row(&p->schedule, tile, slot);
-        for (int64_t channel = 0; row >= 0 && channel < job->sums.channels; channel += VXC_LANES) {
+        if (row < 0) continue;
+        if (all_f32) {
+            finish_f32_row(finish, row, (float *)vxc_address(&sums, slot, 0));
+            continue;
+        }
+        for (int64_t channel = 0; channel < finish->out.channels; channel += VXC_LANES) {
             real v[VXC_LANES];
-            vxc_load(&job->sums, slot, channel, v);
-            vxc_finish_lanes(&p->finish, row, channel, v);
+            vxc_load(&sums, slot, channel, v);
+            vxc_finish_lanes(finish, row, channel, v);
         }
     }
 }
 
 static void run_tiles(const void *shared, int64_t begin, int64_t end, int32_t thread) {
     cpu_job job = *(const cpu_job *)shared;
-    int64_t first = (int64_t)thread * VXC_TILE_ROWS;
-    job.gathered = vxc_row_range(job.gathered, first, VXC_TILE_ROWS);
-    job.products = vxc_row_range(job.products, first, VXC_TILE_ROWS);
-    job.sums = vxc_row_range(job.sums, first, VXC_TILE_ROWS);
-    for (int64_t position = begin; position < end; position++) {
-        vxc_tile tile = vxc_queued_tile(&job.product->schedule, position);
+    job.sums = vxc_row_range(job.sums, thread * job.rows_per_thread, job.rows_per_thread);
+    if (job.widened.data) job.widened = vxc_row_range(job.widened, (int64_t)thread * BATCH_ROWS, BATCH_ROWS);
+    for (int64_t position = begin; position < end; position += job.band_tiles) {
+        vxc_tile tiles[BAND_TILES];
+        int32_t count = (int32_t)vxc_min(end - position, job.band_tiles);
+        for (int32_t t = 0; t < count; t++) tiles[t] = vxc_queued_tile(&job.product->schedule, position + t);
         memset(job.sums.data, 0,
-               (size_t)(VXC_TILE_ROWS * job.sums.channels) * vxc_dtype_size(job.sums.dtype));
-        for (int32_t n = 0; n < tile.used; n++) add_offset(&job, tile.index, n);
-        finish_tile(&job, tile.index);
+               (size_t)(job.sums.channels * count * VXC_TILE_ROWS) * vxc_dtype_size(job.sums.dtype));
+        sum_band(&job, tiles, count);
+        for (int32_t t = 0; t < count; t++)
+            finish_tile(job.product, tiles[t].index,
+                        vxc_row_range(job.sums, t * VXC_TILE_ROWS, VXC_TILE_ROWS));
     }
 }
 
+static int64_t choose_band_tiles(int64_t tiles, int64_t threads) {
+    return vxc_max(vxc_min(tiles / (threads * BANDS_PER_THREAD), BAND_TILES), 1);
+}
+
 vxc_status vxc_product_cpu(vxc_context *ctx, vxc_product *product) {
-    cpu_job job = {.product = product};
-    int64_t rows = (int64_t)vxc_thread_count(ctx) * VXC_TILE_ROWS;
+    const vxc_schedule *s = &product->schedule;
+    int64_t threads = vxc_thread_count(ctx);
+    /* Tiles are in the rows' order, so those with a live row come first. Memory goes by the capacity. */
+    int64_t live_tiles = vxc_max(vxc_ceil_div(vxc_live(s->out), VXC_TILE_ROWS), 1);
+    cpu_job job = {.product = product,
+                   .multiplier = vxc_multiplier_of(&product->weights),
+                   .panels = vxc_panel_count(&product->weights),
+                   .band_tiles = choose_band_tiles(live_tiles, threads),
+                   .rows_per_thread = choose_band_tiles(s->tiles, threads) * VXC_TILE_ROWS};
     vxc_dtype dtype = vxc_sum_type(product->in.dtype);
     vxc_layout scratch = {0};
-    vxc_layout_tensor(&scratch, &job.gathered, rows, product->weights.in_channels, dtype);
-    vxc_layout_tensor(&scratch, &job.products, rows, product->weights.out_channels, dtype);
-    vxc_layout_tensor(&scratch, &job.sums, rows, product->weights.out_channels, dtype);
+    vxc_layout_tensor(&scratch, &job.sums, threads * job.rows_per_thread,
+                      job.panels * job.multiplier.panel_width, dtype);
+    if (dtype != product->in.dtype)
+        vxc_layout_tensor(&scratch, &job.widened, threads * BATCH_ROWS, product->weights.in_channels, dtype);
     VXC_TRY(vxc_begin_product(ctx, product, &scratch));
-    return vxc_parallel_blas(ctx, run_tiles, &job, product->schedule.tiles);
+    return vxc_parallel(ctx, run_tiles, &job, live_tiles, job.band_tiles);
 }

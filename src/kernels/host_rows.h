@@ -1,31 +1,24 @@
-/* Whole-row moves for the CPU's BLAS buffers, which are fp32 or fp64. */
+/* Moves into the buffers of the CPU's products, which are fp32 or fp64. */
 #ifndef VXC_KERNELS_HOST_ROWS_H
 #define VXC_KERNELS_HOST_ROWS_H
 
 #include "core/tensor.h"
 #include "kernels/half.h"
 
-static inline void vxc_widen_row(const vxc_tensor *from, int64_t from_row, const vxc_tensor *to,
-                                 int64_t to_row) {
-    const void *source = vxc_address(from, from_row, 0);
-    void *target = vxc_address(to, to_row, 0);
-    if (from->dtype == to->dtype) {
-        memcpy(target, source, (size_t)(to->channels * vxc_element_size(to->dtype)));
-        return;
-    }
-    for (int64_t c = 0; c < to->channels; c++)
-        ((float *)target)[c] = vxc_widen_half(((const uint16_t *)source)[c], from->dtype == VXC_BF16);
+/* Copies `count` elements of `dtype`. Those of 16 bits become fp32. */
+VXC_INLINE void vxc_widen(const void *from, vxc_dtype dtype, int64_t count, void *to) {
+    if (dtype == VXC_F64)
+        memcpy(to, from, (size_t)count * sizeof(double));
+    else if (dtype == VXC_F32)
+        memcpy(to, from, (size_t)count * sizeof(float));
+    else
+        for (int64_t c = 0; c < count; c++)
+            ((float *)to)[c] = vxc_widen_half(((const uint16_t *)from)[c], dtype == VXC_BF16);
 }
 
-static inline void vxc_add_row(const vxc_tensor *from, int64_t from_row, const vxc_tensor *to,
-                               int64_t to_row) {
-    const void *restrict source = vxc_address(from, from_row, 0);
-    void *restrict target = vxc_address(to, to_row, 0);
-    int64_t channels = to->channels;
-    if (to->dtype == VXC_F64)
-        for (int64_t c = 0; c < channels; c++) ((double *)target)[c] += ((const double *)source)[c];
-    else
-        for (int64_t c = 0; c < channels; c++) ((float *)target)[c] += ((const float *)source)[c];
+static inline void vxc_widen_row(const vxc_tensor *from, int64_t from_row, const vxc_tensor *to,
+                                 int64_t to_row) {
+    vxc_widen(vxc_address(from, from_row, 0), from->dtype, to->channels, vxc_address(to, to_row, 0));
 }
 
 #endif

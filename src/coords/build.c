@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "coords/build_cpu.h"
 #include "coords/build_loops.h"
 #include "coords/manager.h"
 
@@ -56,8 +57,12 @@ static vxc_status fill(vxc_context *ctx, vxc_coords *set, vxc_source *source) {
     VXC_TRY(vxc_scratch(ctx, scratch));
 
     VXC_TRY(propose(ctx, set, &args, source));
-    VXC_TRY(vxc_insert(ctx, &args, count));
-    VXC_TRY(vxc_reserve_cells(ctx, &args, vxc_ceil_div(count, VXC_RESERVE_RUN)));
+    if (vxc_on_gpu(ctx)) {
+        VXC_TRY(vxc_insert(ctx, &args, count));
+        VXC_TRY(vxc_reserve_cells(ctx, &args, vxc_ceil_div(count, VXC_RESERVE_RUN)));
+    } else {
+        VXC_TRY(vxc_make_bricks_on_cpu(ctx, &args, count));
+    }
     VXC_TRY(vxc_elect(ctx, &args, count));
     if (renumber) {
         scan.values = args.rows;

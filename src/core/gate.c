@@ -5,10 +5,16 @@
 
 #include "core/gate_cuda.h"
 
+static void zero_bytes(const void *shared, int64_t begin, int64_t end, int32_t thread) {
+    (void)thread;
+    memset(*(char *const *)shared + begin, 0, (size_t)(end - begin));
+}
+
 vxc_status vxc_zero(vxc_context *ctx, void *data, size_t bytes) {
     if (vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_cuda_zero(ctx, data, bytes));
-    if (vxc_gate_admits(ctx, (int64_t)bytes)) memset(data, 0, bytes);
-    return VXC_OK;
+    enum { BYTES_AT_ONCE = 256 << 10 };
+    char *start = data;
+    return vxc_parallel(ctx, zero_bytes, &start, (int64_t)bytes, BYTES_AT_ONCE);
 }
 
 vxc_status vxc_put(vxc_context *ctx, int32_t *device, const int32_t *host, int64_t count) {

@@ -32,7 +32,7 @@ typedef struct vxc_allocator {
  * vxc_allocator_release(). Contexts keep their own reference, so the order of release is free.
  * All five are thread safe. */
 
-/* Aligned host memory. The default on the CPU. */
+/* Aligned host memory, in transparent huge pages where a block spans some. The default on the CPU. */
 VXC_API vxc_status vxc_allocator_host(vxc_allocator *out);
 
 /* Plain cudaMalloc and cudaFree. It waits for the device, and cannot allocate during graph capture. */

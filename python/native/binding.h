@@ -39,8 +39,8 @@ struct vxp_context {
     PyObject *device;
     PyObject *current_stream; /* NULL on the CPU */
     PyObject *allocate;
-    PyObject *record_stream;
-    PyObject *blocks; /* from an address to its tensor and the stream that it was taken on */
+    PyObject *free;
+    void *stream; /* the context's */
     PyObject *allocator_error[3];
 };
 
@@ -85,7 +85,6 @@ typedef struct vxp_call {
     { #name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL }
 
 int vxp_intern_names(void);
-PyObject *vxp_address_of(PyObject *tensor);
 vxp_call vxp_open(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* A borrowed reference, or NULL. */

@@ -156,8 +156,11 @@ bool vxp_enter(vxp_call *call) {
         return false;
     }
     call->saved_thread = PyEval_SaveThread();
-    vxc_status status = vxc_context_set_stream(call->ctx, stream);
-    if (status != VXC_OK) vxp_leave(call, status);
+    vxc_status status = stream == context->stream ? VXC_OK : vxc_context_set_stream(call->ctx, stream);
+    if (status == VXC_OK)
+        context->stream = stream;
+    else
+        vxp_leave(call, status);
     return status == VXC_OK;
 }
 

@@ -64,13 +64,11 @@ VXP_FUNCTION(context_create) {
     options.threads = vxp_int32(&call);
     context->current_stream = callable_or_null(&call);
     context->allocate = callable_or_null(&call);
-    context->record_stream = callable_or_null(&call);
+    context->free = callable_or_null(&call);
     if (vxp_close(&call)) {
-        context->blocks = PyDict_New();
         context->lock = PyThread_allocate_lock();
-        vxc_status status = context->blocks && context->lock
-                                ? open_context(context, options)
-                                : vxc_fail(VXC_ERR_NO_MEMORY, "no host memory for a context");
+        vxc_status status = context->lock ? open_context(context, options)
+                                          : vxc_fail(VXC_ERR_NO_MEMORY, "no host memory for a context");
         if (status == VXC_OK) return (PyObject *)context;
         PyErr_Clear();
         vxp_raise(status);

@@ -98,6 +98,20 @@ VXP_FUNCTION(conv_backward) {
                      : vxc_linear_backward(call.ctx, NULL, l.in, l.weights, &l.options, grad_out, &to)));
 }
 
+VXP_FUNCTION(batch_norm_forward) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
+    const vxc_tensor *in = vxp_input(&call);
+    vxc_norm norm = VXC_NORM_INIT;
+    norm.running_mean = vxp_row(&call);
+    norm.running_variance = vxp_row(&call);
+    norm.weight = vxp_row(&call);
+    norm.bias = vxp_row(&call);
+    norm.epsilon = vxp_double(&call);
+    const vxc_tensor *out = vxp_output(&call);
+    return vxp_none_if(VXP_RUN(&call, vxc_batch_norm_forward(ctx, NULL, in, &norm, out)));
+}
+
 VXP_FUNCTION(instance_norm_forward) {
     vxp_call call = vxp_open(module, args, count);
     vxc_rowmap *map = vxp_object(&call, VXP_ROWMAP);
@@ -147,6 +161,7 @@ PyMethodDef vxp_feature_methods[] = {VXP_METHOD(gather),
                                      VXP_METHOD(combine_backward),
                                      VXP_METHOD(conv_forward),
                                      VXP_METHOD(conv_backward),
+                                     VXP_METHOD(batch_norm_forward),
                                      VXP_METHOD(instance_norm_forward),
                                      VXP_METHOD(instance_norm_backward),
                                      VXP_METHOD(to_dense),

@@ -85,8 +85,7 @@ static void clear_context(vxp_context *context) {
     Py_XDECREF(context->device);
     Py_XDECREF(context->current_stream);
     Py_XDECREF(context->allocate);
-    Py_XDECREF(context->record_stream);
-    Py_XDECREF(context->blocks);
+    Py_XDECREF(context->free);
 }
 
 static void deallocate(PyObject *self) {

@@ -24,10 +24,6 @@ static PyObject *set_dtypes(PyObject *module, PyObject *given) {
     Py_RETURN_NONE;
 }
 
-PyObject *vxp_address_of(PyObject *tensor) {
-    return PyObject_CallMethodObjArgs(tensor, names[DATA_PTR], NULL);
-}
-
 static bool check_device(const vxp_context *context, PyObject *tensor) {
     PyObject *device = PyObject_GetAttr(tensor, names[DEVICE]);
     int same = device ? PyObject_RichCompareBool(device, context->device, Py_EQ) : -1;
@@ -79,7 +75,7 @@ static bool as_matrix(PyObject *shape, PyObject *strides, bool row, vxc_tensor *
 static int read_layout(PyObject *tensor, bool row, vxc_tensor *view) {
     PyObject *shape = PyObject_GetAttr(tensor, names[SHAPE]);
     PyObject *strides = shape ? PyObject_CallMethodObjArgs(tensor, names[STRIDE], NULL) : NULL;
-    PyObject *address = strides ? vxp_address_of(tensor) : NULL;
+    PyObject *address = strides ? PyObject_CallMethodObjArgs(tensor, names[DATA_PTR], NULL) : NULL;
     view->data = address ? PyLong_AsVoidPtr(address) : NULL;
     bool fits = address && as_matrix(shape, strides, row, view);
     Py_XDECREF(address);

@@ -93,3 +93,19 @@ def test_instance_norm_function(device):
     assert gradcheck(ME.MinkowskiInstanceNormFunction, arguments)
     with pytest.raises(ValueError, match="coords_manager"):
         ME.MinkowskiInstanceNormFunction.apply(*arguments[:2])
+
+
+@pytest.mark.parametrize("affine", [True, False])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_inference_gives_pytorchs_result_and_calls_its_hooks(device, dtype, affine):
+    norm, x = (
+        ME.MinkowskiBatchNorm(19, affine=affine).to(device, dtype).eval(),
+        random_tensor(device, 19, dtype),
+    )
+    for values in (*norm.parameters(), norm.bn.running_mean, norm.bn.running_var):
+        values.data.uniform_(0.5, 2)
+    with torch.no_grad():
+        expected = norm.bn(x.F)
+        assert_close(norm(x).F, expected)
+        norm.bn.register_forward_hook(lambda module, args, out: -out)
+        assert_close(norm(x).F, -expected)

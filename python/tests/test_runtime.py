@@ -4,7 +4,6 @@ import gc
 import itertools
 import subprocess
 import sys
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,7 +13,7 @@ from networks import MinkUNet
 
 import voxconv
 import voxconv.minkowski as ME
-from voxconv import _context, _native
+from voxconv import _context, _memory, _native
 
 
 def network(device):
@@ -26,27 +25,29 @@ def network(device):
 
 
 class Allocator:
-    """Stands in for PyTorch's, under every manager that is made during a test."""
+    """Watches PyTorch's, under every manager that is made during a test."""
 
     def __init__(self, device, monkeypatch):
-        self.live = weakref.WeakValueDictionary()
-        self.before = lambda: None
-        self.device = device
         gpu = device.type == "cuda"
+        self.live = {}
+        self.before = lambda: None
+        self.inner = _memory.GpuMemory(device) if gpu else _memory.HostMemory()
         stream = _context._stream_getter(0) if gpu else None
-        context = _native.context_create(
-            device, 0 if gpu else -1, 0, stream, self.take, _context._record_stream
-        )
+        context = _native.context_create(device, 0 if gpu else -1, 0, stream, self.allocate, self.free)
         monkeypatch.setattr("voxconv.minkowski._store.context_for", lambda *_: context)
 
-    def take(self, size):
+    def allocate(self, size, stream):
         self.before()
-        block = torch.empty(size, dtype=torch.uint8, device=self.device)
-        self.live[id(block)] = block
-        return block
+        address = self.inner.allocate(size, stream)
+        self.live[address] = size
+        return address
+
+    def free(self, address, stream):
+        del self.live[address]
+        self.inner.free(address, stream)
 
     def live_bytes(self):
-        return sum(len(block) for block in self.live.values())
+        return sum(self.live.values())
 
 
 @pytest.fixture

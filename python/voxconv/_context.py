@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 
 from . import _native
+from ._memory import GpuMemory, HostMemory
 
 # In the order of vxc_dtype.
 _native.set_dtypes((torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int32, torch.uint8))
@@ -48,20 +49,14 @@ def _stream_getter(index: int) -> Callable[[], int]:
     return partial(raw, index) if raw else lambda: torch.cuda.current_stream(index).cuda_stream
 
 
-def _record_stream(block: torch.Tensor, stream: int) -> None:
-    device = block.device
-    block.record_stream(
-        torch.cuda.ExternalStream(stream, device) if stream else torch.cuda.default_stream(device)
-    )
-
-
 def _create(device: torch.device, threads: int, torch_memory: bool) -> _native.Context:
-    allocate = partial(torch.empty, dtype=torch.uint8, device=device) if torch_memory else None
     if device.type == "cpu":
-        return _native.context_create(device, -1, threads, None, allocate, None)
-    return _native.context_create(
-        device, device.index, 0, _stream_getter(device.index), allocate, _record_stream
-    )
+        host = HostMemory()
+        return _native.context_create(device, -1, threads, None, host.allocate, host.free)
+    torch.cuda.init()
+    memory = GpuMemory(device)
+    allocator = (memory.allocate, memory.free) if torch_memory else (None, None)
+    return _native.context_create(device, device.index, 0, _stream_getter(device.index), *allocator)
 
 
 def _resolve(device: torch.device) -> torch.device:

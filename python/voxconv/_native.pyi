@@ -48,10 +48,12 @@ def context_create(
     index: int,
     threads: int,
     current_stream: Callable[[], int] | None,
-    allocate: Callable[[int], Tensor] | None,
-    record_stream: Callable[[Tensor, int], None] | None,
+    allocate: Callable[[int, int], int] | None,
+    free: Callable[[int, int], None] | None,
     /,
-) -> Context: ...
+) -> Context:
+    """`allocate(size, stream)` gives an address that is aligned to 256, for `free(address, stream)`."""
+
 def context_synchronize(context: Context, /) -> None: ...
 def context_diagnostics(context: Context, /) -> tuple[int, int, int, int]: ...
 def manager_create(context: Context, dims: int, /) -> Manager: ...
@@ -149,6 +151,17 @@ def conv_backward(
 def pool_forward(map: KernelMap, reduction: int, features: Tensor, out: Tensor, /) -> None: ...
 def pool_backward(
     map: KernelMap, reduction: int, features: Tensor | None, grad_out: Tensor, grad_in: Tensor, /
+) -> None: ...
+def batch_norm_forward(
+    context: Context,
+    features: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    out: Tensor,
+    /,
 ) -> None: ...
 def instance_norm_forward(
     map: RowMap, features: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float, out: Tensor, /

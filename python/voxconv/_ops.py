@@ -168,6 +168,18 @@ def combine(
     return _Combine.apply(a.to(dtype), b.to(dtype), a_map, b_map, combination, context)
 
 
+def batch_norm_as_given(context: _native.Context, features: Tensor, bn: torch.nn.BatchNorm1d) -> Tensor:
+    """Eval mode, with no gradient."""
+    out = torch.empty_like(features, memory_format=torch.contiguous_format)
+    # The module's attribute lookup would take as long as the launch.
+    given, learned = bn._buffers, bn._parameters
+    statistics = given["running_mean"], given["running_var"]
+    _native.batch_norm_forward(
+        context, features, *statistics, learned["weight"], learned["bias"], bn.eps, out
+    )
+    return out
+
+
 class _InstanceNorm(Function):
     @staticmethod
     def forward(

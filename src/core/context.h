@@ -10,7 +10,7 @@ VXC_BEGIN_C
 
 typedef struct vxc_block vxc_block;
 
-enum { VXC_FAULT_SLOTS = 64, VXC_FETCH_BYTES = 256 };
+enum { VXC_FAULT_SLOTS = 64, VXC_FETCH_BYTES = 256, VXC_ROOMY_KERNELS = 61 };
 
 /* Host memory that the device can write. */
 typedef struct vxc_mailbox {
@@ -22,8 +22,9 @@ typedef struct vxc_mailbox {
 typedef struct vxc_gpu {
     int32_t arch; /* 90 for sm_90 */
     int32_t multiprocessors;
-    size_t shared_memory; /* the most that one block may have */
-    bool early_launch;    /* our kernels may start while the one before them drains */
+    size_t shared_memory;                 /* the most that one block may have */
+    bool early_launch;                    /* our kernels may start while the one before them drains */
+    const void *roomy[VXC_ROOMY_KERNELS]; /* some kernels that have been allowed their shared memory */
     void *event;
     void *blas; /* made on first use */
 } vxc_gpu;

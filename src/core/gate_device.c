@@ -129,6 +129,8 @@ static vxc_status check_address(int32_t device, const char *name, const void *ad
 
 vxc_status vxc_cuda_check_memory(int32_t device, const char *name, const void *data, size_t bytes) {
     VXC_TRY(check_address(device, name, data, "is in"));
+    enum { SMALLEST_PAGE = 4096 };
+    if ((uintptr_t)data % SMALLEST_PAGE + bytes <= SMALLEST_PAGE) return VXC_OK;
     return check_address(device, name, (const char *)data + bytes - 1, "runs past its buffer into");
 }
 

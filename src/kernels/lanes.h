@@ -84,6 +84,10 @@ VXC_INLINE bool vxc_is_whole_word(const void *at, int64_t count) {
 #endif
 }
 
+VXC_GENERIC void vxc_widen_lanes(vxc_half_lanes lanes, bool brain, real *v) {
+    VXC_EACH_LANE(l) v[l] = vxc_widen_half((uint16_t)(lanes.pairs[l / 2] >> l % 2 * 16), brain);
+}
+
 /* Reads the first `count` lanes, and sets the rest to 0. */
 VXC_GENERIC void vxc_load_at(const void *at, vxc_dtype dtype, int64_t count, real *v) {
     bool brain = dtype == VXC_BF16;
@@ -99,8 +103,7 @@ VXC_GENERIC void vxc_load_at(const void *at, vxc_dtype dtype, int64_t count, rea
         vxc_float_lanes lanes = *(const vxc_float_lanes *)at;
         VXC_EACH_LANE(l) v[l] = lanes.values[l];
     } else {
-        vxc_half_lanes lanes = *(const vxc_half_lanes *)at;
-        VXC_EACH_LANE(l) v[l] = vxc_widen_half((uint16_t)(lanes.pairs[l / 2] >> l % 2 * 16), brain);
+        vxc_widen_lanes(*(const vxc_half_lanes *)at, brain, v);
     }
 }
 

@@ -31,6 +31,14 @@ VXC_GENERIC void vxc_load_or(const vxc_tensor *from, int64_t row, int64_t channe
     if (from->data) vxc_load(from, row, channel, v);
 }
 
+VXC_GENERIC real vxc_inverse_root(real x) {
+#ifdef __CUDA_ARCH__
+    return rsqrt(x);
+#else
+    return 1 / sqrt(x);
+#endif
+}
+
 VXC_GENERIC void vxc_move_running(const vxc_tensor *running, int64_t channel, real momentum, const real *to) {
     if (!running->data) return;
     real v[VXC_LANES];
@@ -126,5 +134,53 @@ VXC_GENERIC void vxc_normalise_at(const vxc_norm_args *a, int64_t i) {
     vxc_store(&a->out, at.row, at.channel, v);
 }
 VXC_REAL_LOOP(vxc_normalise, vxc_norm_args)
+
+enum { VXC_NORM_RUN = 8 };
+
+/* Where it can, a GPU has the loads of all the rows in flight at once. */
+typedef struct vxc_row_run {
+    bool loaded;
+    vxc_half_lanes rows[VXC_NORM_RUN];
+} vxc_row_run;
+
+VXC_INLINE vxc_row_run vxc_start_run(const vxc_tensor *from, int64_t row, int64_t channel, int64_t count) {
+    const char *at = vxc_address(from, row, channel);
+    vxc_row_run run = {vxc_element_size(from->dtype) == 2 && count >= VXC_NORM_RUN &&
+                           from->stride % VXC_LANES == 0 && vxc_is_whole_word(at, from->channels - channel),
+                       {{{0}}}};
+    VXC_UNROLL
+    for (int r = 0; r < VXC_NORM_RUN; r++)
+        if (run.loaded) run.rows[r] = *(const vxc_half_lanes *)(at + r * from->stride * 2);
+    return run;
+}
+
+/* The output under given statistics, `centre` and `squares`, with no scratch. An item is some channels of
+ * VXC_NORM_RUN rows. */
+VXC_GENERIC void vxc_normalise_as_given_at(const vxc_norm_args *a, int64_t i) {
+    vxc_place at = vxc_place_of(i, a->in.channels);
+    int64_t first = at.row * VXC_NORM_RUN;
+    int64_t count = vxc_live(a->rows) - first;
+    vxc_row_run run = vxc_start_run(&a->in, first, at.channel, count);
+    real centre[VXC_LANES];
+    real factor[VXC_LANES];
+    real term[VXC_LANES];
+    vxc_load(&a->centre, 0, at.channel, centre);
+    vxc_load(&a->squares, 0, at.channel, term);
+    vxc_load_or(&a->weight, 0, at.channel, (real)1, factor);
+    VXC_EACH_LANE(l) factor[l] *= vxc_inverse_root(term[l] + (real)a->epsilon);
+    vxc_load_or(&a->bias, 0, at.channel, (real)0, term);
+    VXC_UNROLL
+    for (int r = 0; r < VXC_NORM_RUN; r++) {
+        if (r >= count) break;
+        real v[VXC_LANES];
+        if (run.loaded)
+            vxc_widen_lanes(run.rows[r], a->in.dtype == VXC_BF16, v);
+        else
+            vxc_load(&a->in, first + r, at.channel, v);
+        VXC_EACH_LANE(l) v[l] = (v[l] - centre[l]) * factor[l] + term[l];
+        vxc_store(&a->out, first + r, at.channel, v);
+    }
+}
+VXC_REAL_LOOP(vxc_normalise_as_given, vxc_norm_args)
 
 #endif

@@ -127,6 +127,16 @@ static vxc_status write_rows(vxc_context *ctx, vxc_norm_args *args, const vxc_te
     return vxc_normalise(ctx, args, vxc_item_count(args->rows.bound, out->channels), out->dtype);
 }
 
+static vxc_status write_as_given(vxc_context *ctx, norm_call *call, const vxc_tensor *out) {
+    vxc_norm_args *args = &call->args;
+    if (!args->rows.bound) return VXC_OK;
+    args->out = *out;
+    args->centre = or_absent(call->norm.running_mean);
+    args->squares = or_absent(call->norm.running_variance);
+    int64_t runs = vxc_ceil_div(args->rows.bound, VXC_NORM_RUN);
+    return vxc_normalise_as_given(ctx, args, vxc_item_count(runs, out->channels), out->dtype);
+}
+
 /* Has the running statistics updated, unless they share elements with what the call reads. */
 static vxc_status update_running(norm_call *call) {
     const vxc_norm *norm = &call->norm;
@@ -153,6 +163,7 @@ static vxc_status forward(vxc_context *ctx, norm_call *call, const vxc_norm *nor
     if (call->norm.training) VXC_TRY(update_running(call));
     if (!out->channels) return VXC_OK;
     call->args.bias = or_absent(call->norm.bias);
+    if (!call->norm.training) return write_as_given(ctx, call, out);
     if (call->args.groups.bound) VXC_TRY(take_statistics(ctx, call));
     return write_rows(ctx, &call->args, out);
 }

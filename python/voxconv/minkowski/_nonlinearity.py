@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ._common import MinkowskiModuleBase
-from ._rowwise import AnyTensor, features_of
+from ._rowwise import AnyTensor, features_of, is_unwatched_inference
 from ._tensor import Tensor
 
 
@@ -82,6 +82,13 @@ class MinkowskiPReLU(MinkowskiNonlinearityBase):
 
 class MinkowskiReLU(MinkowskiNonlinearityBase):
     MODULE = nn.ReLU
+
+    def forward(self, input: AnyTensor) -> AnyTensor:
+        module = self.module
+        if type(module) is not nn.ReLU or not is_unwatched_inference(module):
+            return super().forward(input)
+        features = features_of(input, self)
+        return input._with(features.relu_() if module.inplace else features.relu())
 
 
 class MinkowskiReLU6(MinkowskiNonlinearityBase):

@@ -2,13 +2,14 @@
 
 import torch
 from torch.nn import BatchNorm1d, Parameter
+from torch.overrides import has_torch_function_unary
 
 from .. import _ops
 from ._common import MinkowskiModuleBase
 from ._enums import PoolingMode
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._rowwise import AnyTensor, features_of
+from ._rowwise import AnyTensor, features_of, is_unwatched_inference
 
 
 def has_no_spread(bn: BatchNorm1d, features: torch.Tensor) -> bool:
@@ -20,6 +21,22 @@ def bias_alone(bn: BatchNorm1d, features: torch.Tensor) -> torch.Tensor:
     """Batch norm of a row that is its own mean, or of none. The input and the weight get zero gradients."""
     centred = features - features
     return (centred * bn.weight + bn.bias).to(features.dtype) if bn.affine else centred
+
+
+def _library_may_run(bn: BatchNorm1d, features: torch.Tensor) -> bool:
+    """In eval mode on a GPU it takes one launch, where PyTorch takes three."""
+    if (
+        bn.training
+        or not features.is_cuda
+        or not features.is_floating_point()
+        or has_torch_function_unary(features)
+    ):
+        return False
+    has_own_tensors = bn._buffers.get("running_var") is not None and bn._parameters.keys() == {
+        "weight",
+        "bias",
+    }
+    return has_own_tensors and is_unwatched_inference(bn)
 
 
 class MinkowskiBatchNorm(MinkowskiModuleBase):
@@ -45,6 +62,8 @@ class MinkowskiBatchNorm(MinkowskiModuleBase):
         # Anything else in its place, such as PyTorch's SyncBatchNorm, has to see every batch.
         plain = type(bn) is BatchNorm1d
         features = features_of(input, self, getattr(bn, "num_features", None))
+        if plain and _library_may_run(bn, features):
+            return input._with(_ops.batch_norm_as_given(input._manager._store.context, features, bn))
         return input._with(
             bias_alone(bn, features) if plain and has_no_spread(bn, features) else bn(features)
         )

@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 import torch
+from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
 from ._tensor import Tensor
 
@@ -18,3 +19,14 @@ def features_of(input: object, taker: object, channels: int | None = None) -> to
         raise ValueError(f"{name} takes {channels} channels, but its input has {input._F.shape[1]}")
     kind = "torch.Tensor" if isinstance(input, torch.Tensor) else type(input).__name__
     raise TypeError(f"{name} takes a SparseTensor or a TensorField, not a {kind}")
+
+
+def is_unwatched_inference(module: torch.nn.Module) -> bool:
+    """Whether nothing would notice if the module's work were done without calling it, which takes the host less time."""
+    hooks = (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or _global_forward_hooks
+        or _global_forward_pre_hooks
+    )
+    return not hooks and not torch.is_grad_enabled() and "forward" not in module.__dict__

@@ -211,7 +211,7 @@ class Store:
         """Where a layer writes when it is given no coordinates."""
         if not expand:
             if not transposed:
-                return self.strided(voxels, shape.stride)
+                return voxels if max(shape.stride) == 1 else self.strided(voxels, shape.stride)
             stride = output_stride(voxels, shape.stride, True)
             if base := voxels.base_with_level(stride):
                 return base.level(stride) or self.strided(

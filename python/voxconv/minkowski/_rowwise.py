@@ -22,7 +22,7 @@ def features_of(input: object, taker: object, channels: int | None = None) -> to
 
 
 def is_unwatched_inference(module: torch.nn.Module) -> bool:
-    """Whether nothing would notice if the module's work were done without calling it, which takes the host less time."""
+    """Whether the module's work can be done unnoticed without calling it, which saves the host time."""
     hooks = (
         module._forward_hooks
         or module._forward_pre_hooks

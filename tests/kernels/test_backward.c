@@ -92,7 +92,7 @@ TEST(linear_layers, ON_BOTH | EACH_VARIANT) {
     }
 }
 
-/* The weight gradient has tiles of 32, 64 or 128 channels each way. These fill each, and spill over. */
+/* The weight gradient has square tiles of 32 to 128 channels. These fill them, and spill over. */
 TEST(weight_gradient_tiles, ON_BOTH | EACH_VARIANT) {
     static const int whole[] = {32, 64, 128}, ragged[] = {31, 33, 65, 129};
     twin_map map = small_map(100);
@@ -101,6 +101,20 @@ TEST(weight_gradient_tiles, ON_BOTH | EACH_VARIANT) {
     for (int i = 0; i < 16; i++)
         check_backprop(
             map, (backprop_spec){.cin = ragged[i / 4], .cout = ragged[i % 4], .wanted = 1 << GRAD_WEIGHTS});
+}
+
+/* With wgmma they have 64 or 128 input channels by 64, 96, 128 or 256 output channels. */
+TEST(rectangular_weight_gradient_tiles, ON_BOTH | EACH_VARIANT) {
+    static const int whole[][2] = {{64, 96}, {64, 256}, {128, 96}, {128, 256}, {256, 64}, {192, 384}};
+    static const int ragged[][2] = {{3, 33},   {33, 1},    {40, 95},  {63, 97}, {9, 255},
+                                    {65, 190}, {130, 257}, {257, 70}, {72, 520}};
+    twin_map map = small_map(fx.gpu ? 700 : 20);
+    for (int i = 0; i < COUNT(whole) + COUNT(ragged); i++) {
+        const int *shape = i < COUNT(whole) ? whole[i] : ragged[i - COUNT(whole)];
+        check_backprop(
+            map,
+            (backprop_spec){.cin = shape[0], .cout = shape[1], .wanted = 1 << GRAD_WEIGHTS, .sparse = true});
+    }
 }
 
 /* It takes 32 to 128 pairs a step. The offsets here have n - 1, n and n - 1 pairs. */

@@ -45,6 +45,8 @@ struct vxc_context {
     vxc_gpu gpu;
     char name[280];
     const vxc_tracer *tracer; /* NULL unless a profiler is attached */
+    /* NULL outside tests. The gate asks it before each piece of work, which fails if it does. */
+    vxc_status (*veto)(const char *name);
 
     vxc_mailbox *mailbox;
     vxc_diagnostics counters;

@@ -19,7 +19,8 @@ vxc_status vxc_zero(vxc_context *ctx, void *data, size_t bytes) {
 
 vxc_status vxc_put(vxc_context *ctx, int32_t *device, const int32_t *host, int64_t count) {
     if (vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_cuda_put(ctx, device, host, count));
-    if (vxc_gate_admits(ctx, count)) memcpy(device, host, (size_t)count * sizeof *host);
+    VXC_PASS_GATE(ctx, "put", count);
+    memcpy(device, host, (size_t)count * sizeof *host);
     return VXC_OK;
 }
 
@@ -31,6 +32,8 @@ vxc_status vxc_fetch(vxc_context *ctx, void *host, const void *device, size_t by
         void *landing = bytes <= VXC_FETCH_BYTES ? ctx->mailbox->fetched : host;
         VXC_TRY(VXC_IF_CUDA(vxc_cuda_copy(ctx, landing, bytes, device, bytes, bytes, 1)));
         device = landing;
+    } else {
+        VXC_TRY(vxc_gate_ask(ctx, "copying"));
     }
     if (device != host) memcpy(host, device, bytes);
     return VXC_OK;
@@ -46,7 +49,7 @@ vxc_status vxc_transfer(vxc_context *ctx, const vxc_tensor *tensor, void *host, 
     size_t from_pitch = to_host ? pitch : row_bytes;
     if (vxc_on_gpu(ctx))
         return VXC_IF_CUDA(vxc_cuda_copy(ctx, to, to_pitch, from, from_pitch, row_bytes, rows));
-    if (!vxc_gate_admits(ctx, (int64_t)(rows * row_bytes))) return VXC_OK;
+    VXC_PASS_GATE(ctx, "copying", (int64_t)(rows * row_bytes));
     for (size_t r = 0; r < rows; r++) memmove(to + r * to_pitch, from + r * from_pitch, row_bytes);
     return VXC_OK;
 }
@@ -70,7 +73,7 @@ static void sort_by_digit(const vxc_sort *pass, int32_t shift) {
 }
 
 vxc_status vxc_sort_run(vxc_context *ctx, const vxc_sort *sort) {
-    if (!vxc_gate_admits(ctx, sort->count)) return VXC_OK;
+    VXC_PASS_GATE(ctx, "sorting", sort->count);
     if (vxc_on_gpu(ctx))
         return VXC_IF_CUDA(vxc_cuda_sort(ctx, sort, sort->temp, &(size_t){sort->temp_bytes}));
     /* An odd number of passes, so that the last one ends in the outputs. */
@@ -92,7 +95,7 @@ vxc_status vxc_scan_prepare(vxc_context *ctx, vxc_scan *scan) {
 }
 
 vxc_status vxc_scan_run(vxc_context *ctx, const vxc_scan *scan) {
-    if (!vxc_gate_admits(ctx, scan->count)) return VXC_OK;
+    VXC_PASS_GATE(ctx, "scanning", scan->count);
     if (vxc_on_gpu(ctx))
         return VXC_IF_CUDA(vxc_cuda_scan(ctx, scan, scan->temp, &(size_t){scan->temp_bytes}));
     int32_t total = 0;

@@ -26,6 +26,17 @@ static inline bool vxc_gate_admits(vxc_context *ctx, int64_t work) {
     return work > 0;
 }
 
+static inline vxc_status vxc_gate_ask(const vxc_context *ctx, const char *name) {
+    return ctx->veto ? ctx->veto(name) : VXC_OK;
+}
+
+/* Starts every function that queues work, and returns from it unless the work is to be queued. */
+#define VXC_PASS_GATE(ctx, name, work)                                                                       \
+    do {                                                                                                     \
+        if (!vxc_gate_admits(ctx, work)) return VXC_OK;                                                      \
+        VXC_TRY(vxc_gate_ask(ctx, name));                                                                    \
+    } while (0)
+
 /* CPU work on items [begin, end). `thread` is below vxc_thread_count(). */
 typedef void vxc_range_fn(const void *args, int64_t begin, int64_t end, int32_t thread);
 

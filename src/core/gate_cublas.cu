@@ -79,7 +79,7 @@ cudaDataType data_type(vxc_dtype dtype) {
 
 vxc_status multiply(vxc_context *ctx, const vxc_gemm *gemm, void *workspace) {
     const vxc_tensor &a = gemm->a, &b = gemm->b, &c = gemm->c;
-    if (!vxc_gate_admits(ctx, c.rows * c.channels)) return VXC_OK;
+    VXC_PASS_GATE(ctx, "cublasGemmEx", c.rows * c.channels);
     VXC_TRY(open_handle(ctx));
     const auto handle = static_cast<cublasHandle_t>(ctx->gpu.blas);
     // In this order: setting the stream resets the workspace.

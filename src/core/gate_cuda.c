@@ -16,7 +16,7 @@ static vxc_status allow_shared_memory(vxc_context *ctx, const char *name, const 
 
 vxc_status vxc_cuda_launch(vxc_context *ctx, const char *name, const void *kernel, int64_t blocks,
                            int32_t threads, size_t shared_bytes, const void *args) {
-    if (!vxc_gate_admits(ctx, blocks)) return VXC_OK;
+    VXC_PASS_GATE(ctx, name, blocks);
     VXC_ENSURE(blocks <= INT32_MAX, VXC_ERR_RANGE, "%s needs %" PRId64 " blocks, more than a grid holds",
                name, blocks);
     if (shared_bytes) VXC_TRY(allow_shared_memory(ctx, name, kernel, shared_bytes));
@@ -47,7 +47,7 @@ vxc_status vxc_cuda_wait(vxc_context *ctx) {
 vxc_status vxc_cuda_copy(vxc_context *ctx, void *to, size_t to_pitch, const void *from, size_t from_pitch,
                          size_t row_bytes, size_t rows) {
     VXC_TRY(check_may_wait(ctx));
-    if (!vxc_gate_admits(ctx, (int64_t)(row_bytes * rows))) return VXC_OK;
+    VXC_PASS_GATE(ctx, "copying", (int64_t)(row_bytes * rows));
     bool packed = rows == 1 || (to_pitch == row_bytes && from_pitch == row_bytes);
     cudaError_t error = packed ? cudaMemcpyAsync(to, from, row_bytes * rows, cudaMemcpyDefault, ctx->stream)
                                : cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, row_bytes, rows,

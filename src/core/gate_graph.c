@@ -24,6 +24,7 @@ static vxc_status record(vxc_context *ctx, vxc_status (*work)(void *), void *arg
     cudaGraphExec_t instance = NULL;
     VXC_TRY(vxc_cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate"));
     vxc_status status = capture(ctx, stream, work, argument, &graph);
+    if (status == VXC_OK) status = vxc_gate_ask(ctx, "cudaGraphInstantiate");
     if (status == VXC_OK)
         status = vxc_cuda_check(cudaGraphInstantiate(&instance, graph, 0), "cudaGraphInstantiate");
     /* Otherwise the first launch would pay for this. */
@@ -49,7 +50,7 @@ vxc_status vxc_cuda_record_graph(vxc_context *ctx, vxc_status (*work)(void *), v
 }
 
 vxc_status vxc_cuda_launch_graph(vxc_context *ctx, void *executable) {
-    vxc_gate_admits(ctx, 1);
+    VXC_PASS_GATE(ctx, "cudaGraphLaunch", 1);
     return vxc_cuda_check(cudaGraphLaunch(executable, ctx->stream), "cudaGraphLaunch");
 }
 

@@ -33,7 +33,7 @@ int32_t vxc_thread_count(const vxc_context *ctx) {
 
 vxc_status vxc_parallel(vxc_context *ctx, vxc_range_fn *work, const void *args, int64_t count,
                         int64_t grain) {
-    if (!vxc_gate_admits(ctx, count)) return VXC_OK;
+    VXC_PASS_GATE(ctx, "a parallel loop", count);
     int64_t chunks = vxc_ceil_div(count, grain);
     int32_t threads = vxc_thread_count(ctx);
     if (threads == 1 || chunks == 1) {

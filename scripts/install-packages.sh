@@ -6,9 +6,11 @@ set -euo pipefail
 case ${1:-} in
 build) wanted=(build-essential cmake:cmake pkg-config:pkg-config libopenblas-dev libjansson-dev libpng-dev liblzf-dev check) ;;
 lint) wanted=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck libomp-dev) ;;
+fuzz) wanted=(clang:clang libclang-rt-dev libomp-dev llvm:llvm-symbolizer) ;;
+package) wanted=(dpkg-dev:dpkg-shlibdeps file:file) ;;
 python) wanted=(python3-venv python3-dev) ;;
 *)
-    echo "usage: $0 build|lint|python" >&2
+    echo "usage: $0 build|lint|fuzz|package|python" >&2
     exit 2
     ;;
 esac

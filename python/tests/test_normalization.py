@@ -2,6 +2,7 @@ import pytest
 import torch
 from clouds import random_tensor
 from torch import nn
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import voxconv.minkowski as ME
@@ -109,3 +110,14 @@ def test_inference_gives_pytorchs_result_and_calls_its_hooks(device, dtype, affi
         assert_close(norm(x).F, expected)
         norm.bn.register_forward_hook(lambda module, args, out: -out)
         assert_close(norm(x).F, -expected)
+
+
+def test_inference_keeps_forward_mode_tangents(device):
+    norm, x = ME.MinkowskiBatchNorm(3, eps=0.5).to(device).eval(), random_tensor(device, 3, torch.float32)
+    norm.bn.running_var.fill_(3.5)
+    convolution = ME.MinkowskiConvolution(3, 3, 3, dimension=3).to(device)
+    with torch.no_grad(), forward_ad.dual_level():
+        dual = x._with(forward_ad.make_dual(x.F, torch.ones_like(x.F)))
+        assert_close(forward_ad.unpack_dual(norm(dual).F).tangent, torch.full_like(x.F, 0.5))
+        with pytest.raises(NotImplementedError, match="jvp"):
+            convolution(dual)

@@ -147,9 +147,34 @@ def test_work_runs_on_the_current_stream(gpu):
         assert torch.equal(out.F, expected)
 
 
+def test_a_block_freed_on_another_stream_waits_for_it_without_joining_a_capture(gpu):
+    memory, own, other = _memory.GpuMemory(gpu), torch.cuda.Stream(), torch.cuda.Stream()
+    size, values = 3 << 20, torch.zeros(4, device=gpu)
+    values.add_(1)
+    block = memory.allocate(size, own.cuda_stream)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=own, capture_error_mode="relaxed"):
+        values.add_(1)
+        with torch.cuda.stream(other):
+            torch.cuda._sleep(2_000_000_000)
+        memory.free(block, other.cuda_stream)
+    graph.replay()
+    early = memory.allocate(size, own.cuda_stream)
+    assert early != block
+    torch.cuda.synchronize()
+    held = torch.cuda.memory_allocated()
+    late = memory.allocate(size, own.cuda_stream)
+    assert torch.cuda.memory_allocated() == held
+    assert values.tolist() == [2] * 4
+    for address in (early, late):
+        memory.free(address, own.cuda_stream)
+
+
 def test_maps_live_in_pytorchs_allocator(gpu):
     features, coordinates = torch.ones(9, 1, device=gpu), torch.arange(18, device=gpu).int().view(9, 2)
     gc.collect()
+    torch.cuda.synchronize()
+    ME.SparseTensor(features, coordinates)  # takes back the blocks that other streams have freed
     before = torch.cuda.memory_allocated()
     x = ME.SparseTensor(features, coordinates, allocator_type=ME.GPUMemoryAllocatorType.CUDA)
     assert torch.cuda.memory_allocated() == before

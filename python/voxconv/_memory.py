@@ -1,5 +1,7 @@
 """PyTorch's allocators, for the library. A stream is the address of a cudaStream_t, and 0 on the CPU."""
 
+from collections import deque
+
 import torch
 
 
@@ -27,19 +29,32 @@ class GpuMemory:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._streams: dict[int, int] = {}
+        self._in_use: deque[tuple[torch.cuda.Event, int]] = deque()
         self._allocate = torch._C._cuda_cudaCachingAllocator_raw_alloc
         self._delete = torch._C._cuda_cudaCachingAllocator_raw_delete
 
     def allocate(self, size: int, stream: int) -> int:
+        if self._in_use and not torch.cuda.is_current_stream_capturing():
+            while self._in_use and self._in_use[0][0].query():
+                self._delete(self._in_use.popleft()[1])
         address = self._allocate(size, stream)
         self._streams[address] = stream
         return address
 
     def free(self, address: int, stream: int) -> None:
+        """PyTorch reuses a block on its own stream, which must not overtake the one that used it last."""
         own = self._streams.pop(address)
-        if own != stream:  # PyTorch reuses the block on its own stream, which must not overtake this one.
-            self._stream(own).wait_stream(self._stream(stream))
-        self._delete(address)
+        if own == stream:
+            self._delete(address)
+            return
+        last = self._stream(stream)
+        with torch.cuda.stream(last):
+            captured = torch.cuda.is_current_stream_capturing()
+        if captured:  # The library frees only what the same capture took, so both streams are part of it.
+            self._stream(own).wait_stream(last)
+            self._delete(address)
+        else:  # Its own stream may be gone, or in a capture that must not wait for this one.
+            self._in_use.append((last.record_event(), address))
 
     def _stream(self, stream: int) -> torch.cuda.Stream:
         return (

@@ -5,13 +5,23 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import Function
+from torch.autograd import Function, forward_ad
 from torch.autograd.function import once_differentiable
 
 from . import _native
 from ._maps import Combination, Grid, KernelMap, Reduction, RowMap
 from ._observed import observed
 from ._precision import allows_tf32, autocast_dtype
+
+
+def is_plain_inference() -> bool:
+    """Whether no gradient, tangent, transform or trace needs to see an operator."""
+    return not (
+        torch.is_grad_enabled()
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+    )
 
 
 def _like(tensor: Tensor | None, wanted: bool = True) -> Tensor | None:
@@ -69,7 +79,7 @@ def convolve(
     dtype = autocast_dtype(features)
     if dtype is not None and features.dtype != dtype:
         features = features.to(dtype)
-    if torch.is_grad_enabled():
+    if not is_plain_inference():
         return _Convolve.apply(features, weights, bias, pairs, groups, dtype)
     return _convolve(features, weights if dtype is None else weights.to(dtype), bias, pairs, groups)
 

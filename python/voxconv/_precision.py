@@ -18,7 +18,7 @@ else:  # before PyTorch 2.4
 
 def autocast_dtype(features: torch.Tensor) -> torch.dtype | None:
     """The type that autocast multiplies these features in, or None if it leaves them alone."""
-    dtype = _autocast_dtype(features.is_cuda)
+    dtype = _autocast_dtype(features.is_cuda) if torch._C._is_any_autocast_enabled() else None
     return dtype if dtype and features.is_floating_point() and features.dtype != torch.float64 else None
 
 

@@ -93,12 +93,15 @@ class MinkowskiConvolutionBase(_WeightedKernel):
             raise ValueError(
                 f"{self} takes {self.in_channels} channels, but its input has {features.shape[1]}"
             )
+        weights = self._parameters.get("kernel")  # The attribute's lookup is slow.
+        if weights is None:  # parametrised, pruned or a replica
+            weights = self.kernel
         if self.use_mm and coordinates is None:
-            return input._with(_ops.convolve(features, self.kernel, self.bias, manager._store.context))
+            return input._with(_ops.convolve(features, weights, self.bias, manager._store.context))
         voxels, pairs = connect(
             manager, input._rows, shape_of(kernel), self.is_transpose, kernel.expand_coordinates, coordinates
         )
-        return SparseTensor._on(_ops.convolve(features, self.kernel, self.bias, pairs), voxels, manager)
+        return SparseTensor._on(_ops.convolve(features, weights, self.bias, pairs), voxels, manager)
 
     def extra_repr(self) -> str:
         return f"in={self.in_channels}, out={self.out_channels}, {self._describe()}"

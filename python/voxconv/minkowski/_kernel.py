@@ -1,6 +1,7 @@
 """Kernel shapes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -102,10 +103,13 @@ class KernelGenerator:
         return f"{type(self).__name__}(region_type={self.region_type.name}{fields})"
 
 
+_shared_shape = lru_cache(maxsize=256)(Shape)  # Finding a named tuple is quicker than making one.
+
+
 def shape_of(kernel: KernelGenerator) -> Shape:
     stride, dilation = tuple(kernel.kernel_stride), tuple(kernel.kernel_dilation)
     if kernel.region_type != RegionType.CUSTOM:
-        return Shape(kernel.region_type, tuple(kernel.kernel_size), stride, dilation)
+        return _shared_shape(kernel.region_type, tuple(kernel.kernel_size), stride, dilation)
     offsets = tuple(kernel.region_offsets.flatten().tolist())
     return Shape(kernel.region_type, (1,) * kernel.dimension, stride, dilation, offsets)
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ._common import MinkowskiModuleBase
-from ._rowwise import AnyTensor, features_of, is_unwatched_inference
+from ._rowwise import AnyTensor, features_of, is_unwatched
 from ._tensor import Tensor
 
 
@@ -84,8 +84,8 @@ class MinkowskiReLU(MinkowskiNonlinearityBase):
     MODULE = nn.ReLU
 
     def forward(self, input: AnyTensor) -> AnyTensor:
-        module = self.module
-        if type(module) is not nn.ReLU or not is_unwatched_inference(module):
+        module = self._modules.get("module")  # The attribute's lookup is slow.
+        if type(module) is not nn.ReLU or torch.is_grad_enabled() or not is_unwatched(module):
             return super().forward(input)
         features = features_of(input, self)
         return input._with(features.relu_() if module.inplace else features.relu())

@@ -9,7 +9,9 @@ from ._common import MinkowskiModuleBase
 from ._enums import PoolingMode
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._rowwise import AnyTensor, features_of, is_unwatched_inference
+from ._rowwise import AnyTensor, features_of, is_unwatched
+
+_LEARNED = {"weight", "bias"}
 
 
 def has_no_spread(bn: BatchNorm1d, features: torch.Tensor) -> bool:
@@ -25,18 +27,16 @@ def bias_alone(bn: BatchNorm1d, features: torch.Tensor) -> torch.Tensor:
 
 def _library_may_run(bn: BatchNorm1d, features: torch.Tensor) -> bool:
     """In eval mode on a GPU it takes one launch, where PyTorch takes three."""
-    if (
-        bn.training
-        or not features.is_cuda
-        or not features.is_floating_point()
-        or has_torch_function_unary(features)
-    ):
-        return False
-    has_own_tensors = bn._buffers.get("running_var") is not None and bn._parameters.keys() == {
-        "weight",
-        "bias",
-    }
-    return has_own_tensors and is_unwatched_inference(bn)
+    return (
+        not bn.training
+        and features.is_cuda
+        and features.is_floating_point()
+        and bn._buffers.get("running_var") is not None
+        and bn._parameters.keys() == _LEARNED
+        and not has_torch_function_unary(features)
+        and is_unwatched(bn)
+        and _ops.is_plain_inference()
+    )
 
 
 class MinkowskiBatchNorm(MinkowskiModuleBase):
@@ -58,15 +58,15 @@ class MinkowskiBatchNorm(MinkowskiModuleBase):
         self.bn = BatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
 
     def forward(self, input: AnyTensor) -> AnyTensor:
-        bn = self.bn
+        bn = self._modules.get("bn")  # The attribute's lookup is slow.
         # Anything else in its place, such as PyTorch's SyncBatchNorm, has to see every batch.
-        plain = type(bn) is BatchNorm1d
-        features = features_of(input, self, getattr(bn, "num_features", None))
-        if plain and _library_may_run(bn, features):
+        if type(bn) is not BatchNorm1d:
+            features = self.bn(features_of(input, self, getattr(self.bn, "num_features", None)))
+            return input._with(features)
+        features = features_of(input, self, bn.num_features)
+        if _library_may_run(bn, features):
             return input._with(_ops.batch_norm_as_given(input._manager._store.context, features, bn))
-        return input._with(
-            bias_alone(bn, features) if plain and has_no_spread(bn, features) else bn(features)
-        )
+        return input._with(bias_alone(bn, features) if has_no_spread(bn, features) else bn(features))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.bn.extra_repr()})"

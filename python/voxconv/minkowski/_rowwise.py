@@ -21,12 +21,12 @@ def features_of(input: object, taker: object, channels: int | None = None) -> to
     raise TypeError(f"{name} takes a SparseTensor or a TensorField, not a {kind}")
 
 
-def is_unwatched_inference(module: torch.nn.Module) -> bool:
-    """Whether the module's work can be done unnoticed without calling it, which saves the host time."""
-    hooks = (
+def is_unwatched(module: torch.nn.Module) -> bool:
+    """Whether inference can do the module's work unnoticed without calling it, which saves host time."""
+    return not (
         module._forward_hooks
         or module._forward_pre_hooks
         or _global_forward_hooks
         or _global_forward_pre_hooks
+        or "forward" in module.__dict__
     )
-    return not hooks and not torch.is_grad_enabled() and "forward" not in module.__dict__

@@ -106,7 +106,9 @@ class Tensor(Generic[Rows]):
 
     def _with(self, features: torch.Tensor) -> "Self":
         """Other features on the same rows, unchecked."""
-        return self._on(features, self._rows, self._manager)
+        made = object.__new__(type(self))
+        made._F, made._rows, made._manager = features, self._rows, self._manager
+        return made
 
     @property
     def coordinate_manager(self) -> CoordinateManager:

@@ -16,11 +16,12 @@ Target: TypeAlias = torch.Tensor | CoordinateMapKey | SparseTensor | None
 
 
 def check_input(layer: object, input: object, dimension: int) -> None:
-    name = type(layer).__name__
     if not isinstance(input, SparseTensor):
-        raise TypeError(f"{name} takes a SparseTensor, not a {type(input).__name__}")
+        raise TypeError(f"{type(layer).__name__} takes a SparseTensor, not a {type(input).__name__}")
     if dimension != input._manager.D:
-        raise ValueError(f"{name} has dimension {dimension}, but its input has {input._manager.D}")
+        raise ValueError(
+            f"{type(layer).__name__} has dimension {dimension}, but its input has {input._manager.D}"
+        )
 
 
 def _given(
@@ -48,11 +49,11 @@ def connect(
         raise ValueError(
             "a globally pooled tensor has no neighbours; give it a tensor stride in a new SparseTensor"
         )
-    unset = isinstance(target, CoordinateMapKey) and not target.is_key_set()
-    if target is None or unset:
+    if target is None:
         voxels = manager._store.output(source, shape, transposed, expand)
-        if isinstance(target, CoordinateMapKey):
-            target._hold(voxels)
+    elif isinstance(target, CoordinateMapKey) and not target.is_key_set():
+        voxels = manager._store.output(source, shape, transposed, expand)
+        target._hold(voxels)
     else:
         voxels = _given(manager, source, shape, transposed, target)
     return voxels, source.kernel_map(voxels, shape, transposed)

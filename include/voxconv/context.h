@@ -71,7 +71,8 @@ VXC_API int32_t vxc_context_device(const vxc_context *ctx);
 VXC_API const char *vxc_context_device_name(const vxc_context *ctx);
 
 /* Moves to another stream, whose later work is ordered after what the context has queued so far. The old
- * stream must still exist. If either stream is being captured, the ordering is left to the caller. */
+ * stream must still exist. If either stream is being captured, the ordering is left to the caller, who must
+ * keep two calls that use one map from overlapping: a map holds state that its convolutions write. */
 VXC_API vxc_status vxc_context_set_stream(vxc_context *ctx, void *stream);
 
 /* Waits for the stream. If kernels found faults that no call has reported yet, returns the first of them; the

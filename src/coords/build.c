@@ -9,20 +9,22 @@
 static vxc_status allocate_set(vxc_context *ctx, vxc_coords *set, int64_t most_rows) {
     vxc_table *table = &set->table;
     vxc_layout layout = {0};
-    table->slots = (uint32_t)(2 * most_rows);
+    table->slots = (uint32_t)(VXC_SLOTS_PER_ROW * most_rows);
     VXC_LAYOUT_ADD(&layout, set->state, 1);
     VXC_LAYOUT_ADD(&layout, table->bricks, table->slots);
-    size_t zeroed = layout.size;
     VXC_LAYOUT_ADD(&layout, table->cells, set->bound);
     VXC_LAYOUT_ADD(&layout, table->points.quads, set->bound << table->points.wide);
-    VXC_TRY(vxc_allocate(ctx, &layout, &set->memory));
-    return vxc_zero(ctx, set->state, zeroed);
+    return vxc_allocate(ctx, &layout, &set->memory);
 }
 
 static vxc_status propose(vxc_context *ctx, const vxc_coords *set, const vxc_build_args *args,
                           const vxc_source *source) {
-    vxc_candidates to = {args->draft.points, set->state,           args->faults,
-                         set->info.dims,     set->info.batch_size, {0}};
+    vxc_candidates to = {.points = args->draft.points,
+                         .state = set->state,
+                         .bricks = set->table.bricks,
+                         .most_rows = source->most_rows,
+                         .dims = set->info.dims,
+                         .batch_size = set->info.batch_size};
     memcpy(to.tensor_stride, set->info.tensor_stride, sizeof to.tensor_stride);
     return source->propose(ctx, &to, source->args, source->count);
 }

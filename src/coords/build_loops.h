@@ -28,7 +28,10 @@ VXC_INLINE void vxc_insert_at(const vxc_build_args *a, int64_t i) {
     vxc_point p = vxc_get_point(draft->points, i);
     draft->cells[i] = 0;
     a->slots[i] = VXC_NO_SLOT;
-    if (p.v[0] < 0) return;
+    if (p.v[0] < 0) {
+        vxc_report_dropped(p, a->state, a->faults);
+        return;
+    }
     vxc_point key = vxc_brick_key(draft, p);
     uint32_t slot = vxc_home_slot(draft, key);
     for (;; slot = vxc_next_slot(draft, slot)) {

@@ -19,9 +19,8 @@ typedef struct vxc_from_set_args {
 
 VXC_INLINE void vxc_from_set_at(const vxc_from_set_args *a, int64_t i) {
     int64_t row = vxc_div(i, a->window.volume);
-    if (i == 0) vxc_inherit_fault(&a->to, a->rows);
     if (row >= vxc_live(a->rows)) {
-        vxc_drop(&a->to, i);
+        vxc_drop_missing(&a->to, i, a->rows, row);
         return;
     }
     vxc_point p = vxc_get_point(a->parent, row);

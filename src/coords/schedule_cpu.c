@@ -76,8 +76,8 @@ VXC_FOR_AVX2 static void build_on_avx2(const void *shared, int64_t begin, int64_
 vxc_status vxc_schedule_on_cpu(vxc_context *ctx, const vxc_schedule_job *job) {
     cpu_job work = {job, NULL};
     vxc_layout scratch = {0};
-    VXC_LAYOUT_ADD(&scratch, work.found,
-                   (int64_t)vxc_thread_count(ctx) * VXC_TILE_ROWS * job->schedule.volume);
+    int64_t threads = job->schedule.tiles > TILES_AT_ONCE ? vxc_thread_count(ctx) : 1;
+    VXC_LAYOUT_ADD(&scratch, work.found, threads * VXC_TILE_ROWS * job->schedule.volume);
     VXC_TRY(vxc_scratch(ctx, &scratch));
     return vxc_parallel(ctx, vxc_best_isa() >= VXC_ISA_AVX2 ? build_on_avx2 : build_on_any, &work,
                         job->schedule.tiles, TILES_AT_ONCE);

@@ -108,20 +108,25 @@ struct Rarity {
         __syncthreads();
     }
 
-    // The mask's place in [0, 1).
-    __device__ float place(unsigned mask, int count) const {
-        float low = 0, width = 1;
-        bool odd = false;
+    // Each mask's place in [0, 1). A place is one long chain of dependent steps, so several are found
+    // together.
+    template <int N> __device__ void place(const unsigned (&masks)[N], int count, float (&low)[N]) const {
+        float width[N];
+        bool odd[N];
+#pragma unroll
+        for (int n = 0; n < N; n++) low[n] = 0, width[n] = 1, odd[n] = false;
 #pragma unroll 9
         for (int i = 0; i < count; i++) {
             const Group group = groups[i];
-            const bool has = mask & group.bit;
-            const float part = width * (has ? group.chance : 1 - group.chance);
-            odd ^= has;
-            if (odd) low += width - part;
-            width = part;
+#pragma unroll
+            for (int n = 0; n < N; n++) {
+                const bool has = masks[n] & group.bit;
+                const float part = width[n] * (has ? group.chance : 1 - group.chance);
+                odd[n] ^= has;
+                if (odd[n]) low[n] += width[n] - part;
+                width[n] = part;
+            }
         }
-        return low;
     }
 };
 
@@ -137,14 +142,29 @@ static __global__ void __launch_bounds__(block_threads, 1)
     const int count = ((job.schedule.volume - 1) >> job.search.group_shift) + 1;
     const int keys = 1 << job.passes * VXC_DIGIT_BITS;
     if (threadIdx.x < digits) counts[threadIdx.x] = 0;
-    unsigned ahead = job.finds[min(block.begin + int(threadIdx.x), live - 1)].groups;
+    constexpr int at_once = 2;
+    unsigned ahead[at_once];
+    const auto read_ahead = [&](int first) {
+#pragma unroll
+        for (int n = 0; n < at_once; n++)
+            ahead[n] = job.finds[min(first + n * block_threads, live - 1)].groups;
+    };
+    read_ahead(block.begin + threadIdx.x);
     rarity.estimate(job, live, count);
-    for (int row = block.begin + threadIdx.x; row < block.end; row += block_threads) {
-        const unsigned mask = ahead;
-        if (row + block_threads < block.end) ahead = job.finds[row + block_threads].groups;
-        const int key = min(int(rarity.place(mask, count) * keys), keys - 1);
-        job.keyed[0][row] = {key, row};
-        atomicAdd(counts + key % digits, 1);
+    for (int first = block.begin + threadIdx.x; first < block.end; first += at_once * block_threads) {
+        unsigned masks[at_once];
+        float places[at_once];
+#pragma unroll
+        for (int n = 0; n < at_once; n++) masks[n] = ahead[n];
+        read_ahead(first + at_once * block_threads);
+        rarity.place(masks, count, places);
+#pragma unroll
+        for (int n = 0; n < at_once; n++) {
+            const int row = first + n * block_threads, key = min(int(places[n] * keys), keys - 1);
+            if (row >= block.end) break;
+            job.keyed[0][row] = {key, row};
+            atomicAdd(counts + key % digits, 1);
+        }
     }
     __syncthreads();
     if (const int pass = threadIdx.x / digits, digit = threadIdx.x % digits; pass < job.passes)

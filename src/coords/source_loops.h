@@ -31,10 +31,8 @@ VXC_INLINE void vxc_from_points_at(const vxc_from_points_args *a, int64_t i) {
     int64_t point = i >> a->cloud.corner_bits;
     if (a->weights) a->weights[i] = corner.weight;
     if (!corner.finite || !corner.inside) {
-        bool first = i == point << a->cloud.corner_bits;
-        vxc_atomic_reserve(&a->to.state->cropped, first && corner.finite);
-        vxc_atomic_reserve(&a->to.state->non_finite, first && !corner.finite);
-        vxc_drop(&a->to, i);
+        vxc_drop_reason reason = corner.finite ? VXC_DROP_CROPPED : VXC_DROP_NON_FINITE;
+        vxc_drop_for(&a->to, i, i == point << a->cloud.corner_bits ? reason : VXC_DROP_UNWANTED, 0, 0);
     } else if (!corner.fits) {
         vxc_reject(&a->to, i, VXC_FAULT_INT32, point);
     } else {
@@ -53,9 +51,10 @@ typedef struct vxc_from_members_args {
 } vxc_from_members_args;
 
 VXC_INLINE void vxc_from_members_at(const vxc_from_members_args *a, int64_t i) {
-    if (i == 0) vxc_inherit_fault(&a->to, a->rows);
-    if (i < vxc_live(a->rows) && (!a->mask.data || *vxc_address(&a->mask, i, 0)))
-        vxc_set_point(a->to.points, a->first + i, vxc_get_point(a->members, i));
+    if (i >= vxc_live(a->rows))
+        vxc_drop_missing(&a->to, a->first + i, a->rows, i);
+    else if (!a->mask.data || *vxc_address(&a->mask, i, 0))
+        vxc_put_candidate(&a->to, a->first + i, vxc_get_point(a->members, i));
     else
         vxc_drop(&a->to, a->first + i);
 }

@@ -6,9 +6,10 @@
 
 namespace vxc {
 
-// Every kernel calls this before it touches global memory: the gate lets it start while the kernel before it
-// is still running, which hides the gap between two launches. The next kernel is let in only after the wait,
-// since one that is not ours may count on all but its predecessor having finished.
+// Every kernel calls this before it touches global memory, other than to read what has been published
+// (below): the gate lets it start while the kernel before it is still running, which hides the gap between
+// two launches. The next kernel is let in only after the wait, since one that is not ours may count on all
+// but its predecessor having finished.
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");

@@ -56,8 +56,9 @@ vxc_status vxc_allocate(vxc_context *ctx, const vxc_layout *layout, vxc_block **
 static void free_head(vxc_context *ctx, vxc_block **list) {
     vxc_block *block = *list;
     *list = block->next;
-    if (ctx->capture && block->capture != ctx->capture) {
-        /* A graph cannot free memory that it did not take. */
+    if (ctx->capture && block->capture != ctx->capture && !ctx->in_frame) {
+        /* A graph cannot free memory that it did not take. A frame frees only its own, and must do so while
+         * its allocator is in place, even if CUDA has given the capture up. */
         block->next = ctx->deferred;
         ctx->deferred = block;
         return;

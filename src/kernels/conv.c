@@ -104,15 +104,32 @@ static vxc_status run_group(vxc_context *ctx, vxc_product p, int64_t group) {
     return w->path == VXC_PATH_EXPLICIT ? vxc_product_explicit(ctx, &p) : VXC_IF_CUDA(run_fused(ctx, &p));
 }
 
-vxc_status vxc_run_product(vxc_context *ctx, const vxc_product *product) {
-    if (vxc_is_channelwise(&product->weights))
-        return vxc_channelwise(ctx, product,
-                               vxc_item_count(product->schedule.tiles * VXC_TILE_ROWS, product->in.channels),
-                               product->in.dtype);
+static vxc_status run_groups(vxc_context *ctx, const vxc_product *product) {
     const vxc_block *mark = ctx->scratch;
     for (int64_t group = 0; group < product->weights.groups; group++) {
         VXC_TRY(run_group(ctx, *product, group));
         vxc_scratch_rewind(ctx, mark);
     }
     return VXC_OK;
+}
+
+/* For an output that is its own residual: were a later group to fail, a second try would add the earlier ones
+ * twice. */
+static vxc_status run_groups_aside(vxc_context *ctx, vxc_product p) {
+    vxc_tensor out = p.finish.out;
+    vxc_layout scratch = {0};
+    vxc_layout_tensor(&scratch, &p.finish.out, p.schedule.out.bound, out.channels, out.dtype);
+    VXC_TRY(vxc_scratch(ctx, &scratch));
+    VXC_TRY(run_groups(ctx, &p));
+    return vxc_copy_rows(ctx, &p.finish.out, NULL, p.schedule.out, &out);
+}
+
+vxc_status vxc_run_product(vxc_context *ctx, const vxc_product *product) {
+    if (vxc_is_channelwise(&product->weights))
+        return vxc_channelwise(ctx, product,
+                               vxc_item_count(product->schedule.tiles * VXC_TILE_ROWS, product->in.channels),
+                               product->in.dtype);
+    bool in_place = product->finish.residual.data == product->finish.out.data;
+    return in_place && product->weights.groups > 1 ? run_groups_aside(ctx, *product)
+                                                   : run_groups(ctx, product);
 }

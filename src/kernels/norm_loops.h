@@ -47,30 +47,40 @@ VXC_GENERIC void vxc_move_running(const vxc_tensor *running, int64_t channel, re
     vxc_store(running, 0, channel, v);
 }
 
-/* Finds each group's scale, and updates the running statistics. */
-VXC_GENERIC void vxc_norm_scales_at(const vxc_norm_args *a, int64_t i) {
-    vxc_place at = vxc_place_of(i, a->in.channels);
-    if (at.row >= vxc_live(a->groups)) return;
-    int64_t count = vxc_segment_size(&a->members, at.row);
-    real variance[VXC_LANES];
-    real offset[VXC_LANES];
-    real v[VXC_LANES];
+VXC_GENERIC void vxc_load_spread(const vxc_norm_args *a, vxc_place at, real *offset, real *variance) {
     vxc_load(&a->squares, at.row, at.channel, variance);
     vxc_load_or(&a->offset, at.row, at.channel, (real)0, offset);
     VXC_EACH_LANE(l) {
         variance[l] -= offset[l] * offset[l];
         if (variance[l] < 0 && a->offset.data) variance[l] = 0;
-        /* With no epsilon an empty group's scale would be infinite, and spoil the weight's gradient. */
-        v[l] = count ? 1 / sqrt(variance[l] + (real)a->epsilon) : 0;
     }
-    vxc_store(&a->scale, at.row, at.channel, v);
-    if (count < 2) return;
+}
 
+/* For batch norm's one group, which is row 0. `v` is room to work in. */
+VXC_GENERIC void vxc_update_running(const vxc_norm_args *a, vxc_place at, real *v) {
+    int64_t count = vxc_segment_size(&a->members, at.row);
+    if (count < 2) return;
+    real variance[VXC_LANES];
+    real offset[VXC_LANES];
+    vxc_load_spread(a, at, offset, variance);
     vxc_load(&a->centre, at.row, at.channel, v);
     VXC_EACH_LANE(l) v[l] += offset[l];
     VXC_EACH_LANE(l) variance[l] *= (real)count / (real)(count - 1);
     vxc_move_running(&a->running_mean, at.channel, (real)a->momentum, v);
     vxc_move_running(&a->running_variance, at.channel, (real)a->momentum, variance);
+}
+
+/* Finds each group's scale. */
+VXC_GENERIC void vxc_norm_scales_at(const vxc_norm_args *a, int64_t i) {
+    vxc_place at = vxc_place_of(i, a->in.channels);
+    if (at.row >= vxc_live(a->groups)) return;
+    int64_t count = vxc_segment_size(&a->members, at.row);
+    real offset[VXC_LANES];
+    real v[VXC_LANES];
+    vxc_load_spread(a, at, offset, v);
+    /* With no epsilon an empty group's scale would be infinite, and spoil the weight's gradient. */
+    VXC_EACH_LANE(l) v[l] = count ? 1 / sqrt(v[l] + (real)a->epsilon) : 0;
+    vxc_store(&a->scale, at.row, at.channel, v);
 }
 VXC_REAL_LOOP(vxc_norm_scales, vxc_norm_args)
 
@@ -108,7 +118,8 @@ VXC_GENERIC void vxc_norm_pull_back(const vxc_norm_args *a, vxc_place at, int64_
     VXC_EACH_LANE(l) v[l] = grad[l];
 }
 
-/* Writes the output, or with a grad_out the input's gradient. */
+/* Writes the output, or with a grad_out the input's gradient. The running statistics move here, in a call's
+ * last launch, so that a call which fails leaves them alone. */
 VXC_GENERIC void vxc_normalise_at(const vxc_norm_args *a, int64_t i) {
     vxc_place at = vxc_place_of(i, a->in.channels);
     if (at.row >= vxc_live(a->rows)) return;
@@ -132,6 +143,7 @@ VXC_GENERIC void vxc_normalise_at(const vxc_norm_args *a, int64_t i) {
         VXC_EACH_LANE(l) v[l] = v[l] * factor[l] + term[l];
     }
     vxc_store(&a->out, at.row, at.channel, v);
+    if (!at.row && (a->running_mean.data || a->running_variance.data)) vxc_update_running(a, at, v);
 }
 VXC_REAL_LOOP(vxc_normalise, vxc_norm_args)
 

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "core/gate_cuda.h"
+#include "core/gate_graph.h"
 #include "core/tensor.h"
 
 #define QUOTE(text) #text
@@ -125,6 +126,8 @@ vxc_status vxc_gemm_cuda(vxc_context *ctx, const vxc_gemm *gemm, void *workspace
     return multiply_part(whole, inner - whole);
 }
 
+// cublasDestroy() waits for the whole device.
 void vxc_cuda_close_blas(vxc_context *ctx) {
-    if (ctx->gpu.blas) cublas().destroy(static_cast<cublasHandle_t>(ctx->gpu.blas));
+    const auto destroy = [](void *handle) { cublas().destroy(static_cast<cublasHandle_t>(handle)); };
+    if (ctx->gpu.blas) vxc_cuda_between_captures(destroy, ctx->gpu.blas);
 }

@@ -1,7 +1,20 @@
 /* CUDA graphs that the library captures itself. */
+#include "core/gate_graph.h"
+
 #include "core/gate_cuda.h"
 
 #if VXC_CUDA
+
+#include <pthread.h>
+
+/* Captures hold it for reading. */
+static pthread_rwlock_t captures = PTHREAD_RWLOCK_INITIALIZER;
+
+void vxc_cuda_between_captures(void (*work)(void *), void *argument) {
+    (void)pthread_rwlock_wrlock(&captures);
+    work(argument);
+    (void)pthread_rwlock_unlock(&captures);
+}
 
 static vxc_status capture(vxc_context *ctx, cudaStream_t stream, vxc_status (*work)(void *), void *argument,
                           cudaGraph_t *graph) {
@@ -23,7 +36,9 @@ static vxc_status record(vxc_context *ctx, vxc_status (*work)(void *), void *arg
     cudaGraph_t graph = NULL;
     cudaGraphExec_t instance = NULL;
     VXC_TRY(vxc_cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate"));
+    (void)pthread_rwlock_rdlock(&captures);
     vxc_status status = capture(ctx, stream, work, argument, &graph);
+    (void)pthread_rwlock_unlock(&captures);
     if (status == VXC_OK) status = vxc_gate_ask(ctx, "cudaGraphInstantiate");
     if (status == VXC_OK)
         status = vxc_cuda_check(cudaGraphInstantiate(&instance, graph, 0), "cudaGraphInstantiate");

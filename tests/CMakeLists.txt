@@ -33,6 +33,16 @@ target_include_directories(voxconv_tests SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE
 target_link_libraries(voxconv_tests PRIVATE voxconv_runtime_static voxconv_static "${VOXCONV_CHECK_LIBRARY}"
                       "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
 
+if(VOXCONV_CUDA)
+    list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE cuda_headers)
+    set_property(SOURCE core/test_gate.c PROPERTY COMPILE_OPTIONS ${cuda_headers})
+endif()
+
+# failures/ refuses host allocations, and looks for leaks among them.
+foreach(function malloc calloc realloc aligned_alloc strdup strndup free)
+    target_link_options(voxconv_tests PRIVATE "LINKER:--wrap=${function}")
+endforeach()
+
 # cli/ runs the tool, and reads its pictures.
 target_compile_definitions(voxconv_tests PRIVATE VXC_TOOLS=$<BOOL:${VOXCONV_BUILD_TOOLS}>)
 target_link_libraries(voxconv_tests PRIVATE voxconv::jansson voxconv::png OpenMP::OpenMP_C)

@@ -18,7 +18,7 @@ vxc_status vxc_zero(vxc_context *ctx, void *data, size_t bytes) {
 }
 
 vxc_status vxc_put(vxc_context *ctx, int32_t *device, const int32_t *host, int64_t count) {
-    if (vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_cuda_put(ctx, device, host, count));
+    if (vxc_on_gpu(ctx) && count > 0) return VXC_IF_CUDA(vxc_cuda_put(ctx, device, host, count));
     VXC_PASS_GATE(ctx, "put", count);
     memcpy(device, host, (size_t)count * sizeof *host);
     return VXC_OK;

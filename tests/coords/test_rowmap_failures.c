@@ -1,4 +1,4 @@
-/* Bad arguments, faults and lack of memory, in the calls that make and use row maps. */
+/* Bad arguments and faults, in the calls that make and use row maps. */
 #include "support/rowmaps.h"
 
 #define INVALID(words, ...) REFUSED(VXC_ERR_INVALID, words, __VA_ARGS__)
@@ -121,39 +121,4 @@ TEST(a_set_with_a_fault_is_empty_and_passes_it_on, ON_GPU) {
     for (int i = 0; i < COUNT(derived); i++)
         REFUSED(VXC_ERR_DUPLICATE, NULL, vxc_coords_count(derived[i].handle, &count));
     REFUSED(VXC_ERR_DUPLICATE, "items", vxc_gather(fx.ctx, kept.handle, a.features, output(3, 1, VXC_F32)));
-}
-
-/* Splats a point, prunes the corners, unites both sets and takes the gradient of a maximum. */
-static vxc_status run_all(vxc_manager *manager, const vxc_tensor *grad_in) {
-    const vxc_tensor *point = input(MATRIX(1, 0.5), VXC_F32), *mask = input(MATRIX(1, 1, 1), VXC_U8);
-    const vxc_tensor *in = input(MATRIX(1, 3, 5), VXC_F32);
-    vxc_coords *sets[3] = {NULL};
-    vxc_rowmap *maps[3] = {NULL};
-    vxc_status status = vxc_coords_splat(manager, point, NULL, NULL, NULL, &sets[0], &maps[0]);
-    if (status == VXC_OK) status = vxc_coords_prune(sets[0], mask, 0, &sets[1], &maps[1]);
-    if (status == VXC_OK) status = vxc_coords_union(sets, 2, 2, &sets[2]);
-    if (status == VXC_OK) status = vxc_rowmap_batch(sets[2], &maps[2]);
-    if (status == VXC_OK) status = vxc_reduce_backward(fx.ctx, maps[2], VXC_REDUCE_MAX, in, point, grad_in);
-    for (int i = 0; i < COUNT(sets); i++) {
-        vxc_coords_release(sets[i]);
-        vxc_rowmap_release(maps[i]);
-    }
-    return status;
-}
-
-TEST(each_failed_allocation_leaks_nothing, ON_BOTH) {
-    vxc_manager *manager = make_manager(1);
-    const vxc_tensor *grad_in = output(2, 1, VXC_F32);
-    size_t live = usage_of(&fx.counting).live_bytes;
-    int64_t nth = 0;
-    do {
-        fx.fail_in = ++nth;
-        fx.refusals = 0;
-        vxc_status status = run_all(manager, grad_in);
-        REFUSED(fx.refusals ? VXC_ERR_NO_MEMORY : VXC_OK, NULL, status);
-        ck_assert_uint_eq(usage_of(&fx.counting).live_bytes, live);
-    } while (fx.refusals);
-    fx.fail_in = 0;
-    ck_assert_int_gt(nth, 10);
-    assert_equal("gradient", fetch(grad_in), MATRIX(1, 0, 0.5));
 }

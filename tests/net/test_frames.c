@@ -224,22 +224,6 @@ TEST(works_in_the_callers_workspace, ON_BOTH) {
     REFUSED(VXC_ERR_INVALID, "workspace", vxc_plan_run(plan, &frame));
 }
 
-TEST(survives_each_failed_allocation, ON_BOTH) {
-    vxc_model *model = small_unet();
-    vxc_plan_options options = VXC_PLAN_OPTIONS_INIT(200);
-    vxc_plan *plan = NULL;
-    int64_t nth = 1;
-    for (; !plan; nth++) {
-        fx.fail_in = nth;
-        vxc_status status = vxc_plan_create(fx.ctx, model, &options, &plan);
-        ck_assert_int_eq(status, plan ? VXC_OK : VXC_ERR_NO_MEMORY);
-        if (!plan) ck_assert_uint_eq(usage_of(&fx.counting).live_bytes, 0);
-    }
-    fx.fail_in = 0;
-    vxc_plan_release(plan);
-    ck_assert_int_gt(nth, 40);
-}
-
 TEST(refuses_bad_arguments, ON_BOTH) {
     vxc_model *model = small_unet();
     vxc_plan *plan = NULL;

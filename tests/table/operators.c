@@ -125,7 +125,8 @@ static item_map map_with_new_set(trial *t, int geometry) {
     if (prunes) {
         matrix mask = zeros(t->voxels.room, 1);
         for (int64_t r = 0; r < mask.rows; r++) mask.values[r] = geometry == PRUNE && r % 3 != 1;
-        BUILD(set, vxc_coords_prune, t->set, input(mask, VXC_U8), 0, &set, &map);
+        const vxc_tensor *kept = input(mask, VXC_U8);
+        BUILD(set, vxc_coords_prune, t->set, kept, 0, &set, &map);
     } else if (geometry == UNIQUE) {
         BUILD(set, vxc_coords_unique, t->manager, s->rows, &s->options, &set, &map);
     } else if (geometry == SPLAT) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "failures/sweep.h"
+
 static int64_t elements_of(const written *w) { return w->tensor->rows * w->tensor->channels; }
 
 static bool has_work(const trial *t, call_purpose purpose) {
@@ -16,16 +18,15 @@ void begin_call(trial *t, const char *function) {
     if (t->called_count == MOST_CALLS) ck_abort_msg("too many calls in one trial");
     t->called[t->called_count++] = function;
     t->launches = diagnostics().launches;
-    t->refusals = fx.refusals;
+    begin_attempt();
 }
 
 bool end_call(trial *t, call_purpose purpose, vxc_status status) {
     const char *function = t->called[t->called_count - 1];
-    bool refused = fx.refusals > t->refusals;
-    assert_status(status, refused ? VXC_ERR_NO_MEMORY : VXC_OK, NULL, function, __LINE__);
+    bool succeeded = end_attempt(function, status);
     if (!has_work(t, purpose) && diagnostics().launches != t->launches)
         ck_abort_msg("%s launched work with nothing to write", function);
-    return !refused;
+    return succeeded;
 }
 
 /* The empty batch item draws no numbers, so the others get those that they would get without it. */
@@ -124,4 +125,19 @@ matrix fetch_written(const written *w) {
             ck_abort_msg("(%" PRId64 ", %" PRId64 ") is %g: not written, or not finite", i / m.cols,
                          i % m.cols, m.values[i]);
     return m;
+}
+
+const trial *run_first_trial(const operator_entry *entry, const scene *s) {
+    const trial *first = run_trial(entry, s, NULL);
+    for (int i = 0; i < first->written_count; i++) fetch_written(&first->written[i]);
+    return first;
+}
+
+void assert_repeats(const trial *first) {
+    size_t mark = scope_mark(), live = usage_of(&fx.counting).live_bytes;
+    const trial *again = run_trial(first->entry, first->scene, first);
+    for (int i = 0; i < first->written_count; i++)
+        assert_same_bits(first->written[i].name, again->written[i].tensor, first->written[i].tensor);
+    unwind(mark);
+    ck_assert_uint_eq(usage_of(&fx.counting).live_bytes, live);
 }

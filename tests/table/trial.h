@@ -36,7 +36,7 @@ typedef struct operator_entry {
     int geometry; /* which map, where `run` has several */
 } operator_entry;
 
-enum { MOST_TENSORS = 12, MOST_CALLS = 32 };
+enum { MOST_TENSORS = 20, MOST_CALLS = 32 };
 
 struct trial {
     const operator_entry *entry;
@@ -53,7 +53,6 @@ struct trial {
     const char *called[MOST_CALLS];
     int given_count, written_count, called_count;
     uint64_t launches; /* when the current call began */
-    int64_t refusals;  /* likewise */
 };
 
 /* Runs in the type and on the path of fx.variant. With `earlier`, a trial of the same entry and scene, it
@@ -62,6 +61,12 @@ const trial *run_trial(const operator_entry *entry, const scene *s, const trial 
 
 /* Returns the live rows, and asserts that they are finite and that nothing else was written. */
 matrix fetch_written(const written *w);
+
+/* Runs a trial, and asserts that it wrote what it had to. */
+const trial *run_first_trial(const operator_entry *entry, const scene *s);
+
+/* Runs it again, and asserts that it gives the same bits and keeps no memory. */
+void assert_repeats(const trial *first);
 
 /* The rest is for entries. */
 
@@ -90,7 +95,7 @@ typedef enum call_purpose {
 
 void begin_call(trial *t, const char *function);
 
-/* False if an allocation was made to fail, and the call is to be repeated. */
+/* False if a sweep made it fail, and the call is to be repeated. */
 bool end_call(trial *t, call_purpose purpose, vxc_status status);
 
 /* Each asserts success, and records that the trial `t` has called the function. */
@@ -100,9 +105,11 @@ bool end_call(trial *t, call_purpose purpose, vxc_status status);
 #define CALL(...) CALL_FOR(FOR_ANYTHING, __VA_ARGS__)
 #define FORWARD(...) CALL_FOR(FOR_THE_LAST_RESULT, __VA_ARGS__)
 #define BACKWARD(...) CALL_FOR(FOR_THE_GRADIENTS, __VA_ARGS__)
-#define BUILD(object, ...)                                                                                   \
+#define BUILD(object, function, ...)                                                                         \
     do {                                                                                                     \
-        CALL_FOR(FOR_THE_SCENE, __VA_ARGS__);                                                                \
+        for (begin_call(t, #function); !end_call(t, FOR_THE_SCENE, function(__VA_ARGS__));                   \
+             begin_call(t, #function))                                                                       \
+            ck_assert_ptr_null(object);                                                                      \
         OWN(object);                                                                                         \
     } while (0)
 

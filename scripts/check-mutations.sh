@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Shows that the tests of zero work can fail: takes one guard at a time out of a copy of the tree, and expects
+# a test that passed before to go red. The copy gets an unoptimised CPU build of only those tests.
+# Usage: check-mutations.sh [JOBS]
+set -euo pipefail
+root=$(realpath "$(dirname "$0")/..")
+jobs=${1:-$(nproc)}
+tree=$(mktemp -d)
+trap 'rm -rf "$tree"' EXIT
+
+# Each mutation is a file, a text that it has once, what replaces it, and the test that must notice.
+mutations=(
+    src/ops/activation.c
+    'return items ? vxc_activate(ctx, args, items, out->dtype) : VXC_OK;'
+    'return vxc_activate(ctx, args, items, out->dtype);'
+    'table/edges.next_to_nothing[cpu,relu]'
+
+    src/core/gate.h
+    'if (!vxc_gate_admits(ctx, work)) return VXC_OK;'
+    '(void)vxc_gate_admits(ctx, work);'
+    'core/gate.turns_zero_work_away[cpu,range]'
+)
+
+# Prints the last command's output too.
+fail() {
+    cat "$tree/log" >&2
+    echo "check-mutations.sh: $1" >&2
+    exit 1
+}
+
+build() {
+    cmake --build "$tree/build" --target voxconv_tests --parallel "$jobs" >"$tree/log" 2>&1 ||
+        fail "$1 does not build"
+}
+
+# ends_with SUMMARY TEST. A crash, a skip and a name that matches nothing give no such summary.
+ends_with() {
+    "$tree/build/tests/voxconv_tests" "$2" >"$tree/log" 2>&1 || true
+    grep -qx "$1" "$tree/log"
+}
+
+touch "$tree/log"
+cp -R "$root"/{CMakeLists.txt,bench,cmake,examples,include,src,tests} "$tree"
+unwanted=(-name 'test_*')
+for ((i = 0; i < ${#mutations[@]}; i += 4)); do
+    file=${mutations[i]} old=${mutations[i + 1]} suite=${mutations[i + 3]%%.*}
+    count=$(grep -cF -- "$old" "$tree/$file" || true)
+    [[ $count == 1 ]] || fail "$file should have one line with '$old', but has ${count:-none}"
+    unwanted+=(! -path "*/${suite/\//\/test_}.c")
+done
+find "$tree/tests" -type f "${unwanted[@]}" -delete
+
+cmake -S "$tree" -B "$tree/build" -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O0 -DVOXCONV_CUDA=OFF \
+    -DVOXCONV_BUILD_TOOLS=OFF >"$tree/log" 2>&1 || fail "the copy does not configure"
+build "the copy"
+for ((i = 3; i < ${#mutations[@]}; i += 4)); do
+    ends_with '1 passed, 0 failed, 0 skipped' "${mutations[i]}" ||
+        fail "${mutations[i]} does not pass before any mutation"
+done
+
+for ((i = 0; i < ${#mutations[@]}; i += 4)); do
+    file=${mutations[i]} old=${mutations[i + 1]} new=${mutations[i + 2]} test=${mutations[i + 3]}
+    original=$(<"$tree/$file")
+    printf '%s\n' "${original/"$old"/"$new"}" >"$tree/$file"
+    build "the mutation of $file"
+    ends_with '0 passed, 1 failed, 0 skipped' "$test" || fail "$test does not notice the mutation of $file"
+    echo "Without the guard in $file:"
+    grep -E '^(FAIL| )' "$tree/log"
+    printf '%s\n' "$original" >"$tree/$file"
+done

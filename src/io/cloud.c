@@ -2,11 +2,12 @@
 #include "io/cloud.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <locale.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "io/input_file.h"
+#include "io/printable.h"
 
 enum { PROBE_BYTES = 4096 };
 
@@ -90,8 +91,22 @@ static vxc_status detect_format(const vxc_cloud_file *file, vxc_span head, vxc_c
     return VXC_OK;
 }
 
-static vxc_status read_start(int descriptor, char *bytes, size_t size) {
-    for (size_t done = 0; done < size;) {
+vxc_status vxc_check_unended_header(const vxc_cloud_file *file) {
+    VXC_ENSURE(!file->unread, VXC_ERR_UNSUPPORTED, "its header is longer than the limit of %zu bytes",
+               file->bytes.size);
+    return VXC_OK;
+}
+
+/* Reads up to `more` further bytes. `buffer` owns those of the file. */
+static vxc_status load(int descriptor, size_t more, vxc_cloud_file *file, char **buffer) {
+    size_t done = file->bytes.size, size = done + (more < file->unread ? more : file->unread);
+    char *bytes = realloc(*buffer, size + 1);
+    VXC_ENSURE(bytes, VXC_ERR_NO_MEMORY, "no memory for its %zu bytes", done + file->unread);
+    *buffer = bytes;
+    bytes[size] = '\0';
+    file->bytes = (vxc_span){bytes, size};
+    file->unread -= size - done;
+    while (done < size) {
         ssize_t count = pread(descriptor, bytes + done, size - done, (off_t)done);
         if (count < 0 && errno == EINTR) continue;
         VXC_ENSURE(count >= 0, VXC_ERR_IO, "cannot read: %s", strerror(errno));
@@ -99,28 +114,6 @@ static vxc_status read_start(int descriptor, char *bytes, size_t size) {
         done += (size_t)count;
     }
     return VXC_OK;
-}
-
-/* The format comes first, so that a large file of the wrong kind is refused without being loaded. */
-static vxc_status load(int descriptor, vxc_cloud_file *file, vxc_cloud_format *format, char **bytes) {
-    struct stat about;
-    VXC_ENSURE(fstat(descriptor, &about) == 0, VXC_ERR_IO, "cannot read: %s", strerror(errno));
-    VXC_ENSURE(!S_ISDIR(about.st_mode), VXC_ERR_IO, "it is a directory; name the files in it");
-    VXC_ENSURE(S_ISREG(about.st_mode), VXC_ERR_IO,
-               "it is a %s, not a regular file; save the data to one first",
-               S_ISFIFO(about.st_mode) ? "pipe" : "device");
-
-    char probe[PROBE_BYTES] = "";
-    size_t size = (size_t)about.st_size;
-    vxc_span head = {probe, size < sizeof probe ? size : sizeof probe};
-    VXC_TRY(read_start(descriptor, probe, head.size));
-    VXC_TRY(detect_format(file, head, format));
-
-    *bytes = malloc(size + 1);
-    VXC_ENSURE(*bytes, VXC_ERR_NO_MEMORY, "no memory for its %zu bytes", size);
-    (*bytes)[size] = '\0';
-    file->bytes = (vxc_span){*bytes, size};
-    return read_start(descriptor, *bytes, size);
 }
 
 static vxc_status dispatch(const vxc_cloud_file *file, vxc_cloud *cloud) {
@@ -135,26 +128,35 @@ static vxc_status dispatch(const vxc_cloud_file *file, vxc_cloud *cloud) {
 }
 
 /* The switch of locale is for this thread alone. */
-static vxc_status parse(const vxc_cloud_file *file, vxc_cloud *cloud) {
+static vxc_status parse(const vxc_cloud_file *file, vxc_cloud_format format, vxc_cloud **out) {
+    vxc_cloud *cloud = *out = calloc(1, sizeof *cloud);
+    VXC_REQUIRE_HOST_MEMORY(cloud);
+    cloud->format = format;
+    cloud->max_points = file->options.max_points;
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     VXC_REQUIRE_HOST_MEMORY(plain);
     locale_t callers = uselocale(plain);
     vxc_status status = dispatch(file, cloud);
     uselocale(callers);
     freelocale(plain);
-    return status == VXC_OK ? vxc_cloud_name_by_custom(cloud) : status;
+    return status;
 }
 
-static vxc_status read_file(vxc_cloud_file *file, vxc_cloud *cloud) {
-    /* Opening a pipe that has no writer would otherwise wait for ever. */
-    int descriptor = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    VXC_ENSURE(descriptor >= 0, VXC_ERR_IO, "cannot open: %s", strerror(errno));
-    char *bytes = NULL;
-    vxc_status status = load(descriptor, file, &cloud->format, &bytes);
-    (void)close(descriptor);
-    if (status == VXC_OK) status = parse(file, cloud);
-    free(bytes);
-    return status;
+/* The caller frees *buffer and *cloud, after a failure too. */
+static vxc_status read_file(int descriptor, size_t head_bytes, vxc_cloud_file *file, char **buffer,
+                            vxc_cloud **cloud) {
+    VXC_TRY(load(descriptor, head_bytes, file, buffer));
+    vxc_span probe = {*buffer, file->bytes.size < PROBE_BYTES ? file->bytes.size : PROBE_BYTES};
+    vxc_cloud_format format;
+    VXC_TRY(detect_format(file, probe, &format));
+    if (file->unread) {
+        VXC_TRY(parse(file, format, cloud));
+        vxc_cloud_release(*cloud);
+        *cloud = NULL;
+        VXC_TRY(load(descriptor, file->unread, file, buffer));
+    }
+    VXC_TRY(parse(file, format, cloud));
+    return vxc_cloud_name_by_custom(*cloud);
 }
 
 static vxc_status check_arguments(const char *path, const vxc_cloud_options *given, vxc_cloud **out,
@@ -181,17 +183,24 @@ static vxc_status check_arguments(const char *path, const vxc_cloud_options *giv
     return VXC_OK;
 }
 
-vxc_status vxc_cloud_read(const char *path, const vxc_cloud_options *options, vxc_cloud **out) {
+vxc_status vxc_cloud_read_screened(const char *path, const vxc_cloud_options *options, size_t head_bytes,
+                                   vxc_cloud **out) {
     vxc_cloud_file file = {.path = path, .options = VXC_CLOUD_OPTIONS_INIT};
-    vxc_status status = check_arguments(path, options, out, &file.options);
-    if (status != VXC_OK) return vxc_blame(__func__, status);
-    vxc_cloud *cloud = calloc(1, sizeof *cloud);
-    VXC_REQUIRE_HOST_MEMORY(cloud);
-    cloud->max_points = file.options.max_points;
-    status = read_file(&file, cloud);
+    VXC_TRY(vxc_blame("vxc_cloud_read", check_arguments(path, options, out, &file.options)));
+    int descriptor = -1;
+    VXC_TRY(vxc_blame(path, vxc_open_regular(path, &descriptor, &file.unread)));
+    char *buffer = NULL;
+    vxc_cloud *cloud = NULL;
+    vxc_status status = read_file(descriptor, head_bytes, &file, &buffer, &cloud);
+    (void)close(descriptor);
+    free(buffer);
     if (status == VXC_OK)
         *out = cloud;
     else
         vxc_cloud_release(cloud);
-    return vxc_blame(path, status);
+    return vxc_blame_file(path, status);
+}
+
+vxc_status vxc_cloud_read(const char *path, const vxc_cloud_options *options, vxc_cloud **out) {
+    return vxc_cloud_read_screened(path, options, VXC_HEAD_BYTES, out);
 }

@@ -1,6 +1,9 @@
 /* What the readers of point clouds share. A reader declares the file's columns in their order, allocates the
  * points, and stores the values. vxc_cloud_read() puts the path before its message, frees the cloud if it
- * fails, and runs it in the "C" locale. */
+ * fails, and runs it in the "C" locale.
+ *
+ * A large file is screened before it is loaded: its reader first gets only the head, checks the header
+ * against the file's size and the limits, and returns before it allocates the points. */
 #ifndef VXC_IO_CLOUD_H
 #define VXC_IO_CLOUD_H
 
@@ -9,13 +12,14 @@
 #include "io/span.h"
 #include "voxconv/runtime/cloud.h"
 
-enum { VXC_MAX_COLUMNS = 4096 };
+enum { VXC_MAX_COLUMNS = 4096, VXC_HEAD_BYTES = 4 << 20 };
 
 #define VXC_WELL_FORMED(condition, ...) VXC_ENSURE(condition, VXC_ERR_FORMAT, __VA_ARGS__)
 
 typedef struct vxc_cloud_file {
     const char *path;
-    vxc_span bytes; /* the whole file; a NUL follows it */
+    vxc_span bytes; /* a NUL follows them */
+    size_t unread;  /* the rest of a file that is being screened, and else 0 */
     vxc_cloud_options options;
 } vxc_cloud_file;
 
@@ -37,6 +41,14 @@ struct vxc_cloud {
     int *fields;         /* the column of each field */
     double *values;      /* [points, 3], then each other field packed */
 };
+
+/* vxc_cloud_read() with a head of another size than VXC_HEAD_BYTES, so that small files can test screening.
+ */
+vxc_status vxc_cloud_read_screened(const char *path, const vxc_cloud_options *options, size_t head_bytes,
+                                   vxc_cloud **out);
+
+/* For a reader whose header has not ended with the bytes at hand. Fails if the file has more. */
+vxc_status vxc_check_unended_header(const vxc_cloud_file *file);
 
 /* Declares the next column, under the file's own name for it. "_" is skipped, and "" named by its place. */
 vxc_status vxc_cloud_add_column(vxc_cloud *cloud, vxc_span name);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "io/cloud.h"
+#include "io/printable.h"
 
 enum { X, Y, Z, INTENSITY, RED, GREEN, BLUE, ROLES, MAX_ALIASES = 10, MAX_NAME = 200 };
 
@@ -25,27 +26,10 @@ int vxc_axis_of(vxc_span name) {
     return -1;
 }
 
-/* 0 unless `text` starts with a printable character in UTF-8. Names must be safe to print and to put in JSON.
- */
-static int character_size(const unsigned char *text) {
-    static const uint32_t least[] = {0, ' ', 0xA0, 0x800, 0x10000};
-    int size = text[0] < 0x80 ? 1 : text[0] < 0xC0 ? 0 : text[0] < 0xE0 ? 2 : text[0] < 0xF0 ? 3 : 4;
-    uint32_t code = size == 1 ? text[0] : text[0] & 0xFFU >> size;
-    for (int i = 1; i < size; i++) {
-        if ((text[i] & 0xC0) != 0x80) return 0;
-        code = code << 6 | (text[i] & 0x3F);
-    }
-    return code >= least[size] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? size : 0;
-}
-
 static vxc_status set_name(vxc_column *column, vxc_span name) {
     char *copy = strndup(name.data, name.size < MAX_NAME ? name.size : MAX_NAME);
     VXC_REQUIRE_HOST_MEMORY(copy);
-    for (char *c = copy; *c;) {
-        int size = character_size((const unsigned char *)c);
-        if (size == 0) *c = '?';
-        c += size ? size : 1;
-    }
+    vxc_make_printable(copy);
     free(column->name);
     column->name = copy;
     return VXC_OK;
@@ -55,14 +39,16 @@ vxc_status vxc_cloud_add_column(vxc_cloud *cloud, vxc_span name) {
     int index = cloud->column_count;
     VXC_ENSURE(index < VXC_MAX_COLUMNS, VXC_ERR_UNSUPPORTED, "a point has more than %d columns",
                VXC_MAX_COLUMNS);
-    vxc_column *columns = realloc(cloud->columns, (size_t)(index + 1) * sizeof *columns);
-    VXC_REQUIRE_HOST_MEMORY(columns);
-    cloud->columns = columns;
-    columns[cloud->column_count++] = (vxc_column){0};
+    if ((index & (index - 1)) == 0) { /* full at each power of two */
+        vxc_column *columns = realloc(cloud->columns, (size_t)(index ? 2 * index : 1) * sizeof *columns);
+        VXC_REQUIRE_HOST_MEMORY(columns);
+        cloud->columns = columns;
+    }
+    cloud->columns[cloud->column_count++] = (vxc_column){0};
     if (vxc_span_is(name, "_")) return VXC_OK;
     char by_place[32];
     (void)snprintf(by_place, sizeof by_place, "column%d", index);
-    return set_name(&columns[index], name.size > 0 && name.data[0] ? name : vxc_span_of(by_place));
+    return set_name(&cloud->columns[index], name.size > 0 && name.data[0] ? name : vxc_span_of(by_place));
 }
 
 int64_t vxc_count_names(const char *names) {

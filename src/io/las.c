@@ -88,8 +88,8 @@ static const struct {
               {"z_t", WAVE, 'f', 32, 0}};
 
 typedef struct header {
-    int format;
-    size_t record_size;
+    int minor, format;
+    size_t size, points_start, record_size;
     uint64_t points, vlr_count, evlr_count;
     vxc_span vlrs, records, evlrs;
 } header;
@@ -110,18 +110,17 @@ static vxc_span cut_records(vxc_span bytes, uint64_t start, vxc_span *records) {
     return vxc_span_after(bytes, start);
 }
 
-static vxc_status read_extended_header(vxc_span bytes, header *head) {
+static vxc_status read_extended_count(vxc_span bytes, header *head) {
     uint64_t count = integer_at(bytes, COUNT_AT, 8);
     VXC_WELL_FORMED(count == 0 || head->points == 0 || count == head->points,
                     "the header counts both %" PRIu64 " and %" PRIu64 " points", head->points, count);
     if (count) head->points = count;
-    head->evlr_count = integer_at(bytes, EVLR_COUNT_AT, 4);
-    if (head->evlr_count)
-        head->evlrs = cut_records(bytes, integer_at(bytes, EVLR_START_AT, 8), &head->records);
     return VXC_OK;
 }
 
-static vxc_status read_header(vxc_span bytes, header *head) {
+static vxc_status read_header(const vxc_cloud_file *file, header *head) {
+    const vxc_span bytes = file->bytes;
+    if (bytes.size < HEADER_SIZE_1_4) VXC_TRY(vxc_check_unended_header(file));
     VXC_WELL_FORMED(bytes.size >= 4 && memcmp(bytes.data, "LASF", 4) == 0,
                     "not a LAS file: it does not start with LASF");
     VXC_TRY(vxc_check_room(bytes.size, BASE_HEADER_SIZE, 1, "bytes of its own"));
@@ -138,15 +137,25 @@ static vxc_status read_header(vxc_span bytes, header *head) {
     VXC_WELL_FORMED(size >= (minor == 4 ? HEADER_SIZE_1_4 : BASE_HEADER_SIZE),
                     "a header of %zu bytes is too short for LAS 1.%d", size, minor);
     VXC_WELL_FORMED(start >= size, "the points start at byte %zu, inside the header", start);
-    VXC_TRY(vxc_check_room(bytes.size, start, 1, "bytes before the points"));
-    head->vlrs = (vxc_span){bytes.data + size, start - size};
-    head->vlr_count = integer_at(bytes, VLR_COUNT_AT, 4);
-    head->records = vxc_span_after(bytes, start);
+    VXC_TRY(vxc_check_room(bytes.size + file->unread, start, 1, "bytes before the points"));
+    head->minor = minor;
+    head->size = size;
+    head->points_start = start;
     head->record_size = integer_at(bytes, RECORD_SIZE_AT, 2);
     head->points = integer_at(bytes, LEGACY_COUNT_AT, 4);
-    if (minor >= 3 && size >= EVLR_START_AT && formats[head->format] & WAVE)
+    return minor == 4 ? read_extended_count(bytes, head) : VXC_OK;
+}
+
+/* Needs the whole file. */
+static void find_parts(vxc_span bytes, header *head) {
+    head->vlrs = (vxc_span){bytes.data + head->size, head->points_start - head->size};
+    head->vlr_count = integer_at(bytes, VLR_COUNT_AT, 4);
+    head->records = vxc_span_after(bytes, head->points_start);
+    if (head->minor >= 3 && head->size >= EVLR_START_AT && formats[head->format] & WAVE)
         cut_records(bytes, integer_at(bytes, WAVEFORM_START_AT, 8), &head->records);
-    return minor == 4 ? read_extended_header(bytes, head) : VXC_OK;
+    if (head->minor == 4) head->evlr_count = integer_at(bytes, EVLR_COUNT_AT, 4);
+    if (head->evlr_count)
+        head->evlrs = cut_records(bytes, integer_at(bytes, EVLR_START_AT, 8), &head->records);
 }
 
 /* Sets `size` to the bytes that the format's own fields take. */
@@ -229,15 +238,21 @@ static vxc_status add_extra_fields(const header *head, size_t offset, vxc_cloud 
 vxc_status vxc_read_las(const vxc_cloud_file *file, vxc_cloud *cloud) {
     header head = {0};
     size_t standard_size = 0;
-    VXC_TRY(read_header(file->bytes, &head));
+    VXC_TRY(read_header(file, &head));
     VXC_TRY(add_standard_fields(file->bytes, head.format, cloud, &standard_size));
     VXC_WELL_FORMED(head.record_size >= standard_size,
                     "point format %d needs records of %zu bytes, but they have %zu", head.format,
                     standard_size, head.record_size);
+    if (file->unread) {
+        size_t room = file->bytes.size + file->unread - head.points_start;
+        VXC_TRY(vxc_check_room(room, head.points, head.record_size, "points"));
+        return vxc_cloud_check_limit(cloud, head.points);
+    }
+    find_parts(file->bytes, &head);
     VXC_WELL_FORMED(head.points > 0 || head.records.size < head.record_size,
                     "the header counts no points, but %zu bytes of them follow; its writer did not finish",
                     head.records.size);
     /* Tools that drop the extra bytes often leave their description behind. */
     if (head.record_size > standard_size) VXC_TRY(add_extra_fields(&head, standard_size, cloud));
-    return vxc_read_records(cloud, head.records, head.points, head.record_size);
+    return vxc_read_records(file, cloud, head.records, head.points, head.record_size);
 }

@@ -182,7 +182,8 @@ static vxc_status parse_dictionary(vxc_span rest, vxc_cloud *cloud, array *out) 
     return expect(&rest, "}");
 }
 
-static vxc_status split_file(vxc_span bytes, vxc_span *header, vxc_span *data) {
+static vxc_status split_file(const vxc_cloud_file *file, vxc_span *header, vxc_span *data) {
+    const vxc_span bytes = file->bytes;
     VXC_WELL_FORMED(bytes.size >= MAGIC_SIZE && memcmp(bytes.data, "\x93NUMPY", MAGIC_SIZE) == 0,
                     "not an .npy file: it does not start with NumPy's magic string");
     VXC_WELL_FORMED(bytes.size >= MAGIC_SIZE + 6, "truncated: the file ends before its header");
@@ -191,7 +192,8 @@ static vxc_status split_file(vxc_span bytes, vxc_span *header, vxc_span *data) {
                version);
     vxc_span rest = vxc_span_after(bytes, MAGIC_SIZE + 2 + length_size);
     *header = (vxc_span){rest.data, vxc_load_unsigned(rest.data - length_size, length_size, false)};
-    VXC_TRY(vxc_check_room(rest.size, header->size, 1, "bytes of its own"));
+    VXC_TRY(vxc_check_room(rest.size + file->unread, header->size, 1, "bytes of its own"));
+    if (header->size > rest.size) VXC_TRY(vxc_check_unended_header(file));
     *data = vxc_span_after(rest, header->size);
     return VXC_OK;
 }
@@ -226,22 +228,23 @@ static void reorder(const array *in, const char *from, char *to) {
 vxc_status vxc_read_npy(const vxc_cloud_file *file, vxc_cloud *cloud) {
     vxc_span header, data;
     array in = {0};
-    VXC_TRY(split_file(file->bytes, &header, &data));
+    VXC_TRY(split_file(file, &header, &data));
     VXC_TRY(parse_dictionary(header, cloud, &in));
     if (in.type_name.data) VXC_TRY(add_plain_columns(&in, file->options.columns, cloud));
-    VXC_TRY(vxc_check_room(data.size, in.shape.items, in.item_size, "items"));
-    VXC_WELL_FORMED(data.size == in.shape.items * in.item_size, "%" PRIu64 " bytes follow the array",
-                    data.size - in.shape.items * in.item_size);
+    size_t size = data.size + file->unread;
+    VXC_TRY(vxc_check_room(size, in.shape.items, in.item_size, "items"));
+    VXC_WELL_FORMED(size == in.shape.items * in.item_size, "%" PRIu64 " bytes follow the array",
+                    size - in.shape.items * in.item_size);
 
     size_t point_items = in.type_name.data ? (size_t)cloud->column_count : 1;
     char *reordered = NULL;
-    if (in.fortran_order && data.size > 0) {
+    if (in.fortran_order && size > 0 && !file->unread) {
         VXC_REQUIRE_HOST_MEMORY(reordered = malloc(data.size));
         reorder(&in, data.data, reordered);
         data.data = reordered;
     }
     vxc_status status =
-        vxc_read_records(cloud, data, in.shape.items / point_items, point_items * in.item_size);
+        vxc_read_records(file, cloud, data, in.shape.items / point_items, point_items * in.item_size);
     free(reordered);
     return status;
 }

@@ -23,18 +23,21 @@ typedef struct field {
 } field;
 
 typedef struct header {
+    const vxc_cloud_file *file;
     vxc_span lines[KEYWORDS]; /* what follows each keyword; without data if it is absent */
     vxc_span body;
     uint64_t points;
     size_t values, record_size, padding_size; /* of one point */
     int field_count;
-    field fields[VXC_MAX_COLUMNS];
+    field *fields;
 } header;
 
 static vxc_status split_header(vxc_span rest, header *head) {
     while (!head->lines[DATA].data) {
         vxc_span line, word;
-        VXC_WELL_FORMED(vxc_next_line(&rest, &line), "truncated: the header has no DATA line");
+        bool found = vxc_next_line(&rest, &line);
+        if (rest.size == 0) VXC_TRY(vxc_check_unended_header(head->file));
+        VXC_WELL_FORMED(found, "truncated: the header has no DATA line");
         if (!vxc_next_word(&line, &word) || word.data[0] == '#') continue;
         int key = 0;
         while (key < KEYWORDS && !vxc_span_is(word, keywords[key])) key++;
@@ -94,11 +97,14 @@ static vxc_status parse_field(header *head, vxc_span name, field *out) {
 }
 
 static vxc_status parse_fields(header *head) {
-    for (vxc_span name; vxc_next_word(&head->lines[FIELDS], &name);) {
-        VXC_ENSURE(head->field_count < VXC_MAX_COLUMNS, VXC_ERR_UNSUPPORTED,
-                   "a point has more than %d fields", VXC_MAX_COLUMNS);
+    size_t count = 0;
+    vxc_span name;
+    for (vxc_span rest = head->lines[FIELDS]; vxc_next_word(&rest, &name);) count++;
+    VXC_ENSURE(count <= VXC_MAX_COLUMNS, VXC_ERR_UNSUPPORTED, "a point has more than %d fields",
+               VXC_MAX_COLUMNS);
+    VXC_REQUIRE_HOST_MEMORY(head->fields = calloc(count + 1, sizeof *head->fields));
+    while (vxc_next_word(&head->lines[FIELDS], &name))
         VXC_TRY(parse_field(head, name, &head->fields[head->field_count++]));
-    }
     for (int key = SIZE; key <= COUNT; key++)
         VXC_WELL_FORMED(head->lines[key].size == 0, "%s has more entries than FIELDS", keywords[key]);
     return VXC_OK;
@@ -162,7 +168,9 @@ static vxc_status read_row(const header *head, vxc_span line, int64_t point, vxc
 static vxc_status read_ascii(const header *head, vxc_cloud *cloud) {
     VXC_TRY(add_columns(head, false, true, cloud));
     /* Each value but the last needs a digit and a separator. */
-    VXC_TRY(vxc_check_room(head->body.size + 1, head->points, 2 * head->values, "points"));
+    VXC_TRY(
+        vxc_check_room(head->body.size + head->file->unread + 1, head->points, 2 * head->values, "points"));
+    if (head->file->unread) return vxc_cloud_check_limit(cloud, head->points);
     VXC_TRY(vxc_cloud_allocate(cloud, head->points));
     int64_t point = 0;
     for (vxc_span rest = head->body, line; vxc_next_line(&rest, &line);) {
@@ -179,10 +187,11 @@ static vxc_status read_ascii(const header *head, vxc_cloud *cloud) {
 }
 
 static vxc_status read_compressed(const header *head, vxc_cloud *cloud) {
+    if (head->body.size < 8) VXC_TRY(vxc_check_unended_header(head->file));
     VXC_WELL_FORMED(head->body.size >= 8, "truncated: the sizes of the compressed block are missing");
     size_t packed = vxc_load_unsigned(head->body.data, 4, false);
     size_t size = vxc_load_unsigned(head->body.data + 4, 4, false), record_size = size / head->points;
-    VXC_TRY(vxc_check_room(head->body.size - 8, packed, 1, "compressed bytes"));
+    VXC_TRY(vxc_check_room(head->body.size - 8 + head->file->unread, packed, 1, "compressed bytes"));
     /* PCL leaves padding out of the block, and other writers keep it. */
     bool padded = record_size == head->record_size;
     VXC_WELL_FORMED(size > 0 && size % head->points == 0 &&
@@ -194,19 +203,21 @@ static vxc_status read_compressed(const header *head, vxc_cloud *cloud) {
                     "give from %zu",
                     size, packed);
     VXC_TRY(add_columns(head, true, padded, cloud));
-    VXC_TRY(vxc_cloud_check_limit(cloud, head->points));
+    if (head->file->unread) return vxc_cloud_check_limit(cloud, head->points);
 
+    /* Both allocations come first, so that a block which is too large for the memory costs no time. */
+    VXC_TRY(vxc_cloud_allocate(cloud, head->points));
     char *planes = malloc(size);
     VXC_ENSURE(planes, VXC_ERR_NO_MEMORY, "no memory to decompress %zu bytes", size);
-    vxc_status status = lzf_decompress(head->body.data + 8, packed, planes, size) == size
-                            ? vxc_read_records(cloud, (vxc_span){planes, size}, head->points, record_size)
-                            : VXC_FAIL(VXC_ERR_FORMAT, "the compressed block is corrupt");
+    bool intact = lzf_decompress(head->body.data + 8, packed, planes, size) == size;
+    if (intact) vxc_decode_records(cloud, planes, record_size);
     free(planes);
-    return status;
+    VXC_WELL_FORMED(intact, "the compressed block is corrupt");
+    return VXC_OK;
 }
 
-static vxc_status read_points(vxc_span bytes, header *head, vxc_cloud *cloud) {
-    VXC_TRY(split_header(bytes, head));
+static vxc_status read_points(header *head, vxc_cloud *cloud) {
+    VXC_TRY(split_header(head->file->bytes, head));
     VXC_TRY(parse_fields(head));
     VXC_TRY(count_points(head));
     vxc_span encoding = head->lines[DATA];
@@ -217,13 +228,12 @@ static vxc_status read_points(vxc_span bytes, header *head, vxc_cloud *cloud) {
                     vxc_span_excerpt(encoding).text);
     if (compressed && head->points > 0) return read_compressed(head, cloud);
     VXC_TRY(add_columns(head, false, true, cloud));
-    return vxc_read_records(cloud, head->body, head->points, head->record_size);
+    return vxc_read_records(head->file, cloud, head->body, head->points, head->record_size);
 }
 
 vxc_status vxc_read_pcd(const vxc_cloud_file *file, vxc_cloud *cloud) {
-    header *head = calloc(1, sizeof *head);
-    VXC_REQUIRE_HOST_MEMORY(head);
-    vxc_status status = read_points(file->bytes, head, cloud);
-    free(head);
+    header head = {.file = file};
+    vxc_status status = read_points(&head, cloud);
+    free(head.fields);
     return status;
 }

@@ -19,6 +19,7 @@ typedef struct element {
 } element;
 
 typedef struct reader {
+    const vxc_cloud_file *file;
     vxc_span header; /* the lines not yet used */
     vxc_span body;   /* the bytes not yet used */
     bool ascii, big_endian;
@@ -62,7 +63,9 @@ static vxc_status split_file(reader *in, vxc_span rest) {
     in->header = rest;
     for (;;) {
         const char *start = rest.data;
-        VXC_WELL_FORMED(vxc_next_line(&rest, &line), "truncated: the header has no end_header line");
+        bool found = vxc_next_line(&rest, &line);
+        if (rest.size == 0) VXC_TRY(vxc_check_unended_header(in->file));
+        VXC_WELL_FORMED(found, "truncated: the header has no end_header line");
         vxc_span keyword = vxc_take_word(&line);
         if (vxc_span_is(keyword, "format")) format = line;
         if (!vxc_span_is(keyword, "end_header")) continue;
@@ -166,11 +169,13 @@ static vxc_status read_element(reader *in, vxc_cloud *cloud) {
         least_size += in->ascii ? 2 : next->length_type.size ? next->length_type.size : next->type.size;
     }
     /* Text needs a digit and a separator for each value but the last. */
-    VXC_TRY(vxc_blame(vxc_span_excerpt(current->name).text,
-                      vxc_check_room(in->body.size + in->ascii, current->rows, least_size, "rows")));
+    VXC_TRY(vxc_blame(
+        vxc_span_excerpt(current->name).text,
+        vxc_check_room(in->body.size + in->file->unread + in->ascii, current->rows, least_size, "rows")));
+    if (in->file->unread) return cloud ? vxc_cloud_check_limit(cloud, current->rows) : VXC_OK;
     if (cloud && current->count == 0 && current->rows == 0) VXC_TRY(vxc_cloud_add_columns(cloud, NULL, 3));
     if (cloud)
-        VXC_TRY(fixed ? vxc_read_records(cloud, in->body, current->rows, least_size)
+        VXC_TRY(fixed ? vxc_read_records(in->file, cloud, in->body, current->rows, least_size)
                       : vxc_cloud_allocate(cloud, current->rows));
     if (fixed || current->count == 0) {
         in->body = vxc_span_after(in->body, current->rows * least_size);
@@ -195,7 +200,7 @@ static vxc_status read_elements(reader *in, vxc_cloud *cloud) {
     }
     VXC_WELL_FORMED(found, "the header has no vertex element");
     double value = 0;
-    VXC_WELL_FORMED(!in->ascii || !vxc_parse_number(vxc_take_word(&in->body), &value),
+    VXC_WELL_FORMED(!in->ascii || in->file->unread || !vxc_parse_number(vxc_take_word(&in->body), &value),
                     "it has more values than the header declares");
     return VXC_OK;
 }
@@ -203,6 +208,7 @@ static vxc_status read_elements(reader *in, vxc_cloud *cloud) {
 vxc_status vxc_read_ply(const vxc_cloud_file *file, vxc_cloud *cloud) {
     reader *in = calloc(1, sizeof *in);
     VXC_REQUIRE_HOST_MEMORY(in);
+    in->file = file;
     vxc_status status = split_file(in, file->bytes);
     if (status == VXC_OK) status = read_elements(in, cloud);
     free(in);

@@ -103,15 +103,17 @@ vxc_status vxc_read_raw(const vxc_cloud_file *file, vxc_cloud *cloud) {
     int64_t columns = options->raw_columns ? options->raw_columns : vxc_count_names(names);
     if (columns == 0) {
         columns = nuscenes ? NUSCENES_COLUMNS : KITTI_COLUMNS;
-        VXC_TRY(check_assumption(file->bytes, type, (int)columns));
+        if (!file->unread) VXC_TRY(check_assumption(file->bytes, type, (int)columns));
     }
     if (!names && nuscenes && columns == NUSCENES_COLUMNS) names = "x,y,z,intensity,ring";
 
     size_t row_size = (size_t)columns * type.size;
+    /* Screening leaves a wrong size to the whole file, whose values may tell the right columns. */
+    if (file->unread) return vxc_cloud_check_limit(cloud, (file->bytes.size + file->unread) / row_size);
     VXC_WELL_FORMED(file->bytes.size % row_size == 0,
                     "its %zu bytes are not whole rows of %" PRId64
                     " columns of %d bytes; it is truncated, or else state the columns and the type",
                     file->bytes.size, columns, type.size);
     VXC_TRY(vxc_add_matrix(cloud, names, columns, type));
-    return vxc_read_records(cloud, file->bytes, file->bytes.size / row_size, row_size);
+    return vxc_read_records(file, cloud, file->bytes, file->bytes.size / row_size, row_size);
 }

@@ -42,14 +42,19 @@ static void decode_column(const vxc_column *column, const char *data, size_t rec
     }
 }
 
-vxc_status vxc_read_records(vxc_cloud *cloud, vxc_span data, uint64_t points, size_t record_size) {
-    VXC_TRY(vxc_check_room(data.size, points, record_size, "points"));
-    VXC_TRY(vxc_cloud_allocate(cloud, points));
+void vxc_decode_records(vxc_cloud *cloud, const char *data, size_t record_size) {
     for (int64_t first = 0; first < cloud->points; first += BLOCK_POINTS) {
         int64_t end = first + BLOCK_POINTS < cloud->points ? first + BLOCK_POINTS : cloud->points;
         for (int i = 0; i < cloud->column_count; i++)
-            if (cloud->columns[i].values)
-                decode_column(&cloud->columns[i], data.data, record_size, first, end);
+            if (cloud->columns[i].values) decode_column(&cloud->columns[i], data, record_size, first, end);
     }
+}
+
+vxc_status vxc_read_records(const vxc_cloud_file *file, vxc_cloud *cloud, vxc_span data, uint64_t points,
+                            size_t record_size) {
+    VXC_TRY(vxc_check_room(data.size + file->unread, points, record_size, "points"));
+    if (file->unread) return vxc_cloud_check_limit(cloud, points);
+    VXC_TRY(vxc_cloud_allocate(cloud, points));
+    vxc_decode_records(cloud, data.data, record_size);
     return VXC_OK;
 }

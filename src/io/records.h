@@ -13,7 +13,12 @@ vxc_status vxc_add_matrix(vxc_cloud *cloud, const char *names, int64_t count, vx
 /* Fails as truncated unless `bytes` can hold `count` records of `size` bytes or more. */
 vxc_status vxc_check_room(size_t bytes, uint64_t count, uint64_t size, const char *what);
 
-/* Checks that `data` holds the records, allocates the points, and decodes every column from its source. */
-vxc_status vxc_read_records(vxc_cloud *cloud, vxc_span data, uint64_t points, size_t record_size);
+/* Decodes every column of the allocated points from its source. */
+void vxc_decode_records(vxc_cloud *cloud, const char *data, size_t record_size);
+
+/* Checks the records, which start with `data`. Unless `file` is being screened, allocates and decodes them.
+ */
+vxc_status vxc_read_records(const vxc_cloud_file *file, vxc_cloud *cloud, vxc_span data, uint64_t points,
+                            size_t record_size);
 
 #endif

@@ -2,16 +2,17 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum {
-    LENGTH_BYTES = 8,
-    MAX_HEADER_BYTES = 100000000 /* the format's own limit */
-};
+#include "io/input_file.h"
+#include "io/json.h"
+#include "io/printable.h"
+
+enum { LENGTH_BYTES = 8 };
 
 static const char metadata_key[] = "__metadata__";
 
@@ -36,8 +37,16 @@ static vxc_status refuse(vxc_status status, const vxc_safetensors *file, const c
     va_start(arguments, format);
     (void)vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    if (tensor) return vxc_fail(status, "%s: tensor \"%.100s\": %s", file->path, tensor, cause);
-    return vxc_fail(status, "%s: %s", file->path, cause);
+    if (tensor)
+        vxc_fail(status, "tensor \"%.100s\": %s", tensor, cause);
+    else
+        vxc_fail(status, "%s", cause);
+    return vxc_blame_file(file->path, status);
+}
+
+/* Passes on the result of a call whose message lacks the path. Its limits are those of the format. */
+static vxc_status relay(const vxc_safetensors *file, vxc_status status) {
+    return vxc_blame_file(file->path, status == VXC_ERR_RANGE ? VXC_ERR_FORMAT : status);
 }
 
 static vxc_status read_at(vxc_safetensors *file, const char *tensor, int64_t position, size_t size,
@@ -51,11 +60,10 @@ static vxc_status read_at(vxc_safetensors *file, const char *tensor, int64_t pos
 }
 
 /* Splits the file into header and data. */
-static vxc_status read_length(vxc_safetensors *file) {
+static vxc_status read_length(vxc_safetensors *file, int64_t size) {
     unsigned char bytes[LENGTH_BYTES] = {0};
     vxc_status status = read_at(file, NULL, 0, sizeof bytes, bytes);
     if (status != VXC_OK) return status;
-    int64_t size = fseek(file->stream, 0, SEEK_END) == 0 ? ftell(file->stream) : -1;
     if (size < LENGTH_BYTES) return refuse(VXC_ERR_IO, file, NULL, "cannot find the size of the file");
 
     uint64_t length = 0;
@@ -65,23 +73,26 @@ static vxc_status read_length(vxc_safetensors *file) {
                       "cut short, or not a safetensors file: a header of %" PRIu64
                       " bytes does not fit a file of %" PRId64,
                       length, size);
-    if (length > MAX_HEADER_BYTES)
-        return refuse(VXC_ERR_FORMAT, file, NULL, "a header of %" PRIu64 " bytes is over the limit of %d",
-                      length, MAX_HEADER_BYTES);
     file->data_start = LENGTH_BYTES + (int64_t)length;
     file->data_bytes = size - file->data_start;
-    return VXC_OK;
+    return relay(file, vxc_json_check_size("the header", length));
+}
+
+static vxc_status open_stream(vxc_safetensors *file) {
+    int descriptor = -1;
+    size_t size = 0;
+    vxc_status status = vxc_open_regular(file->path, &descriptor, &size);
+    if (status != VXC_OK) return relay(file, status);
+    file->stream = fdopen(descriptor, "rb");
+    if (file->stream) return read_length(file, (int64_t)size);
+    (void)close(descriptor);
+    return refuse(VXC_ERR_NO_MEMORY, file, NULL, "no memory to open it");
 }
 
 static vxc_status parse_json(vxc_safetensors *file, const char *text, size_t length) {
     if (length == 0 || text[0] != '{')
         return refuse(VXC_ERR_FORMAT, file, NULL, "the header does not start with '{'");
-    json_error_t error;
-    file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-    if (file->header) return VXC_OK;
-    bool no_memory = json_error_code(&error) == json_error_out_of_memory;
-    return refuse(no_memory ? VXC_ERR_NO_MEMORY : VXC_ERR_FORMAT, file, NULL, "header byte %d: %s",
-                  error.position, error.text);
+    return relay(file, vxc_json_parse("the header", text, length, &file->header));
 }
 
 static vxc_status read_header(vxc_safetensors *file) {
@@ -228,9 +239,7 @@ vxc_status vxc_safetensors_open(const char *path, vxc_safetensors **out) {
     if (!file) return vxc_fail(VXC_ERR_NO_MEMORY, "%s: no memory to open it", path);
     memcpy(file->path, path, path_size);
 
-    file->stream = fopen(path, "rb");
-    vxc_status status =
-        file->stream ? read_length(file) : refuse(VXC_ERR_IO, file, NULL, "cannot open: %s", strerror(errno));
+    vxc_status status = open_stream(file);
     if (status == VXC_OK) status = read_header(file);
     if (status == VXC_OK) status = parse_entries(file);
     if (status == VXC_OK) status = check_coverage(file);

@@ -1,12 +1,12 @@
 #include "io/safetensors_write.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 #include "core/status.h"
 #include "io/atomic_file.h"
+#include "io/json.h"
 
-enum { ALIGNMENT = 8, MAX_HEADER_BYTES = 100000000 /* the format's own limit */ };
+enum { ALIGNMENT = 8 };
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "lengths and values are written as they lie in memory");
@@ -41,7 +41,7 @@ static char *make_header(const file_contents *file, const char *key, const char 
         whole = json_object_set_new(header, file->tensors[i]->name, entry) == 0;
         begin = end;
     }
-    char *text = whole ? json_dumps(header, JSON_COMPACT) : NULL;
+    char *text = whole ? vxc_json_dump(header, 0) : NULL;
     json_decref(header);
     return text;
 }
@@ -60,8 +60,7 @@ static bool write_contents(FILE *stream, const void *contents) {
 
 static vxc_status write_file(const char *path, const file_contents *file) {
     VXC_REQUIRE_HOST_MEMORY(file->header);
-    VXC_ENSURE(strlen(file->header) <= MAX_HEADER_BYTES, VXC_ERR_RANGE,
-               "%s: the header would be over the format's limit of %d bytes", path, MAX_HEADER_BYTES);
+    VXC_TRY(vxc_blame(path, vxc_json_check_limits("the header", file->header, strlen(file->header))));
     return vxc_write_atomically(path, write_contents, file);
 }
 

@@ -13,7 +13,7 @@ typedef struct vxc_named_tensor {
 const char *vxc_safetensors_dtype(vxc_dtype dtype);
 
 /* Writes the tensors as [rows, channels], each aligned to its element, and one entry of metadata. The file
- * appears whole or not at all. */
+ * appears whole or not at all. A header that the reader would refuse gives VXC_ERR_RANGE. */
 vxc_status vxc_safetensors_write(const char *path, const vxc_named_tensor *tensors, size_t count,
                                  const char *key, const char *value);
 

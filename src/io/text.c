@@ -164,18 +164,21 @@ static vxc_status count_points(reader *r, uint64_t *points) {
     for (r->lines = (vxc_text_lines){.rest = r->layout.text}; vxc_text_next_line(&r->lines);) {
         if (classify(r, &count) != LINE_POINT) continue;
         VXC_TRY(check_shape(r));
-        ++*points;
+        VXC_ENSURE(++*points <= (uint64_t)r->cloud->max_points, VXC_ERR_RANGE,
+                   AT_LINE "it has %" PRIu64 " points so far, but max_points is %" PRId64, r->lines.number,
+                   *points, r->cloud->max_points);
     }
     return VXC_OK;
 }
 
-static vxc_status read_text(vxc_span text, const char *names, reader *r) {
+static vxc_status read_text(vxc_span text, const vxc_cloud_file *file, reader *r) {
     const char *nul = memchr(text.data, '\0', text.size);
     VXC_WELL_FORMED(!nul,
                     "byte %td is NUL, so it is binary, or UTF-16 with no byte-order mark; save it as UTF-8",
                     nul - text.data);
-    VXC_TRY(vxc_text_survey(text, &r->layout));
-    VXC_TRY(vxc_text_declare_columns(&r->layout, names, r->cloud));
+    if (file->unread) return vxc_text_check_width(text);
+    VXC_TRY(vxc_text_survey(text, r->cloud->max_points, &r->layout));
+    VXC_TRY(vxc_text_declare_columns(&r->layout, file->options.columns, r->cloud));
     for (int i = 0; i < r->layout.width; i++)
         if (r->layout.targets[i] >= 0) r->needed = i + 1;
     uint64_t points = 0;
@@ -184,8 +187,8 @@ static vxc_status read_text(vxc_span text, const char *names, reader *r) {
     return read_rows(r);
 }
 
-/* Replaces UTF-16 `text` by its UTF-8, which is in `*buffer`. */
-static vxc_status decode(vxc_span *text, char **buffer) {
+/* Replaces UTF-16 `text` by its UTF-8, which is in `*buffer`. A file's head may end inside a character. */
+static vxc_status decode(vxc_span *text, bool whole, char **buffer) {
     size_t in_left = text->size, capacity = text->size / 2 * 3, out_left = capacity;
     char *in = (char *)text->data, *out = *buffer = malloc(capacity);
     VXC_REQUIRE_HOST_MEMORY(out);
@@ -194,7 +197,8 @@ static vxc_status decode(vxc_span *text, char **buffer) {
                "this system cannot decode UTF-16; save it as UTF-8");
     const int error = iconv(converter, &in, &in_left, &out, &out_left) == (size_t)-1 ? errno : 0;
     (void)iconv_close(converter);
-    VXC_WELL_FORMED(!error, "its UTF-16 is %s at byte %zu; copy it again, or save it as UTF-8",
+    VXC_WELL_FORMED(!error || (error == EINVAL && !whole),
+                    "its UTF-16 is %s at byte %zu; copy it again, or save it as UTF-8",
                     error == EINVAL ? "cut short" : "invalid", text->size - in_left);
     *text = (vxc_span){*buffer, capacity - out_left};
     return VXC_OK;
@@ -208,8 +212,8 @@ vxc_status vxc_read_text(const vxc_cloud_file *file, vxc_cloud *cloud) {
     char *decoded = NULL;
     vxc_status status = VXC_OK;
     if (vxc_text_take(&start, "\xFF\xFE") || vxc_text_take(&start, "\xFE\xFF"))
-        status = decode(&text, &decoded);
-    if (status == VXC_OK) status = read_text(text, file->options.columns, r);
+        status = decode(&text, !file->unread, &decoded);
+    if (status == VXC_OK) status = read_text(text, file, r);
     free(decoded);
     free(r);
     return status;

@@ -43,8 +43,12 @@ static inline bool vxc_text_is_count(const vxc_text_row *row, uint64_t *count) {
     return row->filled == 1 && vxc_parse_count(row->cells[0], count);
 }
 
-/* Fills a zeroed layout, except for its targets. */
-vxc_status vxc_text_survey(vxc_span text, vxc_text_layout *layout);
+/* Fails if the commonest rows have too many columns. The text may be the start of a file. */
+vxc_status vxc_text_check_width(vxc_span text);
+
+/* Fills a zeroed layout, except for its targets. Past its sample it looks at no more than `max_points` rows.
+ */
+vxc_status vxc_text_survey(vxc_span text, int64_t max_points, vxc_text_layout *layout);
 
 /* How many of the three axes the line names, under the separator that finds most. */
 int vxc_text_named_axes(vxc_span line);

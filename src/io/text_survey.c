@@ -178,28 +178,36 @@ static void survey_row(vxc_text_layout *layout, const vxc_text_row *row, const v
 }
 
 /* Goes past the sample only while a comma such as that of 1,234 is unexplained. */
-static void survey_rows(vxc_text_layout *layout, const shape *usual) {
+static void survey_rows(vxc_text_layout *layout, const shape *usual, int64_t rows_left) {
     vxc_text_lines lines = {.rest = layout->text};
     vxc_text_row row;
     while (vxc_text_next_line(&lines)) {
         if (lines.comment || lines.number < layout->first_line) continue;
         const bool sampled = layout->rows < VXC_TEXT_SAMPLE_LINES;
-        if (!sampled && (layout->mark_line || layout->mark == '.')) return;
+        if (!sampled && (layout->mark_line || layout->mark == '.' || rows_left <= 0)) return;
         if (!holds_point(take_census(lines.line, layout->separator, &row))) continue;
         if (sampled && row.count == usual->cells && row.filled > layout->width) layout->width = row.filled;
         survey_row(layout, &row, &lines);
+        rows_left -= !sampled;
     }
 }
 
-vxc_status vxc_text_survey(vxc_span text, vxc_text_layout *layout) {
-    const shape usual = choose_shape(text);
+static vxc_status check_width(shape usual) {
     VXC_ENSURE(usual.cells <= VXC_TEXT_MAX_COLUMNS, VXC_ERR_UNSUPPORTED,
                "line %" PRId64 " has more than %d columns; write one point on each line", usual.line,
                VXC_TEXT_MAX_COLUMNS);
+    return VXC_OK;
+}
+
+vxc_status vxc_text_check_width(vxc_span text) { return check_width(choose_shape(text)); }
+
+vxc_status vxc_text_survey(vxc_span text, int64_t max_points, vxc_text_layout *layout) {
+    const shape usual = choose_shape(text);
+    VXC_TRY(check_width(usual));
     layout->text = text;
     layout->cells = usual.cells;
     layout->separator = usual.separator;
     VXC_TRY(read_preamble(layout, &usual));
-    if (layout->first_line) survey_rows(layout, &usual);
+    if (layout->first_line) survey_rows(layout, &usual, max_points);
     return VXC_OK;
 }

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "io/printable.h"
+
 void *vxc_model_find(const vxc_model_list *list, const char *name) {
     const json_t *position = json_object_get(list->positions, name);
     return position ? list->items[json_integer_value(position)] : NULL;
@@ -35,16 +37,10 @@ vxc_status vxc_model_blame(const char *kind, const char *name, vxc_status status
 vxc_status vxc_model_check_name(const char *what, const char *name) {
     VXC_REQUIRE(name, "%s is NULL", what);
     VXC_REQUIRE(*name, "%s is empty", what);
-    for (const char *c = name; *c; c++) {
-        VXC_REQUIRE((unsigned char)*c >= ' ' && *c != 0x7F, "%s has a control character", what);
-        VXC_ENSURE(c - name < VXC_MODEL_MAX_NAME, VXC_ERR_RANGE, "%s, \"%.32s...\", is longer than %d bytes",
-                   what, name, VXC_MODEL_MAX_NAME);
-    }
-    json_error_t error;
-    json_t *text = json_pack_ex(&error, 0, "s", name);
-    VXC_REQUIRE(text || json_error_code(&error) != json_error_invalid_utf8, "%s is not UTF-8", what);
-    VXC_REQUIRE_HOST_MEMORY(text);
-    json_decref(text);
+    VXC_ENSURE(strnlen(name, VXC_MODEL_MAX_NAME + 1) <= VXC_MODEL_MAX_NAME, VXC_ERR_RANGE,
+               "%s, \"%.32s...\", is longer than %d bytes", what, name, VXC_MODEL_MAX_NAME);
+    for (const char *c = name; *c; c += vxc_printable_size(c))
+        VXC_REQUIRE(vxc_printable_size(c), "%s has a control character, or is not UTF-8", what);
     return VXC_OK;
 }
 
@@ -96,15 +92,20 @@ void vxc_model_release(vxc_model *model) {
 
 vxc_status vxc_model_find_bad_value(vxc_model *model, const vxc_tensor *values, double floor,
                                     int64_t *index) {
-    vxc_tensor wide;
-    VXC_TRY(vxc_tensor_alloc(model->ctx, values->rows, values->channels, VXC_F64, &wide));
-    vxc_status status = vxc_tensor_copy(model->ctx, values, &wide);
-    const double *numbers = wide.data;
+    enum { PIECE = 1024 };
+    double numbers[PIECE];
+    const int64_t count = values->rows * values->channels;
+    for (int64_t first = 0; first < count; first += PIECE) {
+        const int64_t size = vxc_min(PIECE, count - first);
+        char *bytes = (char *)values->data + (size_t)first * vxc_dtype_size(values->dtype);
+        vxc_tensor piece = vxc_tensor_view(bytes, 1, size, values->dtype),
+                   wide = vxc_tensor_view(numbers, 1, size, VXC_F64);
+        VXC_TRY(vxc_tensor_copy(model->ctx, &piece, &wide));
+        for (*index = first; *index < first + size; ++*index)
+            if (!isfinite(numbers[*index - first]) || numbers[*index - first] <= floor) return VXC_OK;
+    }
     *index = -1;
-    for (int64_t i = 0; status == VXC_OK && *index < 0 && i < wide.rows * wide.channels; i++)
-        if (!isfinite(numbers[i]) || numbers[i] <= floor) *index = i;
-    vxc_tensor_free(model->ctx, &wide);
-    return status;
+    return VXC_OK;
 }
 
 static vxc_status check_tensor(vxc_model *model, const char *name, const vxc_tensor *values) {
@@ -118,21 +119,36 @@ static vxc_status check_tensor(vxc_model *model, const char *name, const vxc_ten
                 "it is [%" PRId64 ", %" PRId64 "], with no elements", values->rows, values->channels);
     VXC_ENSURE(values->rows <= VXC_MODEL_MAX_ELEMENTS / values->channels, VXC_ERR_RANGE,
                "it has more than %d elements", VXC_MODEL_MAX_ELEMENTS);
+    return VXC_OK;
+}
+
+vxc_status vxc_model_allocate_tensor(vxc_model *model, vxc_model_tensor *tensor) {
+    const vxc_tensor shape = tensor->values;
+    return vxc_tensor_alloc(model->ctx, shape.rows, shape.channels, shape.dtype, &tensor->values);
+}
+
+vxc_status vxc_model_check_finite(vxc_model *model, const vxc_model_tensor *tensor) {
     int64_t bad = -1;
-    VXC_TRY(vxc_model_find_bad_value(model, values, -HUGE_VAL, &bad));
+    VXC_TRY(vxc_model_find_bad_value(model, &tensor->values, -HUGE_VAL, &bad));
     VXC_REQUIRE(bad < 0, "element %" PRId64 " is not finite", bad);
     return VXC_OK;
 }
 
-static vxc_status store_tensor(vxc_model *model, const char *name, const vxc_tensor *values, int64_t volume) {
+static vxc_status copy_values(vxc_model *model, const vxc_tensor *values, vxc_model_tensor *tensor) {
+    VXC_TRY(vxc_model_allocate_tensor(model, tensor));
+    VXC_TRY(vxc_tensor_copy(model->ctx, values, &tensor->values));
+    return vxc_model_check_finite(model, tensor);
+}
+
+static vxc_status store_tensor(vxc_model *model, const char *name, const vxc_tensor *values, int64_t volume,
+                               bool with_data) {
     VXC_TRY(check_tensor(model, name, values));
     vxc_model_tensor *tensor = calloc(1, sizeof *tensor);
     VXC_REQUIRE_HOST_MEMORY(tensor);
     memcpy(tensor->name, name, strlen(name) + 1);
     tensor->volume = volume;
-    vxc_status status =
-        vxc_tensor_alloc(model->ctx, values->rows, values->channels, values->dtype, &tensor->values);
-    if (status == VXC_OK) status = vxc_tensor_copy(model->ctx, values, &tensor->values);
+    tensor->values = vxc_tensor_view(NULL, values->rows, values->channels, values->dtype);
+    vxc_status status = with_data ? copy_values(model, values, tensor) : VXC_OK;
     if (status == VXC_OK) status = append(&model->tensors, name, tensor);
     if (status != VXC_OK) {
         vxc_tensor_free(model->ctx, &tensor->values);
@@ -141,15 +157,20 @@ static vxc_status store_tensor(vxc_model *model, const char *name, const vxc_ten
     return status;
 }
 
-vxc_status vxc_model_put_tensor(vxc_model *model, const char *name, const vxc_tensor *values,
-                                int64_t volume) {
+static vxc_status put_tensor(vxc_model *model, const char *name, const vxc_tensor *values, int64_t volume,
+                             bool with_data) {
     VXC_REQUIRE_ARG(model);
     VXC_TRY(vxc_model_check_name("a tensor's name", name));
-    return vxc_model_blame("tensor", name, store_tensor(model, name, values, volume));
+    return vxc_model_blame("tensor", name, store_tensor(model, name, values, volume, with_data));
+}
+
+vxc_status vxc_model_declare_tensor(vxc_model *model, const char *name, const vxc_tensor *values,
+                                    int64_t volume) {
+    return put_tensor(model, name, values, volume, false);
 }
 
 vxc_status vxc_model_add_tensor(vxc_model *model, const char *name, const vxc_tensor *values) {
-    return vxc_blame(__func__, vxc_model_put_tensor(model, name, values, 0));
+    return vxc_blame(__func__, put_tensor(model, name, values, 0, true));
 }
 
 vxc_status vxc_model_put_node(vxc_model *model, const vxc_node *node) {

@@ -12,6 +12,7 @@ enum {
     VXC_MODEL_MAX_TENSORS = 16384,
     VXC_MODEL_MAX_NAME = 255, /* bytes */
     VXC_MODEL_MAX_CHANNELS = 65536,
+    VXC_MODEL_MAX_OFFSETS = 1 << 24, /* of all kernels together; each takes time to check */
     VXC_MODEL_MAX_ELEMENTS = 1 << 30 /* of one tensor */
 };
 
@@ -43,12 +44,13 @@ typedef struct vxc_model_node {
     vxc_node node;
     vxc_model_value value;
     vxc_kernel_shape shape;
+    int64_t offsets_so_far; /* of this node's kernel and all earlier ones */
     char name[VXC_MODEL_MAX_NAME + 1];
     int32_t offsets[];
 } vxc_model_node;
 
 typedef struct vxc_model_tensor {
-    vxc_tensor values; /* packed */
+    vxc_tensor values; /* packed; without data while it is only declared */
     int64_t volume;    /* K if a file gave the tensor as [K, Cin, Cout], and else 0 */
     char name[VXC_MODEL_MAX_NAME + 1];
 } vxc_model_tensor;
@@ -81,11 +83,23 @@ vxc_status vxc_model_blame(const char *kind, const char *name, vxc_status status
 /* Checks a name's length, and that it is UTF-8 with no control character. `what` is for the message. */
 vxc_status vxc_model_check_name(const char *what, const char *name);
 
-/* vxc_model_create() and vxc_model_add_tensor() and vxc_model_add_node(), without the call's name in their
- * messages. `volume` is as in vxc_model_tensor. */
+/* vxc_model_create() and vxc_model_add_node(), without the call's name in their messages. */
 vxc_status vxc_model_new(const vxc_model_input *input, vxc_model **out);
-vxc_status vxc_model_put_tensor(vxc_model *model, const char *name, const vxc_tensor *values, int64_t volume);
 vxc_status vxc_model_put_node(vxc_model *model, const vxc_node *node);
+
+/* Adds a tensor with the shape and type of `values`, and no data, so that a file's graph can be checked
+ * before its weights are read. `volume` is as in vxc_model_tensor. */
+vxc_status vxc_model_declare_tensor(vxc_model *model, const char *name, const vxc_tensor *values,
+                                    int64_t volume);
+
+/* Gives a declared tensor its memory. */
+vxc_status vxc_model_allocate_tensor(vxc_model *model, vxc_model_tensor *tensor);
+
+/* These two check what a declaration cannot show. The second passes a node with no variance. */
+vxc_status vxc_model_check_finite(vxc_model *model, const vxc_model_tensor *tensor);
+vxc_status vxc_model_check_variance(vxc_model *model, const vxc_node *node);
+
+vxc_status vxc_model_check_node_count(int64_t count);
 
 /* Checks `input` and copies it into the model, which frees the copy even after a failure. */
 vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input);
@@ -97,7 +111,7 @@ unsigned vxc_node_fields(const vxc_node *node);
  * after a failure too. */
 vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_model_node **out);
 
-/* The index of the first element of `values` that is not finite or not above `floor`, or -1. */
+/* The index of the first element of packed `values` that is not finite or not above `floor`, or -1. */
 vxc_status vxc_model_find_bad_value(vxc_model *model, const vxc_tensor *values, double floor, int64_t *index);
 
 #endif

@@ -79,7 +79,7 @@ static vxc_status find_value(const vxc_model *model, const char *field, const ch
         return VXC_OK;
     }
     const vxc_model_node *source = vxc_model_find(&model->nodes, *name);
-    VXC_REQUIRE(source, "%s is \"%s\", which is no earlier node", field, *name);
+    VXC_REQUIRE(source, "%s is \"%.255s\", which is no earlier node", field, *name);
     *name = source->name;
     *value = &source->value;
     return VXC_OK;
@@ -89,7 +89,7 @@ static vxc_status find_tensor(const vxc_model *model, const char *field, const c
                               const vxc_model_tensor **tensor) {
     VXC_REQUIRE(*name, "%s is missing", field);
     *tensor = vxc_model_find(&model->tensors, *name);
-    VXC_REQUIRE(*tensor, "%s is \"%s\", which is no floating-point tensor of the model", field, *name);
+    VXC_REQUIRE(*tensor, "%s is \"%.255s\", which is no floating-point tensor of the model", field, *name);
     *name = (*tensor)->name;
     return VXC_OK;
 }
@@ -124,6 +124,17 @@ static vxc_status check_weights(const vxc_model *model, vxc_node *node, int64_t 
     return node->bias ? find_vector(model, "bias", &node->bias, out) : VXC_OK;
 }
 
+vxc_status vxc_model_check_variance(vxc_model *model, const vxc_node *node) {
+    const vxc_model_tensor *variance =
+        node->variance ? vxc_model_find(&model->tensors, node->variance) : NULL;
+    if (!variance || !variance->values.data) return VXC_OK;
+    int64_t bad = -1;
+    VXC_TRY(vxc_model_find_bad_value(model, &variance->values, -node->epsilon, &bad));
+    VXC_REQUIRE(bad < 0, "element %" PRId64 " of variance \"%s\", plus epsilon, is not positive", bad,
+                node->variance);
+    return VXC_OK;
+}
+
 static vxc_status check_norm(vxc_model *model, vxc_node *node, int64_t channels) {
     if (node->weights) VXC_TRY(find_vector(model, "weights", &node->weights, channels));
     if (node->bias) VXC_TRY(find_vector(model, "bias", &node->bias, channels));
@@ -133,12 +144,7 @@ static vxc_status check_norm(vxc_model *model, vxc_node *node, int64_t channels)
     }
     VXC_TRY(find_vector(model, "mean", &node->mean, channels));
     VXC_TRY(find_vector(model, "variance", &node->variance, channels));
-    const vxc_model_tensor *variance = vxc_model_find(&model->tensors, node->variance);
-    int64_t bad = -1;
-    VXC_TRY(vxc_model_find_bad_value(model, &variance->values, -node->epsilon, &bad));
-    VXC_REQUIRE(bad < 0, "element %" PRId64 " of variance \"%s\", plus epsilon, is not positive", bad,
-                node->variance);
-    return VXC_OK;
+    return vxc_model_check_variance(model, node);
 }
 
 static vxc_status check_same_stride(const vxc_model *model, const vxc_model_value *value, const char *name,
@@ -219,7 +225,7 @@ static vxc_status check_combine(const vxc_model *model, const vxc_node *node, co
 }
 
 static vxc_status infer(vxc_model *model, vxc_node *node, const vxc_kernel_shape *shape,
-                        vxc_model_value *value) {
+                        vxc_model_value *value, int64_t *volume) {
     unsigned fields = vxc_node_fields(node);
     const vxc_model_value *input = NULL, *other = NULL;
     VXC_TRY(find_value(model, "input", &node->input, &input));
@@ -227,11 +233,10 @@ static vxc_status infer(vxc_model *model, vxc_node *node, const vxc_kernel_shape
                 "%s needs a set, but \"%s\" has a row for each batch item", ops[node->op].name, node->input);
     if (fields & VXC_FIELD_OTHER) VXC_TRY(find_value(model, "other", &node->other, &other));
     *value = *input;
-    int64_t volume = 1;
-    if (fields & VXC_FIELD_WINDOW) VXC_TRY(check_window(model, node, shape, other, value, &volume));
+    if (fields & VXC_FIELD_WINDOW) VXC_TRY(check_window(model, node, shape, other, value, volume));
     switch (node->op) {
     case VXC_OP_CONV:
-    case VXC_OP_LINEAR: return check_weights(model, node, volume, value);
+    case VXC_OP_LINEAR: return check_weights(model, node, *volume, value);
     case VXC_OP_BATCH_NORM:
     case VXC_OP_INSTANCE_NORM: return check_norm(model, node, value->channels);
     case VXC_OP_GLOBAL_POOL: value->on_set = false; return VXC_OK;
@@ -239,11 +244,16 @@ static vxc_status infer(vxc_model *model, vxc_node *node, const vxc_kernel_shape
     }
 }
 
+vxc_status vxc_model_check_node_count(int64_t count) {
+    VXC_ENSURE(count <= VXC_MODEL_MAX_NODES, VXC_ERR_RANGE, "a model has at most %d nodes",
+               VXC_MODEL_MAX_NODES);
+    return VXC_OK;
+}
+
 vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_model_node **out) {
     VXC_REQUIRE(strcmp(given->name, VXC_MODEL_INPUT_NAME) != 0, "the name is reserved");
     VXC_REQUIRE(!vxc_model_find(&model->nodes, given->name), "the model has a node of that name already");
-    VXC_ENSURE(model->nodes.count < VXC_MODEL_MAX_NODES, VXC_ERR_RANGE, "a model has at most %d nodes",
-               VXC_MODEL_MAX_NODES);
+    VXC_TRY(vxc_model_check_node_count(model->nodes.count + 1));
     REQUIRE_ENUM(given, op, VXC_OP_COMBINE, vxc_op);
     vxc_node node = VXC_NODE_INIT(given->op, NULL, given->input);
     copy_used(given, &node);
@@ -254,7 +264,12 @@ vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_mod
     VXC_REQUIRE(!windowed || given->shape, "the kernel shape is missing");
     if (windowed) VXC_TRY(vxc_read_struct("shape", given->shape, &shape));
     vxc_model_value value;
-    VXC_TRY(infer(model, &node, &shape, &value));
+    int64_t volume = 1;
+    VXC_TRY(infer(model, &node, &shape, &value, &volume));
+    const vxc_model_node *last = model->nodes.count ? model->nodes.items[model->nodes.count - 1] : NULL;
+    const int64_t offsets = (last ? last->offsets_so_far : 0) + (windowed ? volume : 0);
+    VXC_ENSURE(offsets <= VXC_MODEL_MAX_OFFSETS, VXC_ERR_RANGE,
+               "the model's kernels have more than the limit of %d offsets in all", VXC_MODEL_MAX_OFFSETS);
     VXC_ENSURE(value.channels <= VXC_MODEL_MAX_CHANNELS, VXC_ERR_RANGE,
                "its %" PRId64 " channels are more than the limit of %d", value.channels,
                VXC_MODEL_MAX_CHANNELS);
@@ -266,6 +281,7 @@ vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_mod
     node.channels = value.channels;
     ours->node = node;
     ours->value = value;
+    ours->offsets_so_far = offsets;
     if (windowed) copy_shape(&shape, model->input.dims, ours);
     return VXC_OK;
 }

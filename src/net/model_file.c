@@ -1,6 +1,8 @@
 /* Saving and loading: the tensors in a safetensors file, and the graph in its metadata. */
 #include <stdlib.h>
 
+#include "io/json.h"
+#include "io/printable.h"
 #include "io/safetensors.h"
 #include "io/safetensors_write.h"
 #include "net/model_schema.h"
@@ -30,6 +32,7 @@ static vxc_status save(const vxc_model *model, const char *path) {
     }
     char *graph = NULL;
     vxc_status status = vxc_model_write_graph(model, &graph);
+    if (status == VXC_OK) status = vxc_json_check_limits("the graph", graph, strlen(graph));
     if (status == VXC_OK) status = vxc_safetensors_write(path, tensors, count, graph_key, graph);
     free(graph);
     free(tensors);
@@ -41,26 +44,43 @@ vxc_status vxc_model_save(const vxc_model *model, const char *path) {
 }
 
 /* A tensor of another type is skipped, since a state dict has integer counters that no node reads. */
-static vxc_status load_tensor(vxc_safetensors *file, const vxc_stored_tensor *stored, vxc_model *model) {
+static vxc_status declare_tensor(const vxc_stored_tensor *stored, vxc_model *model) {
     vxc_dtype dtype = VXC_F32;
     while (dtype <= VXC_BF16 && strcmp(vxc_safetensors_dtype(dtype), stored->dtype) != 0) dtype++;
     if (dtype > VXC_BF16) return VXC_OK;
 
     /* More axes mean another library's layout, which flattening would scramble unnoticed. */
     VXC_REQUIRE(stored->rank <= 3,
-                "tensor \"%s\" has %zu axes; weights are [K, Cin, Cout] or [K * Cin, Cout]", stored->name,
+                "tensor \"%.255s\" has %zu axes; weights are [K, Cin, Cout] or [K * Cin, Cout]", stored->name,
                 stored->rank);
     int64_t rows = 1, channels = stored->rank ? stored->shape[stored->rank - 1] : 1;
     for (size_t axis = 0; axis + 1 < stored->rank; axis++) rows *= stored->shape[axis];
-    vxc_tensor values = vxc_tensor_view(malloc((size_t)stored->bytes + 1), rows, channels, dtype);
-    VXC_REQUIRE_HOST_MEMORY(values.data);
-    vxc_status status = vxc_safetensors_read(file, stored, values.data);
-    if (status == VXC_OK)
-        status = vxc_model_put_tensor(model, stored->name, &values, stored->rank == 3 ? stored->shape[0] : 0);
-    free(values.data);
-    return status;
+    vxc_tensor values = vxc_tensor_view(NULL, rows, channels, dtype);
+    return vxc_model_declare_tensor(model, stored->name, &values, stored->rank == 3 ? stored->shape[0] : 0);
 }
 
+static vxc_status read_weights(vxc_safetensors *file, vxc_model *model) {
+    size_t count = 0;
+    const vxc_stored_tensor *stored = vxc_safetensors_list(file, &count);
+    /* All the memory comes first, so that a model which is too large for it costs no time. */
+    for (int64_t i = 0; i < model->tensors.count; i++) {
+        vxc_model_tensor *tensor = model->tensors.items[i];
+        VXC_TRY(vxc_model_blame("tensor", tensor->name, vxc_model_allocate_tensor(model, tensor)));
+    }
+    for (size_t i = 0; i < count; i++) {
+        const vxc_model_tensor *tensor = vxc_model_find(&model->tensors, stored[i].name);
+        if (!tensor) continue;
+        VXC_TRY(vxc_safetensors_read(file, &stored[i], tensor->values.data));
+        VXC_TRY(vxc_model_blame("tensor", tensor->name, vxc_model_check_finite(model, tensor)));
+    }
+    for (int64_t i = 0; i < model->nodes.count; i++) {
+        const vxc_model_node *ours = model->nodes.items[i];
+        VXC_TRY(vxc_model_blame("node", ours->name, vxc_model_check_variance(model, &ours->node)));
+    }
+    return VXC_OK;
+}
+
+/* The header alone shows whether the model is within the limits, so the weights are read last. */
 static vxc_status read_model(vxc_safetensors *file, json_t **graph, vxc_model **model) {
     const char *text = vxc_safetensors_metadata(file, graph_key);
     VXC_REQUIRE(text, "not a voxconv model: the metadata has no \"%s\"", graph_key);
@@ -68,9 +88,10 @@ static vxc_status read_model(vxc_safetensors *file, json_t **graph, vxc_model **
     VXC_TRY(vxc_model_read_input(*graph, model));
     size_t count = 0;
     const vxc_stored_tensor *tensors = vxc_safetensors_list(file, &count);
-    for (size_t i = 0; i < count; i++) VXC_TRY(load_tensor(file, &tensors[i], *model));
+    for (size_t i = 0; i < count; i++) VXC_TRY(declare_tensor(&tensors[i], *model));
     VXC_TRY(vxc_model_read_nodes(*graph, *model));
-    return check_complete(*model);
+    VXC_TRY(check_complete(*model));
+    return read_weights(file, *model);
 }
 
 static vxc_status load(const char *path, vxc_model **out) {
@@ -89,7 +110,8 @@ static vxc_status load(const char *path, vxc_model **out) {
     else
         vxc_model_release(model);
     /* What the builder calls a bad argument is here the file's fault. */
-    return vxc_blame(path, status == VXC_ERR_INVALID || status == VXC_ERR_RANGE ? VXC_ERR_FORMAT : status);
+    return vxc_blame_file(path,
+                          status == VXC_ERR_INVALID || status == VXC_ERR_RANGE ? VXC_ERR_FORMAT : status);
 }
 
 vxc_status vxc_model_load(const char *path, vxc_model **out) { return vxc_blame(__func__, load(path, out)); }

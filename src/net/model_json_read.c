@@ -1,13 +1,11 @@
 /* From the JSON of a graph to a model. This checks the form, and leaves the meaning to the builder. */
 #include <stdlib.h>
 
+#include "io/json.h"
 #include "net/model_schema.h"
 
 vxc_status vxc_model_parse_graph(const char *text, json_t **graph) {
-    json_error_t error;
-    *graph = json_loads(text, JSON_REJECT_DUPLICATES, &error);
-    VXC_REQUIRE_HOST_MEMORY(*graph || json_error_code(&error) != json_error_out_of_memory);
-    VXC_REQUIRE(*graph, "the graph is not JSON: byte %d: %s", error.position, error.text);
+    VXC_TRY(vxc_json_parse("the graph", text, strlen(text), graph));
 
     /* The version comes first: it explains whatever else is unknown. */
     json_int_t version = json_integer_value(json_object_get(*graph, "version"));
@@ -109,6 +107,7 @@ static vxc_status read_node(json_t *object, size_t index, vxc_model *model) {
 vxc_status vxc_model_read_nodes(json_t *graph, vxc_model *model) {
     const json_t *nodes = json_object_get(graph, "nodes");
     VXC_REQUIRE(json_is_array(nodes), "\"nodes\" must be a list");
+    VXC_TRY(vxc_model_check_node_count((int64_t)json_array_size(nodes)));
     for (size_t i = 0; i < json_array_size(nodes); i++)
         VXC_TRY(read_node(json_array_get(nodes, i), i, model));
     return VXC_OK;

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "io/json.h"
 #include "net/model_schema.h"
 
 static vxc_status append(json_t *list, json_t *value) {
@@ -75,13 +76,13 @@ static vxc_status fill_graph(const vxc_model *model, json_t *graph) {
 
 /* 17 digits are always exact, but would show 0.05 as 0.050000000000000003. So 15 are tried first. */
 static char *dump_exactly(const json_t *graph) {
-    char *text = json_dumps(graph, JSON_COMPACT | JSON_REAL_PRECISION(DBL_DIG));
+    char *text = vxc_json_dump(graph, DBL_DIG);
     json_t *parsed = text ? json_loads(text, 0, NULL) : NULL;
     bool exact = json_equal(graph, parsed);
     json_decref(parsed);
     if (exact) return text;
     free(text);
-    return json_dumps(graph, JSON_COMPACT | JSON_REAL_PRECISION(DBL_DECIMAL_DIG));
+    return vxc_json_dump(graph, DBL_DECIMAL_DIG);
 }
 
 vxc_status vxc_model_write_graph(const vxc_model *model, char **text) {

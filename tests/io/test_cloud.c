@@ -94,7 +94,7 @@ static const struct {
             {"aliases", "Easting,Northing,Elevation,remission,R,G,B", 4, {0}, "intensity red green blue"},
             {"best_alias", "x,y,z,reflectivity,Intensity,r", 3, {0}, "reflectivity intensity r"},
             {"repeats", "x,y,z,a,a,x,", 4, {0}, "a a_4 x_5 column6"},
-            {"unprintable", "x,y,z,a\x1b\xe9,\xed\xa0\x80", 2, {0}, "a?? ???"}};
+            {"unprintable", "x,y,z,a\x1b\x7f\xe9,\xed\xa0\x80", 2, {0}, "a??? ???"}};
 
 TEST_TABLE(names, ON_CPU, rows) {
     draft *file = scan("row.bin", "f4", 1, 3);

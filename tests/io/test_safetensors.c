@@ -115,14 +115,17 @@ static const struct {
     {"no_header", "", 0, "does not start"},
     {"list", "[]", 0, "does not start"},
     {"leading_space", " {}", 0, "does not start"},
-    {"cut_json", "{'t':", 0, "header byte"},
-    {"after_json", "{}x", 0, "header byte"},
-    {"not_utf8", "{'\xff':1}", 0, "header byte"},
+    {"cut_json", "{'t':", 0, "not JSON"},
+    {"after_json", "{}x", 0, "not JSON"},
+    {"not_utf8", "{'\xff':1}", 0, "not JSON"},
     {"duplicate_tensor", TWO("t", "0,4", "4,8"), 8, "duplicate"},
     {"duplicate_field", "{'t':{'dtype':'U8','dtype':'I8'}}", 0, "duplicate"},
     {"metadata_list", "{'__metadata__':[]}", 0, "not an object"},
     {"metadata_number", "{'__metadata__':{'D':3}}", 0, "\"D\" is not a string"},
     {"entry_number", "{'t':1}", 0, "\"t\": its entry"},
+    {"escape_in_name", "{'\\u001b[2J\\u009b':1}", 0, "\"?[2J??\": its entry"},
+    {"cut_character", ONE("1234567890123456789012345678901\xc3\xa9", "", "0,0"), 0,
+     "\"1234567890123456789012345678901?\""},
     {"no_dtype", "{'t':{}}", 0, "\"t\": dtype"},
     {"unknown_dtype", ONE("F31", "1", "0,4"), 4, "\"t\": unknown dtype \"F31\""},
     {"no_shape", "{'t':{'dtype':'U8'}}", 0, "\"t\": shape"},
@@ -162,7 +165,7 @@ TEST(refuses_bad_lengths, ON_CPU) {
 
 TEST(reports_unreadable_files, ON_CPU) {
     assert_refused(text("%s.missing", write_bytes("", 0)), VXC_ERR_IO, "cannot open");
-    assert_refused(".", VXC_ERR_IO, "cannot");
+    assert_refused(".", VXC_ERR_IO, "directory");
 }
 
 TEST(reports_a_file_cut_after_opening, ON_CPU) {

@@ -211,6 +211,11 @@ static const struct {
     {"VXC_MAX_VOLUME", WITH_KERNEL("'size':33")},
     {"each of 'offsets' must be a list", WITH_KERNEL("'region':'list','offsets':[0,0,0]")},
     {"'offsets' has 2 values for 3 axes", WITH_KERNEL("'region':'list','offsets':[[0,0]]")},
+    {"unknown key '?[2J'", WITH_NODE("'\\\\u001b[2J':1")},
+    {"control character", WITH_INPUT("'grid':{'size':1},'features':['\\\\u0085']")},
+    {"plus epsilon, is not positive",
+     "{'version':1,'input':{'grid':{'size':1},'features':['x','y']},'nodes':[{'name':'n','input':'input',"
+     "'op':'batch_norm','mean':'b','variance':'b','epsilon':0}]}"},
     {"offset_count", WITH_KERNEL("'region':'list','offsets':[]")},
 };
 
@@ -223,6 +228,16 @@ TEST(refuses_a_newer_version_and_a_missing_file, ON_CPU) {
     assert_load_refused(foreign_file("{'version':2,'subgraphs':[]}", "16"), VXC_ERR_UNSUPPORTED,
                         "format version 2");
     assert_load_refused(model_path(), VXC_ERR_IO, "cannot open");
+}
+
+TEST(refuses_a_weight_that_is_not_finite_wherever_it_is, ON_CPU) {
+    vxc_model *model = sample_model();
+    add_sample_tensor(model, "long", 3, 1001, VXC_F16, 0);
+    const char *path = save_model(model);
+    FILE *stream = fopen(path, "r+b");
+    ck_assert(stream && fseek(stream, -2, SEEK_END) == 0 && fputs("\xFF\x7F", stream) >= 0 &&
+              fclose(stream) == 0);
+    assert_load_refused(path, VXC_ERR_FORMAT, "tensor \"long\": element 3002 is not finite");
 }
 
 TEST(refuses_every_truncation, ON_CPU) {

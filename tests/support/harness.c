@@ -52,56 +52,6 @@ void assert_status(vxc_status status, vxc_status expected, const char *words, co
         ck_abort_msg("line %d: the message of %s lacks \"%s\": %s", line, call, words, message);
 }
 
-static struct {
-    void (*cleanup)(void *);
-    void *object;
-} deferred[1 << 16];
-static size_t deferred_count;
-
-void defer(void (*cleanup)(void *), void *object) {
-    if (deferred_count == COUNT(deferred)) ck_abort_msg("too many clean-ups: unwind() inside the loop");
-    deferred[deferred_count].cleanup = cleanup;
-    deferred[deferred_count++].object = object;
-}
-
-static void clean_up(size_t i) {
-    void (*cleanup)(void *) = deferred[i].cleanup;
-    deferred[i].cleanup = NULL;
-    if (cleanup) cleanup(deferred[i].object);
-}
-
-size_t scope_mark(void) { return deferred_count; }
-
-void unwind(size_t mark) {
-    while (deferred_count > mark) clean_up(--deferred_count);
-}
-
-void drop(const void *object) {
-    for (size_t i = deferred_count; i-- > 0;) {
-        if (deferred[i].object != object || !deferred[i].cleanup) continue;
-        clean_up(i);
-        return;
-    }
-    ck_abort_msg("drop() of an object that the test does not own");
-}
-
-void *scratch(size_t size) {
-    void *memory = calloc(size ? size : 1, 1);
-    if (!memory) ck_abort_msg("no host memory for %zu bytes", size);
-    defer(free, memory);
-    return memory;
-}
-
-const char *text(const char *format, ...) {
-    enum { SIZE = 1024 };
-    char *string = scratch(SIZE);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(string, SIZE, format, arguments);
-    va_end(arguments);
-    return string;
-}
-
 void release_context(void *object) { vxc_context_release(object); }
 void release_manager(void *object) { vxc_manager_release(object); }
 void release_coords(void *object) { vxc_coords_release(object); }

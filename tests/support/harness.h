@@ -58,7 +58,8 @@ const char *note_text(note_level level);
 #define OK(...) assert_status((__VA_ARGS__), VXC_OK, NULL, #__VA_ARGS__, __LINE__)
 void assert_status(vxc_status status, vxc_status expected, const char *words, const char *call, int line);
 
-/* Clean-ups run in reverse order when the test ends, or in unwind() if they came after its mark. */
+/* Clean-ups run in reverse order when the test ends, or in unwind() if they came after its mark. Each thread
+ * has its own, and any but the main one ends with unwind(0). */
 void defer(void (*cleanup)(void *), void *object);
 size_t scope_mark(void);
 void unwind(size_t mark);

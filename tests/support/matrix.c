@@ -36,7 +36,7 @@ matrix every_nth_row(matrix m, int64_t step) {
     return part;
 }
 
-static uint64_t random_state;
+static _Thread_local uint64_t random_state;
 
 void seed_random(uint64_t seed) { random_state = seed; }
 

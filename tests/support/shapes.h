@@ -18,6 +18,10 @@ oracle_set random_set(int dims, int64_t rows, int32_t batch_size, const int32_t 
 /* The rows of `set`, each moved by up to one step along one axis, without duplicates. */
 oracle_set jittered(oracle_set set);
 
+/* A stride or dilation from 1 to 3. It is 1 on most axes of a large D, where rows would otherwise have no
+ * neighbours. */
+int32_t random_factor(int dims);
+
 /* A shape of any region, with no extent, of at most `max_volume` offsets, with strides and dilations from 1
  * to 3. */
 vxc_kernel_shape random_shape(int dims, int64_t max_volume);

@@ -2,6 +2,7 @@
 #include <cblas.h>
 #include <omp.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,20 +15,27 @@ static void note_fork(void) { forked = true; }
 
 __attribute__((constructor)) static void watch_for_fork(void) { (void)pthread_atfork(NULL, NULL, note_fork); }
 
-/* OpenBLAS prints, and in the end exits, if more threads call it than it was built for. */
+/* OpenBLAS prints, and in the end exits, if more threads call it than it was built for. So no context has
+ * more threads than that, and the threads of all contexts share that many seats. */
 static long blas_caller_limit = VXC_MAX_THREADS;
+static sem_t blas_seats;
 
 static void read_blas_caller_limit(void) {
 #ifdef OPENBLAS_VERSION
     const char *setting = strstr(openblas_get_config(), "MAX_THREADS=");
     blas_caller_limit = setting ? vxc_max(strtol(strchr(setting, '=') + 1, NULL, 10), 1) : 1;
 #endif
+    (void)sem_init(&blas_seats, 0, (unsigned)blas_caller_limit);
+}
+
+static void know_blas_caller_limit(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, read_blas_caller_limit);
 }
 
 int32_t vxc_thread_count(const vxc_context *ctx) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (forked) return 1;
-    (void)pthread_once(&once, read_blas_caller_limit);
+    know_blas_caller_limit();
     return (int32_t)vxc_min(ctx->threads ? ctx->threads : omp_get_max_threads(), blas_caller_limit);
 }
 
@@ -74,7 +82,7 @@ vxc_status vxc_parallel_blas(vxc_context *ctx, vxc_range_fn *work, const void *a
     return status;
 }
 
-void vxc_gemm_cpu(const vxc_gemm *gemm) {
+static void multiply(const vxc_gemm *gemm) {
     const vxc_tensor *a = &gemm->a;
     const vxc_tensor *b = &gemm->b;
     const vxc_tensor *c = &gemm->c;
@@ -85,4 +93,12 @@ void vxc_gemm_cpu(const vxc_gemm *gemm) {
     else
         cblas_sgemm(CblasRowMajor, op, CblasNoTrans, (int)c->rows, (int)c->channels, (int)b->rows, 1, a->data,
                     (int)a->stride, b->data, (int)b->stride, gemm->accumulate, c->data, (int)c->stride);
+}
+
+/* In a forked child, seats may be held by threads that no longer exist. */
+void vxc_gemm_cpu(const vxc_gemm *gemm) {
+    know_blas_caller_limit();
+    while (!forked && sem_wait(&blas_seats) != 0) continue; /* a signal interrupted it */
+    multiply(gemm);
+    if (!forked) (void)sem_post(&blas_seats);
 }

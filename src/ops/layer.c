@@ -41,6 +41,12 @@ vxc_status vxc_describe_weights(vxc_context *ctx, const vxc_tensor *weights, int
                                 .volume = volume,
                                 .in_channels = weights->rows / volume,
                                 .out_channels = weights->channels / ours.groups};
+    /* Kernels keep the bytes of a row in 32 bits. */
+    enum { MAX_CHANNELS = 1 << 27 };
+    VXC_ENSURE(out->in_channels <= MAX_CHANNELS && out->out_channels <= MAX_CHANNELS, VXC_ERR_RANGE,
+               "weights has %" PRId64 " input and %" PRId64
+               " output channels in a group, and the limit is %d",
+               out->in_channels, out->out_channels, MAX_CHANNELS);
     return vxc_choose_path(ctx, &ours, out);
 }
 

@@ -37,6 +37,7 @@ static vxc_status prepare_stages(vxc_plan *plan) {
     program->stages[0].capacity = plan->options.max_points;
     for (int32_t s = 1; s < program->stage_count && s <= plan->options.capacity_count; s++)
         program->stages[s].limit = plan->options.capacities[s - 1];
+    VXC_TRY(vxc_check_growth(program, plan->options.batch_size));
     plan->stage_rows = calloc((size_t)program->stage_count, sizeof *plan->stage_rows);
     VXC_REQUIRE_HOST_MEMORY(plan->stage_rows);
     VXC_TRY(vxc_tensor_alloc(plan->ctx, 1, 1, VXC_I32, &plan->replay_count));

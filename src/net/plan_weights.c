@@ -74,16 +74,9 @@ static vxc_status load_filter(const loader *l, int64_t volume, vxc_step *step) {
     return status;
 }
 
-static int64_t volume_of(const vxc_kernel_shape *shape, int32_t dims) {
-    if (shape->region == VXC_REGION_LIST) return shape->offset_count;
-    int64_t volume = 1;
-    for (int a = 0; a < dims; a++)
-        volume = shape->region == VXC_REGION_CROSS ? volume + shape->size[a] - 1 : volume * shape->size[a];
-    return volume;
-}
-
 static vxc_status load_layer(const loader *l, int32_t dims, vxc_step *step) {
-    VXC_TRY(load_filter(l, step->node.op == VXC_OP_CONV ? volume_of(step->node.shape, dims) : 1, step));
+    VXC_TRY(
+        load_filter(l, step->node.op == VXC_OP_CONV ? vxc_shape_volume(step->node.shape, dims) : 1, step));
     if (step->fused.activation != VXC_NONE) {
         vxc_node activation = VXC_NODE_INIT(VXC_OP_ACTIVATION, NULL, NULL);
         VXC_TRY(vxc_model_get_node(l->model, step->fused.activation - 1, &activation));

@@ -70,6 +70,52 @@ void vxc_find_lifetimes(vxc_program *program) {
     use_value(program, program->output, program->step_count);
 }
 
+int64_t vxc_shape_volume(const vxc_kernel_shape *shape, int32_t dims) {
+    if (shape->region == VXC_REGION_LIST) return shape->offset_count;
+    int64_t volume = 1;
+    for (int a = 0; a < dims; a++)
+        volume = shape->region == VXC_REGION_CROSS ? volume + shape->size[a] - 1 : volume * shape->size[a];
+    return volume;
+}
+
+/* The engine gives the set that is expanded from `rows` rows at least this default capacity. */
+static int64_t expanded_capacity(const vxc_kernel_shape *shape, int32_t dims, int32_t batch_size,
+                                 int64_t rows) {
+    if (shape->region == VXC_REGION_LIST || shape->region == VXC_REGION_CROSS)
+        return rows * vxc_shape_volume(shape, dims);
+    int32_t extent[VXC_MAX_DIMS] = {0};
+    double cells = batch_size;
+    (void)vxc_kernel_output_extent(shape, dims, extent); /* the model has checked the shape */
+    for (int a = 0; a < dims; a++) {
+        rows *= (shape->size[a] - 1) / shape->stride[a] + 1;
+        cells *= extent[a] ? extent[a] : HUGE_VAL;
+    }
+    return cells < (double)rows ? (int64_t)cells : rows;
+}
+
+vxc_status vxc_check_growth(vxc_program *program, int32_t batch_size) {
+    vxc_stage *stages = program->stages;
+    for (int32_t r = 0; r < program->resource_count; r++) {
+        const vxc_resource *set = &program->resources[r];
+        if (set->kind > VXC_SET_UNION) continue;
+        vxc_stage *stage = &stages[set->stage];
+        int64_t rows = stages[r ? program->resources[set->from].stage : 0].capacity;
+        int64_t candidates = rows;
+        if (set->kind == VXC_SET_UNION) candidates += stages[program->resources[set->to].stage].capacity;
+        if (set->kind == VXC_SET_EXPANDED || set->kind == VXC_SET_GENERATED)
+            candidates *= vxc_shape_volume(&set->shape, program->dims);
+        VXC_ENSURE(candidates <= VXC_MAX_ROWS, VXC_ERR_RANGE,
+                   "stage %d (\"%s\") would be built from %" PRId64 " rows, more than VXC_MAX_ROWS; lower "
+                   "options->max_points, or give earlier stages options->capacities",
+                   set->stage, stage->name, candidates);
+        stage->capacity = set->kind == VXC_SET_EXPANDED
+                              ? expanded_capacity(&set->shape, program->dims, batch_size, rows)
+                              : candidates;
+        if (stage->limit && stage->limit < stage->capacity) stage->capacity = stage->limit;
+    }
+    return VXC_OK;
+}
+
 void vxc_program_free(vxc_context *ctx, vxc_program *program) {
     for (int32_t s = 0; s < program->step_count; s++) {
         vxc_step *step = &program->steps[s];

@@ -91,6 +91,13 @@ void vxc_program_free(vxc_context *ctx, vxc_program *program);
  */
 vxc_status vxc_intern_resource(vxc_program *program, vxc_resource wanted, const char *name, int32_t *index);
 
+/* The number of offsets of a shape that the model has checked. */
+int64_t vxc_shape_volume(const vxc_kernel_shape *shape, int32_t dims);
+
+/* Refuses stages that grow past VXC_MAX_ROWS, before the ones that lead there take any time or memory. It
+ * needs the limits and the capacity of stage 0, and leaves lower bounds as the other capacities. */
+vxc_status vxc_check_growth(vxc_program *program, int32_t batch_size);
+
 /* Sets every resource's last use. */
 void vxc_find_lifetimes(vxc_program *program);
 

@@ -14,38 +14,26 @@ static vxc_status open_gpu(int32_t device, size_t arena_bytes, bench_device *out
     out->is_gpu = true;
     if (omp_get_max_threads() > MAX_CHECK_THREADS) omp_set_num_threads(MAX_CHECK_THREADS);
     TRY(gpu_open(device, arena_bytes, &out->gpu));
-
-    vxc_allocator arena = VXC_ALLOCATOR_INIT;
-    TRY(vxc_allocator_arena(device, out->gpu.buffer, out->gpu.buffer_bytes, &arena));
-    vxc_context_options options = VXC_CONTEXT_OPTIONS_INIT;
-    options.device = device;
-    options.stream = out->gpu.stream;
-    options.allocator = &arena;
-    vxc_status status = vxc_context_create(&options, &out->ctx);
-    vxc_allocator_release(&arena);
-    return status;
-}
-
-static vxc_status open_cpu(bench_device *out) {
-    vxc_context_options options = VXC_CONTEXT_OPTIONS_INIT;
-    options.device = VXC_DEVICE_CPU;
-    return vxc_context_create(&options, &out->ctx);
+    return vxc_allocator_arena(device, out->gpu.buffer, out->gpu.buffer_bytes, &out->allocator);
 }
 
 vxc_status device_open(int32_t device, size_t arena_bytes, bench_device *out) {
-    *out = (bench_device){0};
+    *out = (bench_device){.allocator = VXC_ALLOCATOR_INIT};
     if (device == VXC_DEVICE_AUTO) {
         int32_t count = 0;
         device = vxc_device_count(&count) == VXC_OK ? 0 : VXC_DEVICE_CPU;
         if (device == VXC_DEVICE_CPU) printf("no GPU is used: %s\n", vxc_last_error());
     }
-    TRY(device == VXC_DEVICE_CPU ? open_cpu(out) : open_gpu(device, arena_bytes, out));
+    TRY(device == VXC_DEVICE_CPU ? vxc_allocator_host(&out->allocator) : open_gpu(device, arena_bytes, out));
+    vxc_context_options options = {sizeof options, device, 0, out->gpu.stream, &out->allocator};
+    TRY(vxc_context_create(&options, &out->ctx));
     return vxc_manager_create(out->ctx, 3, &out->manager);
 }
 
 void device_close(bench_device *device) {
     vxc_manager_release(device->manager);
     vxc_context_release(device->ctx);
+    vxc_allocator_release(&device->allocator);
     gpu_close(&device->gpu);
     *device = (bench_device){0};
 }

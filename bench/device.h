@@ -7,7 +7,8 @@
 /* On a GPU the context allocates from an arena, so that a captured graph holds no allocation nodes. */
 typedef struct bench_device {
     vxc_context *ctx;
-    vxc_manager *manager; /* three axes */
+    vxc_allocator allocator; /* the context's */
+    vxc_manager *manager;    /* three axes */
     bool is_gpu;
     gpu_resources gpu;
 } bench_device;

@@ -16,6 +16,7 @@ static void measure_single_layers(const device_scene *scene, bench_report *repor
 static vxc_status measure_scene(const bench_cloud *cloud, const device_scene *scene, bench_report *report) {
     const bench_options *options = report->options;
     if (options->voxels) return scene_write(&scene->host, options->voxels);
+    if (options->scaling) return measure_scaling(cloud, report);
     if (!options->network && !options->layers) {
         measure_single_layers(scene, report);
         return VXC_OK;

@@ -25,4 +25,7 @@ void measure_network(const vxc_model *model, const bench_cloud *cloud, bench_rep
 /* Reports the network's sets, maps and layers one by one, in every format and on every path asked for. */
 void measure_layers(const vxc_model *model, const device_scene *scene, bench_report *report);
 
+/* Reports the cloud and each pattern at options->scaling points, and at SCALING_FACTOR times as many. */
+vxc_status measure_scaling(const bench_cloud *cloud, bench_report *report);
+
 #endif

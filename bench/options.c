@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "patterns.h"
+
 const char options_help[] =
     "usage: voxconv_bench [options] [SCENE ...]\n"
     "Checks, then times, kernel maps and convolutions. A scene is CLOUD[:VOXEL_SIZE[:BATCH]], where CLOUD is "
@@ -20,6 +22,10 @@ const char options_help[] =
     "  --network        in place of single layers, all of MinkUNet34C with seeded weights, as a plan\n"
     "  --layers         likewise, but set by set, map by map and layer by layer, with a table for each type\n"
     "                   and path (auto). Neither has a use for --kernel and --channels.\n"
+    "  --scaling N      in their place, a training pass of 16 channels on N and on 10 N points: of copies "
+    "of\n"
+    "                   the scene, in one voxel, on lines and on lattices. It takes the first type and "
+    "path.\n"
     "  --device D       auto, cpu or a GPU's number (auto)\n"
     "  --arena MIB      GPU memory to work in (half of what is free)\n"
     "  --repeats N      timings, of which the median is shown (21 on a GPU, 5 on the CPU)\n"
@@ -48,6 +54,10 @@ const char options_help[] =
     "  us   of a set or a map, what it adds to those before it; a 1x1x1 layer packs its weights on each "
     "call\n"
     "  gap  count x (us - floor)\n"
+    "With --scaling, times are the least of the repeats (5), in milliseconds: wall time on a GPU, and one\n"
+    "thread's processor time on the CPU. MB is the most that the engine holds in a stage, without the "
+    "inputs.\n"
+    "The memory comes from an arena, so the times include no page faults.\n"
     "The exit status is 1 if a result is wrong or a call fails, and 2 for a bad command line.\n";
 
 static vxc_status parse_int(const char *option, const char *text, int least, int most, int *out) {
@@ -162,6 +172,7 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
         TRY(parse_int(name, text, 1, INT32_MAX, &mebibytes));
         out->arena_bytes = (size_t)mebibytes << 20;
         return VXC_OK;
+    case 's': return parse_int(name, text, 1, MAX_PATTERN_POINTS / SCALING_FACTOR, &out->scaling);
     case 'g': out->backward = true; return VXC_OK;
     case 'n': out->network = true; return VXC_OK;
     case 'l': out->layers = true; return VXC_OK;
@@ -173,15 +184,25 @@ static vxc_status parse_option(int code, const char *name, char *text, bench_opt
 
 vxc_status options_parse(int argc, char **argv, bench_options *out) {
     static const struct option known[] = {
-        {"voxels", required_argument, NULL, 'x'},     {"layers", no_argument, NULL, 'l'},
-        {"voxel-size", required_argument, NULL, 'v'}, {"batch", required_argument, NULL, 'b'},
-        {"kernel", required_argument, NULL, 'k'},     {"channels", required_argument, NULL, 'c'},
-        {"dtypes", required_argument, NULL, 't'},     {"paths", required_argument, NULL, 'p'},
-        {"device", required_argument, NULL, 'd'},     {"arena", required_argument, NULL, 'a'},
-        {"repeats", required_argument, NULL, 'r'},    {"tflops", required_argument, NULL, 'f'},
-        {"bandwidth", required_argument, NULL, 'w'},  {"tsv", required_argument, NULL, 'o'},
-        {"backward", no_argument, NULL, 'g'},         {"help", no_argument, NULL, 'h'},
-        {"network", no_argument, NULL, 'n'},          {NULL, 0, NULL, 0},
+        {"voxels", required_argument, NULL, 'x'},
+        {"layers", no_argument, NULL, 'l'},
+        {"voxel-size", required_argument, NULL, 'v'},
+        {"batch", required_argument, NULL, 'b'},
+        {"kernel", required_argument, NULL, 'k'},
+        {"channels", required_argument, NULL, 'c'},
+        {"dtypes", required_argument, NULL, 't'},
+        {"paths", required_argument, NULL, 'p'},
+        {"device", required_argument, NULL, 'd'},
+        {"arena", required_argument, NULL, 'a'},
+        {"repeats", required_argument, NULL, 'r'},
+        {"tflops", required_argument, NULL, 'f'},
+        {"bandwidth", required_argument, NULL, 'w'},
+        {"tsv", required_argument, NULL, 'o'},
+        {"backward", no_argument, NULL, 'g'},
+        {"help", no_argument, NULL, 'h'},
+        {"network", no_argument, NULL, 'n'},
+        {"scaling", required_argument, NULL, 's'},
+        {NULL, 0, NULL, 0},
     };
     *out = (bench_options){
         .defaults = {"simulated-0", 0.05, 1},
@@ -200,11 +221,14 @@ vxc_status options_parse(int argc, char **argv, bench_options *out) {
     }
     if ((out->network || out->layers) && out->backward)
         return vxc_fail(VXC_ERR_INVALID, "--backward goes with neither --network nor --layers");
+    if (out->scaling && (out->network || out->layers || out->backward || out->voxels || out->tsv))
+        return vxc_fail(VXC_ERR_INVALID,
+                        "--scaling goes with none of --network, --layers, --backward, --voxels and --tsv");
     return parse_scenes(argv + optind, argc - optind, out);
 }
 
 void options_complete(bench_options *options, bool gpu) {
-    if (options->repeats == 0) options->repeats = gpu ? 21 : 5;
+    if (options->repeats == 0) options->repeats = gpu && !options->scaling ? 21 : 5;
     for (int i = 0; i < FORMAT_COUNT && options->format_count == 0; i++)
         if (strcmp(formats[i].name, gpu ? "f16" : "f32") == 0)
             options->formats[options->format_count++] = &formats[i];

@@ -5,7 +5,7 @@
 #include "cloud.h"
 #include "names.h"
 
-enum { MAX_LIST = 32, MAX_SCENES = 256, MAX_REPEATS = 1000 };
+enum { MAX_LIST = 32, MAX_SCENES = 256, MAX_REPEATS = 1000, SCALING_FACTOR = 10 };
 
 typedef struct channel_pair {
     int64_t in, out;
@@ -15,6 +15,7 @@ typedef struct bench_options {
     bool help;
     bool backward;
     bool network, layers;
+    int scaling; /* the points of the smaller scenes, or 0 */
     int scene_count;
     scene_spec scenes[MAX_SCENES];
     scene_spec defaults; /* for what a scene leaves out */

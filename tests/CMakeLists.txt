@@ -55,6 +55,10 @@ file(GLOB network_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/netw
 target_sources(voxconv_tests PRIVATE ${network_sources})
 target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/examples")
 
+# hazards/ shares the benchmark's training pass and its clouds.
+target_sources(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/bench/pass.c" "${PROJECT_SOURCE_DIR}/bench/patterns.c")
+target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}")
+
 # A model file that every release must load, as the bytes of a C array.
 set(old_model "${CMAKE_CURRENT_SOURCE_DIR}/net/version1.safetensors")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${old_model}")

@@ -1,8 +1,5 @@
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "support/layers.h"
 
@@ -117,66 +114,4 @@ TEST(gives_the_same_bits_with_any_thread_count, ON_CPU) {
         switch_context(VXC_DEVICE_CPU, threads);
         assert_equal(text("%d threads", threads), convolve(make_cube_map(rows), in, weights, NULL), expected);
     }
-}
-
-/* The child must end with _exit(), and must not assert: it would go on to run the remaining tests. */
-static pid_t fork_child(void) {
-    pid_t child = fork();
-    if (child != 0) return child;
-    for (int number = 1; number < NSIG; number++) (void)signal(number, SIG_DFL);
-    alarm(20);
-    return 0;
-}
-
-static void assert_child_succeeds(pid_t child) {
-    int result = -1;
-    ck_assert_int_gt(child, 0);
-    ck_assert_int_eq(waitpid(child, &result, 0), child);
-    ck_assert_int_eq(result, 0);
-}
-
-/* OpenMP's threads do not survive a fork, so a parallel loop in the child would hang. */
-TEST(voxelizes_in_a_forked_child, ON_CPU) {
-    vxc_manager *manager = make_manager(3);
-    matrix points = random_matrix(50000, 3);
-    int64_t expected = tensor_rows(make_voxels(manager, points, VXC_F32, NULL, GRID(0.1), NULL).set);
-    const vxc_tensor *tensor = input(points, VXC_F32);
-    pid_t child = fork_child();
-    if (child == 0) {
-        vxc_coords *set = NULL;
-        int64_t count = 0;
-        if (vxc_voxelize(manager, tensor, NULL, GRID(0.1), NULL, &set, NULL) == VXC_OK)
-            vxc_coords_count(set, &count);
-        _exit(count != expected);
-    }
-    assert_child_succeeds(child);
-}
-
-TEST(refuses_the_gpu_in_a_forked_child, ON_GPU) {
-    vxc_context_options options = {sizeof options, fx.device, 0, NULL, NULL};
-    vxc_context *ctx = NULL;
-    pid_t child = fork_child();
-    if (child == 0) _exit(vxc_context_create(&options, &ctx) == VXC_OK);
-    assert_child_succeeds(child);
-    assert_line_still_sums();
-}
-
-TEST(works_on_a_gpu_that_is_not_current, ON_GPU) {
-    int32_t count = 0;
-    OK(vxc_device_count(&count));
-    if (count < 2) skip_test("there is no second GPU");
-    const vxc_tensor *on_first = input(LINE_FEATURES, VXC_F32);
-    switch_context(1, 0);
-    vxc_tensor floats, doubles;
-    double values[3];
-    OK(vxc_tensor_alloc(fx.ctx, 3, 1, VXC_F32, &floats));
-    OK(vxc_tensor_alloc(fx.ctx, 3, 1, VXC_F64, &doubles));
-    OK(vxc_tensor_upload(fx.ctx, (const float[]){1, 2, 4}, &floats));
-    OK(vxc_tensor_copy(fx.ctx, &floats, &doubles));
-    OK(vxc_tensor_download(fx.ctx, &doubles, values));
-    assert_equal("copy", (matrix){3, 1, values}, LINE_FEATURES);
-    REFUSED(VXC_ERR_INVALID, "in", vxc_tensor_copy(fx.ctx, on_first, &doubles));
-    int current = -1;
-    CUDA(get_device(&current));
-    ck_assert_int_eq(current, 0);
 }

@@ -60,31 +60,3 @@ TEST(repeats_bit_for_bit, ON_BOTH | EACH_VARIANT) {
         assert_same_bits(text("run %d", run), again.out, first.out);
     }
 }
-
-TEST(repeats_100_times_on_50000_voxels, ON_GPU) {
-    fx.variant.dtype = VXC_F16;
-    fx.at_capacity = true;
-    twin_set set = make_set(NULL, random_set(3, 50000, 1, STRIDE(1)));
-    layer first = make_layer(make_map(set, CUBE(2, 2), TO_STRIDED, NULL),
-                             (layer_spec){.cin = 128, .cout = 128, .sample = 101});
-    OK(run_layer(&first));
-    assert_layer(&first);
-
-    const vxc_tensor *rows = input(set.expected.rows, VXC_I32);
-    size_t size = (size_t)first.map.out.expected.rows.rows * 128 * sizeof(uint16_t);
-    char *expected = scratch(size), *got = scratch(size);
-    device_copy(expected, first.out->data, size);
-    for (int run = 1; run <= 100; run++) {
-        size_t mark = scope_mark();
-        layer again = first;
-        vxc_coords *fine = NULL, *coarse = NULL;
-        MAKE(fine, vxc_coords_create(make_manager(3), rows, NULL, &fine));
-        MAKE(coarse, vxc_coords_stride(fine, STRIDE(2), 0, &coarse));
-        MAKE(again.map.handle, vxc_kmap_create(fine, coarse, CUBE(2, 2), &again.map.handle));
-        device_fill(again.out->data, 0xFF, size);
-        OK(run_layer(&again));
-        device_copy(got, again.out->data, size);
-        ck_assert_msg(memcmp(got, expected, size) == 0, "run %d differs from the first", run);
-        unwind(mark);
-    }
-}

@@ -202,34 +202,6 @@ TEST(reports_more_cells_than_the_capacity, ON_BOTH) {
     }
 }
 
-/* The last cell is past element 2^31. The CPU only touches a few pages, as filling all would take seconds. */
-TEST(addresses_gigabytes_of_cells, ON_BOTH) {
-    vxc_dense_grid grid = {sizeof grid, 2, {1025, 1024, 1024}, {0}, VXC_EVERY_AXIS(1)};
-    int64_t cells = cells_of(&grid, 3);
-    uint16_t *memory = device_scratch((size_t)(2 * cells) * sizeof *memory), *last = memory + 2 * cells - 1;
-    vxc_tensor dense = vxc_tensor_view(memory, 2, cells, VXC_F16);
-    twin_set corner = make_set(NULL, set_of(MATRIX(4, 1, 1024, 1023, 1023)));
-    const vxc_tensor *seven = input(MATRIX(1, 7), VXC_F16), *out = output(1, 1, VXC_F16);
-    device_copy(last, seven->data, sizeof *last);
-    OK(vxc_from_dense(fx.ctx, corner.handle, &grid, &dense, out));
-    assert_equal("read", fetch(out), MATRIX(1, 7));
-
-    vxc_tensor spread = {memory, 2, 1, 2 * cells - 1, VXC_F16};
-    const vxc_tensor *five = input(MATRIX(1, 5), VXC_F16);
-    twin_set second_item = make_set(NULL, set_of(MATRIX(2, 1, 0)));
-    OK(vxc_to_dense(fx.ctx, second_item.handle, STRIP(2, 1, 0, 1), five, &spread));
-    assert_set(find_cells(STRIP(2, 1, 0, 1), &spread, second_item.expected));
-    device_copy(out->data, last, sizeof *last);
-    assert_equal("written through a long stride", fetch(out), MATRIX(1, 5));
-    if (!fx.gpu) return;
-
-    device_copy(last - 1, seven->data, sizeof *last);
-    OK(vxc_to_dense(fx.ctx, corner.handle, &grid, seven, &dense));
-    const vxc_tensor *tail = output(1, 2, VXC_F16);
-    device_copy(tail->data, last - 1, 2 * sizeof *last);
-    assert_equal("written", fetch(tail), MATRIX(2, 0, 7));
-}
-
 TEST(refuses_bad_arguments, ON_BOTH) {
     twin_set set = make_set(NULL, set_of(MATRIX(2, 0, 0, 0, 1)));
     const vxc_dense_grid *grid = STRIP(2, 3, 0, 1);

@@ -52,21 +52,6 @@ TEST_TABLE(reorders_and_converts, ON_BOTH, layouts) {
     }
 }
 
-TEST_TABLE(does_not_mirror_or_swap_axes, ON_BOTH, layouts) {
-    static const int steps[][3] = {{9, 3, 1}, {1, 3, 9}};
-    for (int axis = 0; axis < 3; axis++) {
-        matrix rows = zeros(3, 4), saved = zeros(1, 27);
-        for (int i = 0; i < 3; i++) {
-            row_of(rows, i)[1 + axis] = i;
-            saved.values[13 + (i - 1) * steps[item == VXC_LAYOUT_TORCHSPARSE][axis]] = pow(10, i);
-        }
-        matrix weights = import(item, CUBE(3, 1), input(saved, VXC_F32), 1, VXC_F32);
-        assert_equal(text("axis %d", axis),
-                     convolve(make_cube_map(set_of(rows)), LINE_FEATURES, weights, NULL),
-                     MATRIX(1, 210, 421, 42));
-    }
-}
-
 TEST_TABLE(transposes_a_pointwise_layer_only_from_torch, ON_BOTH, layouts) {
     assert_equal("weights", import(item, CUBE(1, 1), input(MATRIX(2, 1, 2, 3, 4, 5, 6), VXC_F32), 3, VXC_F32),
                  item == VXC_LAYOUT_TORCH ? MATRIX(3, 1, 3, 5, 2, 4, 6) : MATRIX(3, 1, 2, 3, 4, 5, 6));

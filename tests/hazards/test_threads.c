@@ -1,0 +1,224 @@
+/* Contexts are independent: threads that each have their own get the bits of a serial run. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bench/pass.h"
+#include "hazards/hazard.h"
+#include "net/graphs.h"
+
+enum { THREADS = 8, CHANNELS = 32, CLASSES = 5, MAX_RECORDS = 64 };
+
+/* The explicit path is first, so that in a new process the threads race to load cuBLAS. */
+static const conv_variant variants[] = {{"explicit-f32", false, false, VXC_PATH_EXPLICIT, VXC_F32},
+                                        {"auto-f16", false, false, VXC_PATH_AUTO, VXC_F16},
+                                        {"auto-f32", false, false, VXC_PATH_AUTO, VXC_F32}};
+
+typedef struct record {
+    const char *phase, *name;
+    size_t size;
+    void *bytes;
+} record;
+
+/* A worker cannot assert, so it keeps its status and all that it computes. */
+typedef struct worker {
+    vxc_context_options options;
+    pass_input inputs[COUNT(variants)];
+    const vxc_model *model; /* shared, as are the weights */
+    pthread_barrier_t *start;
+
+    vxc_context *ctx;
+    const char *phase;
+    record records[MAX_RECORDS];
+    int record_count;
+    char failure[512];
+} worker;
+
+static vxc_status keep(worker *w, const char *name, const vxc_tensor *tensor) {
+    size_t size = (size_t)(tensor->rows * tensor->channels) * vxc_dtype_size(tensor->dtype);
+    void *bytes = w->record_count < MAX_RECORDS ? malloc(size) : NULL;
+    if (!bytes) return no_host_memory(name);
+    w->records[w->record_count++] = (record){w->phase, name, size, bytes};
+    return vxc_tensor_download(w->ctx, tensor, bytes);
+}
+
+/* The context frees the tensors when it goes. */
+static vxc_status keep_pass(worker *w, pass *p) {
+    static const char *const names[PASS_RESULTS] = {
+        "means", "output", "input gradient", "weight gradient", "bias gradient", "down", "up", "pooled"};
+    vxc_tensor rows, map;
+    TRY(pass_run(p));
+    TRY(vxc_tensor_alloc(w->ctx, p->cell_count, 4, VXC_I32, &rows));
+    TRY(vxc_coords_read(p->cells, &rows));
+    TRY(keep(w, "strided rows", &rows));
+    TRY(vxc_tensor_alloc(w->ctx, p->voxel_count, 27, VXC_I32, &map));
+    TRY(vxc_kmap_read(p->cube, &map));
+    TRY(keep(w, "map", &map));
+    for (int i = 0; i < PASS_RESULTS; i++) TRY(keep(w, names[i], &p->results[i]));
+    return VXC_OK;
+}
+
+static vxc_status keep_frames(worker *w, vxc_plan **plan) {
+    const vxc_tensor *points = &w->inputs[0].points;
+    vxc_plan_options options = VXC_PLAN_OPTIONS_INIT(points->rows);
+    options.dtype = VXC_F16;
+    vxc_tensor scores;
+    w->phase = "plan";
+    TRY(vxc_tensor_alloc(w->ctx, points->rows, CLASSES, VXC_F32, &scores));
+    TRY(vxc_plan_create(w->ctx, w->model, &options, plan));
+    TRY(vxc_plan_bind(*plan, NULL, 0));
+    vxc_frame frame = frame_of(points, &scores);
+    TRY(vxc_plan_run(*plan, &frame));
+    TRY(keep(w, "run", &scores));
+    TRY(vxc_plan_capture(*plan, &frame));
+    for (int part = 3; part > 0; part--) {
+        TRY(vxc_plan_replay(*plan, points->rows / part));
+        TRY(vxc_plan_wait(*plan, NULL));
+        TRY(keep(w, "replay", &scores));
+    }
+    return VXC_OK;
+}
+
+static void *work(void *argument) {
+    worker *w = argument;
+    vxc_manager *manager = NULL;
+    vxc_plan *plan = NULL;
+    w->phase = "start";
+    if (w->start) pthread_barrier_wait(w->start);
+    vxc_status status = vxc_context_create(&w->options, &w->ctx);
+    if (status == VXC_OK) status = vxc_manager_create(w->ctx, 3, &manager);
+    for (int i = 0; i < COUNT(variants) && status == VXC_OK; i++) {
+        pass p = {.ctx = w->ctx, .manager = manager, .in = w->inputs[i]};
+        w->phase = variants[i].name;
+        status = keep_pass(w, &p);
+        pass_clear(&p);
+    }
+    if (status == VXC_OK) status = keep_frames(w, &plan);
+    if (status != VXC_OK)
+        (void)snprintf(w->failure, sizeof w->failure, "%s: %s: %s", w->phase, vxc_status_name(status),
+                       vxc_last_error());
+    vxc_plan_release(plan);
+    vxc_manager_release(manager);
+    vxc_context_release(w->ctx);
+    if (status == VXC_OK && w->options.stream && cuda_api.take_error())
+        (void)snprintf(w->failure, sizeof w->failure, "a CUDA error was left pending");
+    return NULL;
+}
+
+static void free_records(void *object) {
+    worker *w = object;
+    for (int i = 0; i < w->record_count; i++) free(w->records[i].bytes);
+}
+
+static worker *copy_of(const worker *prepared) {
+    worker *w = memcpy(scratch(sizeof *w), prepared, sizeof *w);
+    defer(free_records, w);
+    return w;
+}
+
+static void prepare(worker workers[THREADS]) {
+    const vxc_model *model = small_unet();
+    const vxc_tensor *weights[COUNT(variants)];
+    for (int v = 0; v < COUNT(variants); v++)
+        weights[v] = input(random_matrix(27 * CHANNELS, CHANNELS), variants[v].dtype);
+    for (int t = 0; t < THREADS; t++) {
+        worker *w = &workers[t];
+        int64_t count = (fx.gpu ? 2500 : 300) * (t + 1);
+        *w = (worker){.options = {sizeof w->options, fx.device, 2, NULL, NULL}, .model = model};
+        if (fx.gpu) {
+            CUDA(create_stream(&w->options.stream));
+            defer(cuda_api.destroy_stream, w->options.stream);
+        }
+        const vxc_tensor *points = input(random_points(count, cbrt(5.0 * (double)count)), VXC_F32);
+        matrix features = random_matrix(count, CHANNELS);
+        for (int64_t i = 0; i < count * CHANNELS; i++) features.values[i] /= 64; /* fp16 then stays finite */
+        for (int v = 0; v < COUNT(variants); v++) {
+            w->inputs[v] = (pass_input){*points, *input(features, variants[v].dtype), *weights[v],
+                                        VXC_CONV_OPTIONS_INIT};
+            w->inputs[v].options.path = variants[v].path;
+        }
+    }
+}
+
+static void assert_same_records(int thread, const worker *got, const worker *serial) {
+    ck_assert_msg(!serial->failure[0], "worker %d alone: %s", thread, serial->failure);
+    ck_assert_msg(!got->failure[0], "thread %d: %s", thread, got->failure);
+    ck_assert_int_eq(got->record_count, serial->record_count);
+    for (int i = 0; i < got->record_count; i++) {
+        const record *a = &got->records[i], *b = &serial->records[i];
+        ck_assert_msg(a->size > 0 && a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0,
+                      "thread %d, %s: the %s is not that of the serial run", thread, a->phase, a->name);
+    }
+}
+
+HAZARD(eight_give_the_serial_bits, ON_BOTH) {
+    enum { ROUNDS = 2 };
+    worker *prepared = scratch(THREADS * sizeof *prepared), *together[ROUNDS][THREADS];
+    prepare(prepared);
+    for (int round = 0; round < ROUNDS; round++) {
+        pthread_barrier_t start;
+        pthread_t threads[THREADS];
+        pthread_barrier_init(&start, NULL, THREADS);
+        for (int t = 0; t < THREADS; t++) {
+            together[round][t] = copy_of(&prepared[t]);
+            together[round][t]->start = &start;
+            if (pthread_create(&threads[t], NULL, work, together[round][t]))
+                abort(); /* the rest would wait */
+        }
+        for (int t = 0; t < THREADS; t++) pthread_join(threads[t], NULL);
+        pthread_barrier_destroy(&start);
+    }
+    for (int t = 0; t < THREADS; t++) {
+        worker *alone = copy_of(&prepared[t]);
+        work(alone);
+        for (int round = 0; round < ROUNDS; round++) assert_same_records(t, together[round][t], alone);
+    }
+}
+
+typedef struct gradient_job {
+    const vxc_tensor *ones, *gradient;
+    vxc_status status;
+} gradient_job;
+
+static void *take_gradient(void *argument) {
+    gradient_job *job = argument;
+    vxc_context_options options = {sizeof options, VXC_DEVICE_CPU, 32, NULL, NULL};
+    vxc_context *ctx = NULL;
+    vxc_tensor weights = vxc_tensor_view(job->ones->data, job->ones->channels, job->ones->channels, VXC_F32);
+    vxc_conv_gradients wanted = {sizeof wanted, NULL, job->gradient, NULL};
+    job->status = vxc_context_create(&options, &ctx);
+    if (job->status == VXC_OK)
+        job->status = vxc_linear_backward(ctx, NULL, job->ones, &weights, NULL, job->ones, &wanted);
+    vxc_context_release(ctx);
+    return NULL;
+}
+
+/* OpenBLAS complains if more than 128 are inside it. The products are long enough to be interrupted. */
+HAZARD(more_than_blas_was_built_for_print_nothing, ON_CPU) {
+    enum { ROWS = 32768, WIDE = 512 };
+    float *values = scratch(sizeof(float) * ROWS * WIDE);
+    for (int i = 0; i < ROWS * WIDE; i++) values[i] = 1;
+    vxc_tensor ones = vxc_tensor_view(values, ROWS, WIDE, VXC_F32);
+    gradient_job jobs[THREADS];
+    pthread_t threads[THREADS];
+    for (int t = 0; t < THREADS; t++) jobs[t] = (gradient_job){&ones, output(WIDE, WIDE, VXC_F32), VXC_OK};
+    FILE *errors = tmpfile();
+    ck_assert_ptr_nonnull(errors);
+    int saved = dup(STDERR_FILENO);
+    dup2(fileno(errors), STDERR_FILENO);
+    for (int t = 0; t < THREADS; t++)
+        if (pthread_create(&threads[t], NULL, take_gradient, &jobs[t])) abort();
+    for (int t = 0; t < THREADS; t++) pthread_join(threads[t], NULL);
+    dup2(saved, STDERR_FILENO);
+    close(saved);
+    char printed[512] = "";
+    (void)!pread(fileno(errors), printed, sizeof printed - 1, 0);
+    (void)fclose(errors);
+    ck_assert_str_eq(printed, "");
+    for (int t = 0; t < THREADS; t++) {
+        ck_assert_int_eq(jobs[t].status, VXC_OK);
+        assert_equal("gradient", fetch(jobs[t].gradient), filled(WIDE, WIDE, ROWS));
+    }
+}

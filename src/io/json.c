@@ -35,9 +35,24 @@ vxc_status vxc_json_check_limits(const char *what, const char *text, size_t size
     return VXC_OK;
 }
 
+size_t vxc_json_room(const char *text, size_t size) {
+    enum { PER_BYTE = 6, PER_VALUE = 384 };
+    return PER_BYTE * size + PER_VALUE * count_values(text, size);
+}
+
+/* When a token outgrows its buffer and there is no memory, Jansson drops a byte or aborts. So it starts only
+ * if all that it can need is there. */
+static bool has_room(const char *text, size_t size) {
+    void *volatile room = malloc(vxc_json_room(text, size));
+    bool found = room != NULL;
+    free(room);
+    return found;
+}
+
 vxc_status vxc_json_parse(const char *what, const char *text, size_t size, json_t **out) {
     *out = NULL;
     VXC_TRY(vxc_json_check_limits(what, text, size));
+    VXC_REQUIRE_HOST_MEMORY(has_room(text, size));
     json_error_t error = {0};
     errno = 0;
     *out = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);

@@ -12,6 +12,9 @@ enum { VXC_JSON_MAX_BYTES = 8 << 20, VXC_JSON_MAX_VALUES = 300000 };
 vxc_status vxc_json_check_size(const char *what, uint64_t bytes);
 vxc_status vxc_json_check_limits(const char *what, const char *text, size_t size);
 
+/* The most memory that parsing takes. */
+size_t vxc_json_room(const char *text, size_t size);
+
 /* Checks the limits first. Bad syntax and a repeated key give VXC_ERR_FORMAT. */
 vxc_status vxc_json_parse(const char *what, const char *text, size_t size, json_t **out);
 

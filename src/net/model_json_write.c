@@ -1,6 +1,7 @@
 /* From a model to the JSON of its graph. Each container joins its parent before it is filled, so that
  * releasing the root frees everything. */
 #include <float.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "io/json.h"
@@ -74,15 +75,23 @@ static vxc_status fill_graph(const vxc_model *model, json_t *graph) {
     return VXC_OK;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a graph is a few levels deep
+static bool is_exact_with(json_t *value, int digits) {
+    if (json_is_real(value)) {
+        char text[32];
+        (void)snprintf(text, sizeof text, "%.*g", digits, json_real_value(value));
+        return strtod(text, NULL) == json_real_value(value);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!is_exact_with(json_array_get(value, i), digits)) return false;
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        if (!is_exact_with(json_object_iter_value(at), digits)) return false;
+    return true;
+}
+
 /* 17 digits are always exact, but would show 0.05 as 0.050000000000000003. So 15 are tried first. */
-static char *dump_exactly(const json_t *graph) {
-    char *text = vxc_json_dump(graph, DBL_DIG);
-    json_t *parsed = text ? json_loads(text, 0, NULL) : NULL;
-    bool exact = json_equal(graph, parsed);
-    json_decref(parsed);
-    if (exact) return text;
-    free(text);
-    return vxc_json_dump(graph, DBL_DECIMAL_DIG);
+static char *dump_exactly(json_t *graph) {
+    return vxc_json_dump(graph, is_exact_with(graph, DBL_DIG) ? DBL_DIG : DBL_DECIMAL_DIG);
 }
 
 vxc_status vxc_model_write_graph(const vxc_model *model, char **text) {

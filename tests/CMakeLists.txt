@@ -38,8 +38,8 @@ if(VOXCONV_CUDA)
     set_property(SOURCE core/test_gate.c PROPERTY COMPILE_OPTIONS ${cuda_headers})
 endif()
 
-# failures/ refuses host allocations, and looks for leaks among them.
-foreach(function malloc calloc realloc aligned_alloc strdup strndup free)
+# failures/ refuses host allocations, looks for leaks among them, and saves thousands of files.
+foreach(function malloc calloc realloc aligned_alloc strdup strndup free fsync)
     target_link_options(voxconv_tests PRIVATE "LINKER:--wrap=${function}")
 endforeach()
 

@@ -50,13 +50,9 @@ static bool is_refused(void) {
     return true;
 }
 
-/* The linker's --wrap sends calls of `name` to watched_name(), and those of real_name() to the original. */
-#define WRAP(type, name, parameters)                                                                         \
-    type real_##name parameters __asm__("__real_" #name);                                                    \
-    type watched_##name parameters __asm__("__wrap_" #name);                                                 \
-    type watched_##name parameters
-
 WRAP(void *, malloc, (size_t size)) { return is_refused() ? NULL : record(real_malloc(size)); }
+
+void *unfailing_malloc(size_t size) { return record(real_malloc(size)); }
 
 WRAP(void *, calloc, (size_t count, size_t size)) {
     return is_refused() ? NULL : record(real_calloc(count, size));

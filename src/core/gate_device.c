@@ -134,6 +134,18 @@ vxc_status vxc_cuda_check_memory(int32_t device, const char *name, const void *d
     return check_address(device, name, (const char *)data + bytes - 1, "runs past its buffer into");
 }
 
+static vxc_status refuse_architecture(const vxc_context *ctx, cudaError_t error) {
+    char remedy[64] = "";
+    if (ctx->gpu.arch < 80)
+        (void)snprintf(remedy, sizeof remedy, "; voxconv needs sm_80 or later");
+    else if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
+             error == cudaErrorUnsupportedPtxVersion)
+        (void)snprintf(remedy, sizeof remedy, "; build it with VOXCONV_CUDA_ARCHS=%d%s", ctx->gpu.arch,
+                       ctx->gpu.arch == 90 ? "a" : "");
+    return vxc_fail(VXC_ERR_NO_DEVICE, "%s is sm_%d, and this voxconv, built for %s, cannot run on it: %s%s",
+                    ctx->name, ctx->gpu.arch, VXC_CUDA_ARCHS, cudaGetErrorString(error), remedy);
+}
+
 static vxc_status describe_device(vxc_context *ctx) {
     struct cudaDeviceProp device;
     VXC_TRY(vxc_cuda_check(cudaGetDeviceProperties(&device, ctx->device), "cudaGetDeviceProperties"));
@@ -146,9 +158,7 @@ static vxc_status describe_device(vxc_context *ctx) {
     cudaError_t error = cudaFuncGetAttributes(&probe, vxc_cuda_probe_kernel());
     if (error == cudaErrorMemoryAllocation || error == cudaErrorDevicesUnavailable)
         return vxc_cuda_check(error, "starting the GPU");
-    VXC_ENSURE(vxc_cuda_succeeded(error), VXC_ERR_NO_DEVICE,
-               "%s is sm_%d, and this voxconv, built for %s, cannot run on it: %s", ctx->name, ctx->gpu.arch,
-               VXC_CUDA_ARCHS, cudaGetErrorString(error));
+    if (!vxc_cuda_succeeded(error)) return refuse_architecture(ctx, error);
     ctx->gpu.early_launch = probe.ptxVersion >= 90;
     return VXC_OK;
 }

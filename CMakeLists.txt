@@ -1,8 +1,14 @@
 cmake_minimum_required(VERSION 3.22)
 
+include(cmake/BuildFolder.cmake)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    voxconv_check_build_folder()
+endif()
+
 include(cmake/Version.cmake)
 project(voxconv VERSION ${VOXCONV_HEADER_VERSION} LANGUAGES C
         DESCRIPTION "Sparse convolution on the GPU and the CPU")
+voxconv_remember_compiler(C)
 
 option(VOXCONV_CUDA "Build the GPU backend; needs the CUDA toolkit, but no GPU" ON)
 set(VOXCONV_CUDA_ARCHS "80;86;89;90a" CACHE STRING "GPU architectures to build; wgmma needs 90a")
@@ -12,14 +18,16 @@ set(VOXCONV_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address
 option(VOXCONV_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
 option(VOXCONV_BUILD_TOOLS "Build the voxconv tool, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(VOXCONV_BUILD_PYTHON "Build the Python package's extension module" OFF)
+option(VOXCONV_BUILD_RUNTIME "Build voxconv_runtime, which needs Jansson" ${PROJECT_IS_TOP_LEVEL})
+option(VOXCONV_INSTALL "Add the libraries, the headers and the tool to the installation" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
     if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
         set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
     endif()
     set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+    set(VOXCONV_PRESET "${VOXCONV_PRESET}" CACHE INTERNAL "The preset that set up this folder")
 endif()
-option(VOXCONV_BUILD_RUNTIME "Build voxconv_runtime, which needs Jansson" ${PROJECT_IS_TOP_LEVEL})
 
 # A build folder keeps working when it is moved, or copied to a machine that has a GPU.
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
@@ -27,6 +35,10 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 include(cmake/Dependencies.cmake)
 if(VOXCONV_CUDA)
     include(cmake/Cuda.cmake)
+    set(VOXCONV_BACKEND cu${CUDAToolkit_VERSION_MAJOR})
+else()
+    message(STATUS "voxconv: for the CPU only, because VOXCONV_CUDA is OFF")
+    set(VOXCONV_BACKEND cpu)
 endif()
 include(cmake/Target.cmake)
 include(cmake/Libraries.cmake)
@@ -43,5 +55,16 @@ endif()
 
 if(VOXCONV_BUILD_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt")
     enable_testing()
+    if(VOXCONV_CUDA)
+        add_subdirectory(tests/standalone/foreign_gpu)
+    endif()
     add_subdirectory(tests)
+endif()
+
+# A wheel holds only what Wheel.cmake installs.
+if(VOXCONV_INSTALL AND NOT (SKBUILD AND VOXCONV_BUILD_PYTHON))
+    include(cmake/Install.cmake)
+    if(PROJECT_IS_TOP_LEVEL)
+        include(cmake/Package.cmake)
+    endif()
 endif()

@@ -6,9 +6,11 @@ NVCC := $(firstword $(CUDACXX) $(shell command -v nvcc) \
 ifdef PRESET
 BUILD ?= $(if $(filter release,$(PRESET)),build,build-$(PRESET))
 else
-PRESET := $(if $(NVCC),release,cpu)
 BUILD ?= build
-NO_TOOLKIT := $(if $(NVCC),,yes)
+# A folder that has had a toolkit stays a GPU build when nvcc is out of sight, as it is under sudo.
+HAD_TOOLKIT := $(shell grep -s '^CMAKE_CUDA_COMPILER:.*=.' "$(BUILD)/CMakeCache.txt")
+PRESET := $(if $(NVCC)$(ARCHS)$(HAD_TOOLKIT),release,cpu)
+NO_TOOLKIT := $(filter cpu,$(PRESET))
 endif
 
 # The build folder keeps this setting, so that `make test` and `make lint` share one compilation.
@@ -22,7 +24,8 @@ OPTIONS = $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCON
           $(CMAKE_ARGS)
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
 SAY_BACKEND = $(if $(NO_TOOLKIT),@echo "No CUDA toolkit (nvcc) was found: this build is for the CPU only.")
-SOURCES = $(shell find include src cli tests examples bench python -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+SOURCES = $(shell find include src cli cmake tests examples bench python $(wildcard fuzz) \
+                  -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 TOOLS = build-tools
 RUFF = $(TOOLS)/bin/ruff
 TOOLS_PYTHON = $(abspath $(TOOLS))/bin/python
@@ -43,7 +46,8 @@ override VOXCONV_TEST_DATA := $(shell realpath -m -- "$(VOXCONV_TEST_DATA)")
 export VOXCONV_TEST_DATA
 endif
 
-.PHONY: all help configure demo test test-c test-python check-package bench compare tools torch lint lint-packages format clean
+.PHONY: all help configure demo install package test test-c test-python check-install check-configure check-package \
+        fuzz bench compare tools torch lint lint-packages format clean
 .NOTPARALLEL:
 
 all: configure
@@ -53,10 +57,15 @@ all: configure
 help:
 	@echo 'make                   build the libraries, examples, benchmark and tests'
 	@echo 'make demo [SCAN=file]  segment a simulated street scan, or a cloud; writes a PLY and a picture'
+	@echo 'make install           install the libraries, headers and tool under PREFIX, by default /usr/local'
+	@echo 'make package           write a tarball and a .deb to dist/'
 	@echo 'make test              run the tests; VOXCONV_TEST_DATA=folder adds the recorded cases'
 	@echo 'make test-c            only the C tests, which need no Python'
 	@echo 'make test-python       only the Python tests; ARGS=... goes to pytest'
-	@echo 'make check-package     install the package by ROUTES="wheel sdist git", and try it'
+	@echo 'make check-install     install to a temporary folder, and use that and the packages from C'
+	@echo 'make check-configure   check that wrong compilers, settings and build folders stop with a remedy'
+	@echo 'make check-package     install the Python package by ROUTES="wheel sdist git", and try it'
+	@echo 'make fuzz [SECONDS=n]  fuzz each file reader and the model loader with libFuzzer, for n seconds each'
 	@echo 'make bench [ARGS=...]  check and time the kernels; ARGS=--help lists the options'
 	@echo 'make compare           time voxconv from C and PyTorch, and any other engine that is installed; takes ARGS'
 	@echo 'make lint              check format, types, layering and the launch gate; warnings become errors'
@@ -69,6 +78,9 @@ help:
 configure: $(if $(WITH_PYTHON),tools)
 	@scripts/install-packages.sh build
 	$(SAY_BACKEND)
+	@old=$$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$(BUILD)/CMakeCache.txt" 2>/dev/null); \
+	    [ -z "$$old" ] || [ "$$old" -ef . ] || \
+	    { echo "$(BUILD) is set up for the sources in $$old. Remove the folder, or pass another BUILD." >&2; exit 1; }
 	@cmake --preset $(PRESET) -B "$(BUILD)" --log-level=WARNING $(OPTIONS)
 
 demo: configure
@@ -78,6 +90,14 @@ demo: configure
 	"$(BUILD)/voxconv" run examples/street_segmenter.safetensors "$(or $(SCAN),$(BUILD)/street.bin)" \
 	    -o "$(BUILD)/demo.ply" --png
 
+install: all
+	cmake --install "$(BUILD)" $(if $(PREFIX),--prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))")
+
+package: all
+	@scripts/install-packages.sh package
+	cpack --config "$(BUILD)/CPackConfig.cmake" -B dist
+	@rm -rf dist/_CPack_Packages
+
 test: test-c $(if $(WITH_PYTHON),test-python)
 
 test-c: all
@@ -86,6 +106,19 @@ test-c: all
 test-python: all torch
 	$(if $(WITH_PYTHON),,$(error The Python tests do not run under the sanitize preset))
 	$(IN_BUILD) "$(TOOLS_PYTHON)" -m pytest -q $(ARGS)
+
+check-install: all
+	@scripts/install-packages.sh package
+	scripts/check-install.sh "$(BUILD)" $(JOBS)
+
+check-configure:
+	@scripts/install-packages.sh build
+	scripts/check-configure.sh
+
+fuzz:
+	@scripts/install-packages.sh build
+	@scripts/install-packages.sh fuzz
+	JOBS=$(JOBS) scripts/fuzz.sh $(or $(SECONDS),60) $(ARGS)
 
 check-package: torch
 	@scripts/install-packages.sh build
@@ -127,4 +160,4 @@ format: lint-packages tools
 	@$(RUFF) format --no-cache --exclude "*.md" --quiet .
 
 clean:
-	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize $(TOOLS)
+	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize build-fuzz $(TOOLS)

@@ -3,45 +3,38 @@
 #   VOXCONV_ARCH_NAMES  the same as text, for messages
 #   VOXCONV_WGMMA       whether the *_sm90a.cu files are built
 
-# CMake's own setting covers a whole target, and ours differs by file.
-set(CMAKE_CUDA_ARCHITECTURES OFF)
-# CUDA::cudart_static is linked by name, so that C targets get it the same way.
-set(CMAKE_CUDA_RUNTIME_LIBRARY None)
-
-if(SKBUILD)
-    set(cpu_only "set VOXCONV_CUDA=OFF in the environment to build for the CPU only")
-else()
-    set(cpu_only "pass -DVOXCONV_CUDA=OFF to build for the CPU only")
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_CUDA_ARCHITECTURES AND NOT CMAKE_CUDA_ARCHITECTURES STREQUAL "$ENV{CUDAARCHS}"
+   AND NOT DEFINED VOXCONV_CUDA_COMPILER_IN_USE)
+    message(WARNING "CMAKE_CUDA_ARCHITECTURES has no effect here. Set VOXCONV_CUDA_ARCHS, which is now "
+                    "\"${VOXCONV_CUDA_ARCHS}\".")
 endif()
+include("${CMAKE_CURRENT_LIST_DIR}/Toolkit.cmake")
 
-if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-    find_program(VOXCONV_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
-                 PATHS /usr/local/cuda PATH_SUFFIXES bin)
-    mark_as_advanced(VOXCONV_NVCC)
-    if(NOT VOXCONV_NVCC)
-        message(FATAL_ERROR "No CUDA toolkit found. Put nvcc (CUDA 12 or later) on the PATH or set CUDA_HOME, "
-                            "or ${cpu_only}.")
-    endif()
-    set(CMAKE_CUDA_COMPILER "${VOXCONV_NVCC}" CACHE FILEPATH "The CUDA compiler" FORCE)
-endif()
-enable_language(CUDA)
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.0)
-    message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is CUDA ${CMAKE_CUDA_COMPILER_VERSION}, and voxconv needs 12 or "
-                        "later. Install a newer toolkit, or ${cpu_only}.")
-endif()
-find_package(CUDAToolkit REQUIRED)
+function(voxconv_refuse_archs reason)
+    execute_process(COMMAND ${VOXCONV_NVCC} --list-gpu-arch OUTPUT_VARIABLE known)
+    string(REGEX MATCHALL "[89][0-9]|[1-9][0-9][0-9]" known "${known}")
+    list(REMOVE_DUPLICATES known)
+    list(SORT known COMPARE NATURAL)
+    list(TRANSFORM known REPLACE "^90$" "90a")
+    list(JOIN known " " known)
+    message(FATAL_ERROR "VOXCONV_CUDA_ARCHS is \"${VOXCONV_CUDA_ARCHS}\": ${reason}. Give a list such as "
+                        "\"80;90a\". With CUDA ${CMAKE_CUDA_COMPILER_VERSION} the choices are: ${known}")
+endfunction()
 
-if(NOT VOXCONV_CUDA_ARCHS)
-    message(FATAL_ERROR "VOXCONV_CUDA_ARCHS is empty. Give a list such as \"80;90a\".")
+set(archs ${VOXCONV_CUDA_ARCHS})
+list(REMOVE_DUPLICATES archs)
+if("${archs}" STREQUAL "")
+    voxconv_refuse_archs("it is empty")
 endif()
 set(VOXCONV_GENCODE "")
 set(VOXCONV_ARCH_NAMES "")
 set(newest_arch 0)
-foreach(arch IN LISTS VOXCONV_CUDA_ARCHS)
-    if(NOT arch MATCHES "^([0-9]+)[af]?$" OR CMAKE_MATCH_1 LESS 80)
-        message(FATAL_ERROR "VOXCONV_CUDA_ARCHS holds \"${arch}\". Give 80 or later, as in \"80;86;89;90a\".")
-    endif()
-    if(CMAKE_MATCH_1 GREATER newest_arch)
+foreach(arch IN LISTS archs)
+    if(NOT arch MATCHES "^([0-9]+)[af]?$")
+        voxconv_refuse_archs("\"${arch}\" is not an architecture's number")
+    elseif(CMAKE_MATCH_1 LESS 80)
+        voxconv_refuse_archs("voxconv needs 80 or later")
+    elseif(CMAKE_MATCH_1 GREATER newest_arch)
         set(newest_arch ${CMAKE_MATCH_1})
     endif()
     list(APPEND VOXCONV_GENCODE "-gencode=arch=compute_${arch},code=sm_${arch}")
@@ -54,8 +47,19 @@ if(VOXCONV_CUDA_PTX)
 endif()
 list(JOIN VOXCONV_ARCH_NAMES " " VOXCONV_ARCH_NAMES)
 
+# Only nvcc knows which suffixes it takes, and in which company.
+set(host_flag "")
+if(CMAKE_CUDA_HOST_COMPILER)
+    set(host_flag "-ccbin=${CMAKE_CUDA_HOST_COMPILER}")
+endif()
+execute_process(COMMAND ${VOXCONV_NVCC} ${host_flag} ${VOXCONV_GENCODE} --dryrun
+                        -c "${CMAKE_CURRENT_LIST_DIR}/toolkit_probe.cu" OUTPUT_QUIET ERROR_VARIABLE complaint)
+if(complaint MATCHES "nvcc fatal *: *([^\n]*(gpu|GPU|arch)[^\n]*)")
+    voxconv_refuse_archs("nvcc says \"${CMAKE_MATCH_1}\"")
+endif()
+
 set(VOXCONV_WGMMA OFF)
-if("90a" IN_LIST VOXCONV_CUDA_ARCHS)
+if("90a" IN_LIST archs)
     set(VOXCONV_WGMMA ON)
 endif()
-message(STATUS "voxconv: GPU code for ${VOXCONV_ARCH_NAMES}")
+message(STATUS "voxconv: GPU code for ${VOXCONV_ARCH_NAMES}, by ${VOXCONV_CUDA_COMPILER_IN_USE}")

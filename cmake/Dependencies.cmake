@@ -30,6 +30,11 @@ if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCON
     voxconv_find_library(lzf lzf.h lzf liblzf-dev)
     find_file(VOXCONV_LZF_SOURCE lzf_d.c PATHS "${VOXCONV_LZF_INCLUDE_DIR}/../../src/liblzf" NO_DEFAULT_PATH
               DOC "The source of liblzf's decoder; OFF links the library instead")
+    find_file(VOXCONV_LZF_NOTICE copyright PATHS "${VOXCONV_LZF_INCLUDE_DIR}/../../share/doc/liblzf-dev"
+              NO_DEFAULT_PATH DOC "liblzf's licence")
+    if(NOT VOXCONV_LZF_NOTICE) # The source begins with its licence.
+        set(VOXCONV_LZF_NOTICE "${VOXCONV_LZF_SOURCE}")
+    endif()
 endif()
 if(VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
     voxconv_find_library(png png.h png libpng-dev)

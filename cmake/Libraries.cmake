@@ -19,7 +19,8 @@ endfunction()
 set(public_headers "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 set(engine_links OpenMP::OpenMP_C voxconv::cblas Threads::Threads ${CMAKE_DL_LIBS} m)
 if(VOXCONV_CUDA)
-    list(APPEND engine_links CUDA::cudart_static)
+    # CMake adds the C++ library by itself only in folders where CUDA is enabled, and a parent project may be C.
+    list(APPEND engine_links CUDA::cudart_static stdc++)
 endif()
 
 # Defines <name> and <name>_static, both linked from one compilation, <name>_objects.
@@ -33,6 +34,8 @@ function(voxconv_library name)
     target_include_directories(${name}_objects PRIVATE ${public_headers} "${PROJECT_SOURCE_DIR}/src")
     target_link_libraries(${name}_objects PRIVATE ${arg_LINKS})
 
+    # Install.cmake says what an installed archive needs.
+    list(TRANSFORM arg_LINKS REPLACE ".+" "$<BUILD_INTERFACE:\\0>")
     add_library(${name} SHARED $<TARGET_OBJECTS:${name}_objects>)
     add_library(${name}_static STATIC $<TARGET_OBJECTS:${name}_objects>)
     foreach(library ${name} ${name}_static)
@@ -59,12 +62,8 @@ target_compile_definitions(voxconv_objects PRIVATE VXC_WGMMA=$<BOOL:${VOXCONV_WG
 set_property(SOURCE "${PROJECT_SOURCE_DIR}/src/kernels/row_product.c" PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
 if(VOXCONV_CUDA)
-    # cuBLAS is loaded on first use, by the search path of whichever file holds the engine.
+    # cuBLAS is loaded on first use, from the library path or else from this folder.
     target_compile_definitions(voxconv_objects PRIVATE "VXC_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
-    set_target_properties(voxconv PROPERTIES BUILD_RPATH "${CUDAToolkit_LIBRARY_DIR}")
-    if(NOT SKBUILD) # A wheel has a search path of its own.
-        target_link_options(voxconv_static INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}>")
-    endif()
 endif()
 
 if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)
@@ -81,7 +80,7 @@ if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCON
         if(VOXCONV_LZF_SOURCE)
             target_sources(${library} PRIVATE $<TARGET_OBJECTS:voxconv_lzf>)
         else()
-            target_link_libraries(${library} PRIVATE voxconv::lzf)
+            target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:voxconv::lzf>)
         endif()
     endforeach()
     target_link_libraries(voxconv_runtime PUBLIC voxconv)

@@ -1,0 +1,55 @@
+# Tells which compilers the user asks for, and what they are. A `tool` is C, CUDA or CUDA_HOST, as in
+# CMAKE_<tool>_COMPILER, and a `command` is a list: a program and its arguments.
+
+# Sets `result` to the command that the surroundings name for the tool, or to "" if they name none.
+function(voxconv_compiler_from_environment result tool)
+    set(variable_C CC)
+    set(variable_CUDA CUDACXX)
+    set(variable_CUDA_HOST CUDAHOSTCXX)
+    set(command "$ENV{${variable_${tool}}}")
+    if(NOT EXISTS "${command}")
+        separate_arguments(command UNIX_COMMAND "${command}")
+    endif()
+    if(tool STREQUAL "CUDA" AND NOT command)
+        find_program(voxconv_found_nvcc nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH ENV PATH
+                     PATH_SUFFIXES bin NO_DEFAULT_PATH NO_CACHE)
+        if(voxconv_found_nvcc)
+            set(command "${voxconv_found_nvcc}")
+        endif()
+    endif()
+    set(${result} "${command}" PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the toolkit's version, such as 13.0.88, or to "" if the command is not a working nvcc.
+function(voxconv_nvcc_version result command)
+    execute_process(COMMAND ${command} --version OUTPUT_VARIABLE banner ERROR_QUIET)
+    set(${result} "" PARENT_SCOPE)
+    if(banner MATCHES "release [0-9.]+, V([0-9.]+)")
+        set(${result} ${CMAKE_MATCH_1} PARENT_SCOPE)
+    endif()
+endfunction()
+
+# Sets `result` to a description that is the same for every name of one compiler, and "" for no command.
+function(voxconv_describe_compiler result tool command)
+    set(description "")
+    if(command AND tool STREQUAL "CUDA")
+        # An nvcc on the PATH is often a script, so ask it where it lives.
+        voxconv_nvcc_version(version "${command}")
+        execute_process(COMMAND ${command} -v no_input OUTPUT_VARIABLE settings ERROR_VARIABLE settings)
+        if(version AND settings MATCHES "_HERE_=([^\n]*)")
+            file(REAL_PATH "${CMAKE_MATCH_1}" folder)
+            set(description "CUDA ${version} in ${folder}")
+        endif()
+    elseif(command)
+        list(GET command 0 program)
+        find_program(voxconv_found_program "${program}" NO_CACHE)
+        if(voxconv_found_program)
+            file(REAL_PATH "${voxconv_found_program}" description)
+        endif()
+    endif()
+    if(command AND NOT description)
+        list(JOIN command " " description)
+        string(APPEND description " (which does not run)")
+    endif()
+    set(${result} "${description}" PARENT_SCOPE)
+endfunction()

@@ -31,7 +31,7 @@ typedef enum vxc_drop_reason {
 
 /* A source does this once for each candidate. */
 VXC_INLINE void vxc_put_candidate(const vxc_candidates *to, int64_t i, vxc_point p) {
-    vxc_set_state fresh = {0, 0, 0, 0};
+    vxc_set_state fresh = {0, 0, 0, 0, 0};
     vxc_brick vacant = {0, 0, 0};
     if (i == 0) *to->state = fresh;
     VXC_UNROLL

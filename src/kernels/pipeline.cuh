@@ -19,10 +19,11 @@ struct Barrier {
             : "memory");
     }
 
-    // One arrival for the whole warp.
-    __device__ void warp_arrive() {
+    // The first `lanes` arrive for the whole warp. One is enough, but racecheck does not carry the order that
+    // __syncwarp() gives over to the barrier, and needs all 32.
+    __device__ void warp_arrive(int lanes) {
         __syncwarp();
-        if (threadIdx.x % 32 == 0) arrive();
+        if (int(threadIdx.x % 32) < lanes) arrive();
     }
 
     // Arrives once this thread's asynchronous copies have landed.

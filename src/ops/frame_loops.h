@@ -17,7 +17,7 @@ VXC_INLINE void vxc_load_points_at(const vxc_load_points_args *a, int64_t i) {
     int64_t count = a->count ? *a->count : vxc_min(a->from.positions.rows, INT32_MAX);
     bool fits = count <= vxc_min(a->from.positions.rows, a->to.positions.rows);
     if (i == 0) {
-        vxc_set_state state = {0, (int32_t)count, 0, 0};
+        vxc_set_state state = {0, (int32_t)count, 0, 0, 0};
         *a->stage = state;
         if (!fits) vxc_raise(a->faults, VXC_FAULT_OVERFLOW, count);
         if (count < 0) vxc_raise(a->faults, VXC_FAULT_COUNT, 0);

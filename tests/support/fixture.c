@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/context.h"
 #include "support/matrix.h"
 
 fixture fx;
@@ -78,6 +79,14 @@ void *device_scratch(size_t size) {
     return memory->data;
 }
 
+static bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && strcmp(value, "1") == 0;
+}
+
+/* Filled blocks would hide reads of unwritten memory from initcheck. */
+static bool under_gpu_sanitizer(void) { return fx.gpu && is_set("VOXCONV_GPU_SANITIZER"); }
+
 static void *poisoning_allocate(void *user, size_t size, size_t alignment, void *stream) {
     const vxc_allocator *inner = user;
     if (size == 0) broken_rule = "a request for 0 bytes";
@@ -88,6 +97,7 @@ static void *poisoning_allocate(void *user, size_t size, size_t alignment, void 
         return NULL;
     }
     void *data = inner->allocate(inner->user, size, alignment, stream);
+    if (under_gpu_sanitizer()) return data;
     if (data && !fx.gpu) memset(data, 0xFF, size);
     if (data && fx.gpu && cuda_api.fill(data, 0xFF, size, stream)) broken_rule = "a block that takes no fill";
     return data;
@@ -157,24 +167,21 @@ static void close_context(void) {
 void use_allocator(const vxc_allocator *inner) {
     close_context();
     context_mark = scope_mark();
-    if (!inner) {
-        vxc_context_options options = {sizeof options, fx.device, 0, fx.stream, NULL};
-        OK(vxc_context_create(&options, &fx.ctx));
-        return;
+    vxc_context_options options = {sizeof options, fx.device, 0, fx.stream, inner ? &fx.counting : NULL};
+    if (inner) {
+        vxc_allocator poisoning = {sizeof poisoning, fx.device, (void *)inner, poisoning_allocate,
+                                   poisoning_free,   NULL,      NULL};
+        fx.counting = (vxc_allocator)VXC_ALLOCATOR_INIT;
+        OK(vxc_allocator_counting(&poisoning, SIZE_MAX, &fx.counting));
     }
-    vxc_allocator poisoning = {sizeof poisoning, fx.device, (void *)inner, poisoning_allocate,
-                               poisoning_free,   NULL,      NULL};
-    fx.counting = (vxc_allocator)VXC_ALLOCATOR_INIT;
-    OK(vxc_allocator_counting(&poisoning, SIZE_MAX, &fx.counting));
-    vxc_context_options options = {sizeof options, fx.device, 0, fx.stream, &fx.counting};
     OK(vxc_context_create(&options, &fx.ctx));
+    fx.ctx->gpu.every_lane_arrives = under_gpu_sanitizer();
 }
 
 static void need_gpu(void) {
     int32_t count = 0;
     if (vxc_device_count(&count) == VXC_OK) return;
-    const char *required = getenv("VOXCONV_REQUIRE_GPU");
-    if (required && strcmp(required, "1") == 0)
+    if (is_set("VOXCONV_REQUIRE_GPU"))
         ck_abort_msg("VOXCONV_REQUIRE_GPU is set, and there is no GPU: %s", vxc_last_error());
     skip_test(text("no GPU (%s)", vxc_last_error()));
 }

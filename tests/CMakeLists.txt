@@ -17,21 +17,27 @@ add_custom_command(OUTPUT "${function_list}" DEPENDS ${public_headers} "${list_s
                    COMMAND "${CMAKE_COMMAND}" "-DHEADERS=${public_headers}" "-DOUTPUT=${function_list}"
                            -P "${list_script}")
 
-file(GLOB test_sources CONFIGURE_DEPENDS */*.c */*.cu)
+function(voxconv_test_program target)
+    voxconv_target(${target})
+    target_compile_definitions(${target} PRIVATE $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>
+                               VXC_WGMMA=$<BOOL:${VOXCONV_WGMMA}>)
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}/src"
+                               "${CMAKE_CURRENT_BINARY_DIR}/generated")
+    target_include_directories(${target} SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE_DIR}")
+
+    # The static engine shares its CUDA runtime with the tests, and so its pending error.
+    target_link_libraries(${target} PRIVATE voxconv_runtime_static voxconv_static "${VOXCONV_CHECK_LIBRARY}"
+                          "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
+endfunction()
+
+file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.c */*.cu)
+list(FILTER test_sources EXCLUDE REGEX "^sequences/")
+list(TRANSFORM test_sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 if(NOT VOXCONV_CUDA)
     list(FILTER test_sources EXCLUDE REGEX "\\.cu$")
 endif()
 add_executable(voxconv_tests ${test_sources} "${function_list}")
-voxconv_target(voxconv_tests)
-target_compile_definitions(voxconv_tests PRIVATE $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>
-                           VXC_WGMMA=$<BOOL:${VOXCONV_WGMMA}>)
-target_include_directories(voxconv_tests PRIVATE . "${PROJECT_SOURCE_DIR}/src"
-                           "${CMAKE_CURRENT_BINARY_DIR}/generated")
-target_include_directories(voxconv_tests SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE_DIR}")
-
-# The static engine shares its CUDA runtime with the tests, and so its pending error.
-target_link_libraries(voxconv_tests PRIVATE voxconv_runtime_static voxconv_static "${VOXCONV_CHECK_LIBRARY}"
-                      "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
+voxconv_test_program(voxconv_tests)
 
 if(VOXCONV_CUDA)
     list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE cuda_headers)
@@ -67,3 +73,5 @@ string(REGEX REPLACE "(..)" "0x\\1," old_model_bytes "${old_model_bytes}")
 file(CONFIGURE OUTPUT generated/version1_model.inc CONTENT "${old_model_bytes}\n")
 
 add_test(NAME voxconv_tests COMMAND voxconv_tests)
+
+add_subdirectory(sequences)

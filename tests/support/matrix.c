@@ -21,7 +21,7 @@ matrix columns(matrix m, int64_t first, int64_t count) {
 }
 
 matrix side_by_side(matrix left, matrix right) {
-    ck_assert_int_eq(left.rows, right.rows);
+    if (left.rows != right.rows) ck_abort_msg("%" PRId64 " rows beside %" PRId64, left.rows, right.rows);
     matrix both = zeros(left.rows, left.cols + right.cols);
     for (int64_t r = 0; r < both.rows; r++) {
         copy_values(row_of(both, r), row_of(left, r), left.cols);

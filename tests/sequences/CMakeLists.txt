@@ -1,0 +1,29 @@
+# The stateful fuzzer is a program of its own, because it runs on many threads and goes on after a failure.
+
+file(GLOB runtime_headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/voxconv/runtime/*.h")
+set(all_headers ${public_headers} ${runtime_headers})
+set(all_functions "${CMAKE_CURRENT_BINARY_DIR}/generated/all_functions.inc")
+add_custom_command(OUTPUT "${all_functions}" DEPENDS ${all_headers} "${list_script}" VERBATIM
+                   COMMAND "${CMAKE_COMMAND}" "-DHEADERS=${all_headers}" "-DOUTPUT=${all_functions}"
+                           -P "${list_script}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
+set(shared cuda_absent.c cuda_calls.cu matrix.c numbers.c oracle.c scope.c shapes.c)
+list(TRANSFORM shared PREPEND "${PROJECT_SOURCE_DIR}/tests/support/")
+list(APPEND sources ${shared})
+if(NOT VOXCONV_CUDA)
+    list(FILTER sources EXCLUDE REGEX "\\.cu$")
+endif()
+add_executable(voxconv_sequences ${sources} "${all_functions}")
+voxconv_test_program(voxconv_sequences)
+set_target_properties(voxconv_sequences PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/..")
+
+foreach(backend cpu gpu)
+    add_test(NAME voxconv_sequences_${backend}
+             COMMAND voxconv_sequences --backend ${backend} --calls 30000 --threads 2 --complete)
+    set_tests_properties(voxconv_sequences_${backend} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
+# One sequence is too short to call everything, and --complete must say so.
+add_test(NAME voxconv_sequences_notices_a_gap COMMAND voxconv_sequences --sequences 1 --complete)
+set_tests_properties(voxconv_sequences_notices_a_gap PROPERTIES PASS_REGULAR_EXPRESSION "FAILED: never called")

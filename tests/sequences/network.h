@@ -1,0 +1,43 @@
+/* A model as the oracle knows it, and what it gives for a frame. */
+#ifndef VOXCONV_SEQUENCES_NETWORK_H
+#define VOXCONV_SEQUENCES_NETWORK_H
+
+#include <voxconv/runtime.h>
+
+#include "sequences/steps.h"
+
+enum { MOST_NODES = 9 };
+
+typedef enum parameter { WEIGHTS, BIAS, MEAN, VARIANCE, PARAMETERS } parameter;
+
+typedef struct known_node {
+    vxc_node node;
+    vxc_kernel_shape shape;
+    int input, other;
+    matrix parameters[PARAMETERS]; /* exact in every floating type; no rows if absent */
+    int set;                       /* the node that makes its set, or -1 for a row for each batch item */
+    int32_t stride[VXC_MAX_DIMS];
+    int64_t growth; /* the most rows of its set for each point */
+} known_node;
+
+typedef struct live_model {
+    live base;
+    live_manager space;
+    vxc_voxel_grid grid;
+    vxc_reduction reduction;
+    int node_count, tensor_count;
+    known_node nodes[1 + MOST_NODES]; /* the first is the input */
+} live_model;
+
+typedef struct node_result {
+    oracle_set set;
+    estimate features; /* the scale covers the rounding in every node up to this one */
+} node_result;
+
+/* Fills a result for the input and for each of the first `node_count` nodes. */
+void run_network(const live_model *model, int node_count, const drawn_points *cloud, matrix features,
+                 int32_t batch_size, node_result *results);
+
+void make_model_step(void);
+
+#endif

@@ -1,0 +1,257 @@
+/* Building, reading, saving and loading models. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "sequences/network.h"
+
+enum { MOST_GROWTH = 8, WIDEST = 40 };
+
+static const char **name_field(vxc_node *node, parameter which) {
+    const char **fields[] = {&node->weights, &node->bias, &node->mean, &node->variance};
+    return fields[which];
+}
+
+static bool needs_set(vxc_op op) {
+    return op == VXC_OP_CONV || op == VXC_OP_POOL || op == VXC_OP_INSTANCE_NORM || op == VXC_OP_GLOBAL_POOL;
+}
+
+static bool same_stride(const known_node *a, const known_node *b) {
+    return !memcmp(a->stride, b->stride, sizeof a->stride);
+}
+
+/* Each says whether the node is valid. */
+
+static bool draw_window(const live_model *model, known_node *known, int64_t *volume) {
+    int dims = model->space.dims, index = model->node_count + 1;
+    vxc_node *node = &known->node;
+    bool reaches = one_in(3), moves = false, valid = true;
+    node->transposed = one_in(3);
+    reaches |= node->transposed && one_in(2);
+    known->shape =
+        draw_shape(dims, known->stride, reaches ? MOST_GROWTH / known->growth : 27, node->transposed);
+    vxc_kernel_shape window = node->op == VXC_OP_POOL ? pooling_window(known->shape, dims) : known->shape;
+    *volume = oracle_offsets(&window, dims).rows;
+    for (int axis = 0; axis < dims; axis++) {
+        int32_t by = window.stride[axis], *stride = &known->stride[axis];
+        valid = valid && !(node->transposed && *stride % by);
+        *stride = node->transposed ? *stride / by : *stride * by;
+        moves = moves || by > 1;
+    }
+    const known_node *target = &model->nodes[known->other];
+    if (reaches) {
+        node->output = VXC_OUTPUT_REACHED;
+        known->growth *= *volume;
+        known->set = index;
+    } else if (node->transposed || (target->set >= 0 && same_stride(known, target))) {
+        node->output = VXC_OUTPUT_TARGET;
+        known->growth = target->growth;
+        known->set = target->set;
+        valid = valid && target->set >= 0 && same_stride(known, target);
+    } else if (moves) {
+        known->set = index;
+    }
+    return valid;
+}
+
+static bool draw_combination(const live_model *model, known_node *known) {
+    const known_node *in = &model->nodes[known->input], *other = &model->nodes[known->other];
+    vxc_node *node = &known->node;
+    bool on_sets = in->set >= 0 && other->set >= 0, equal = node->channels == other->node.channels;
+    node->combination = equal || one_in(4) ? random_int(0, VXC_COMBINE_CONCATENATE) : VXC_COMBINE_CONCATENATE;
+    if (node->combination == VXC_COMBINE_CONCATENATE) node->channels += other->node.channels;
+    if (in->set < 0) {
+        known->set = other->set;
+        known->growth = other->growth;
+        memcpy(known->stride, other->stride, sizeof known->stride);
+    } else if (on_sets && in->set != other->set) {
+        known->set = model->node_count + 1;
+        known->growth += other->growth;
+    }
+    return (equal || node->combination == VXC_COMBINE_CONCATENATE) && (!on_sets || same_stride(in, other));
+}
+
+/* Multiples of 1/128, times a power of two, in [-limit, limit]. */
+static matrix draw_parameter(int64_t rows, int64_t cols, double limit) {
+    matrix values = zeros(rows, cols);
+    double unit = exp2(ceil(log2(limit))) / 128;
+    for (int64_t i = 0; i < rows * cols; i++) values.values[i] = random_int(-128, 128) * unit;
+    return values;
+}
+
+static void draw_parameters(known_node *known, int64_t volume) {
+    vxc_node *node = &known->node;
+    int64_t cin = node->channels;
+    bool is_layer = node->op == VXC_OP_CONV || node->op == VXC_OP_LINEAR;
+    if (!is_layer && node->op != VXC_OP_BATCH_NORM && node->op != VXC_OP_INSTANCE_NORM) return;
+    if (is_layer && !one_in(3)) node->channels = 1 + draw_width(WIDEST / 2);
+    if (node->op == VXC_OP_CONV && node->channels == cin && one_in(2))
+        node->groups = cin % 2 || one_in(2) ? cin : 2;
+    int64_t terms = is_layer ? volume * cin / node->groups : 1;
+    if (is_layer || !one_in(4))
+        known->parameters[WEIGHTS] = draw_parameter(terms, node->channels, 1 / sqrt((double)terms));
+    if (one_in(2)) known->parameters[BIAS] = draw_parameter(1, node->channels, 1);
+    if (node->op != VXC_OP_BATCH_NORM) return;
+    known->parameters[MEAN] = draw_parameter(1, cin, 1);
+    known->parameters[VARIANCE] = estimate_of(draw_parameter(1, cin, 2)).scale;
+}
+
+static bool draw_node(const live_model *model, known_node *known) {
+    int last = model->node_count, input = one_in(4) ? random_int(0, last) : last;
+    const known_node *in = &model->nodes[input];
+    vxc_op op =
+        ONE_OF(vxc_op, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_BATCH_NORM, VXC_OP_ACTIVATION,
+               VXC_OP_COMBINE, VXC_OP_COMBINE, VXC_OP_POOL, VXC_OP_LINEAR, random_int(0, VXC_OP_COMBINE));
+    *known = (known_node){.node = VXC_NODE_INIT(op, text("n%d", last + 1), in->node.name),
+                          .input = input,
+                          .other = random_int(0, last),
+                          .set = in->set,
+                          .growth = in->growth};
+    memcpy(known->stride, in->stride, sizeof known->stride);
+    vxc_node *node = &known->node;
+    node->other = model->nodes[known->other].node.name;
+    node->channels = in->node.channels;
+    node->activation = one_in(2) ? VXC_ACTIVATION_RELU : random_int(0, VXC_ACTIVATION_SIGMOID);
+    node->reduction = random_int(0, VXC_REDUCE_MAX);
+    node->alpha = node->epsilon = 0.25;
+    int64_t volume = 1;
+    bool valid = in->set >= 0 || !needs_set(op);
+    if (op == VXC_OP_CONV || op == VXC_OP_POOL) valid &= draw_window(model, known, &volume);
+    if (op == VXC_OP_COMBINE) valid &= draw_combination(model, known);
+    if (op == VXC_OP_GLOBAL_POOL) known->set = -1;
+    draw_parameters(known, volume);
+    return valid;
+}
+
+static bool add_tensor(live_model *model, matrix values, const char **name) {
+    begin_call(NULL);
+    vxc_dtype dtype = draw_float_type();
+    size_t size = vxc_dtype_size(dtype);
+    vxc_tensor view = {NULL, values.rows, values.cols, values.cols + ONE_OF(int, 0, 0, 3), dtype};
+    char *data = view.data = scratch((size_t)(view.rows * view.stride) * size);
+    for (int64_t r = 0; r < view.rows; r++)
+        for (int64_t c = 0; c < view.channels; c++)
+            encode(row_of(values, r)[c], dtype, data + (size_t)(r * view.stride + c) * size);
+    if (spoil("not finite")) encode(ONE_OF(double, NAN, INFINITY), dtype, data);
+    if (spoil("no elements")) *(one_in(2) ? &view.rows : &view.channels) = 0;
+    if (spoil("bad data")) view.data = one_in(2) ? NULL : data + 1;
+    *name = text("t%d", ++model->tensor_count);
+    return CALL(vxc_model_add_tensor, live_argument(model),
+                spoil("no name") ? ONE_OF(const char *, NULL, "") : *name, required(&view));
+}
+
+static void add_node(live_model *model) {
+    known_node *known = &model->nodes[model->node_count + 1];
+    if (model->node_count == MOST_NODES) return;
+    keep_scratch();
+    bool valid = draw_node(model, known);
+    if (known->growth > MOST_GROWTH || known->node.channels > WIDEST || (!valid && !one_in(4))) return;
+    for (parameter which = 0; which < PARAMETERS; which++)
+        if (known->parameters[which].rows)
+            valid &= add_tensor(model, known->parameters[which], name_field(&known->node, which));
+    begin_call(NULL);
+    if (!valid) refuse(STATUS(INVALID));
+    vxc_node node = known->node;
+    say("%s=%s(%s,%s) channels=%" PRId64, node.name, vxc_op_name(node.op), node.input, node.other,
+        node.channels);
+    if (node.op == VXC_OP_CONV || node.op == VXC_OP_POOL) {
+        say("transposed=%d output=%d groups=%" PRId64, node.transposed, node.output, node.groups);
+        node.shape = shape_argument(&known->shape, model->space.dims);
+    }
+    if (spoil("a name that is taken")) node.name = node.input;
+    if (spoil("no such input")) node.input = ONE_OF(const char *, NULL, "absent");
+    if (CALL(vxc_model_add_node, live_argument(model), required_sized(&node))) model->node_count++;
+}
+
+void make_model_step(void) {
+    static const char *const names[] = {"x", "y", "z", "one", "intensity"};
+    live_model *model = scratch(sizeof *model);
+    vxc_model_input input = VXC_MODEL_INPUT_INIT;
+    begin_call(NULL);
+    input.dims = model->space.dims = ONE_OF(int, 3, 3, 3, 2, 1, 4);
+    if (one_in(8)) model->space.centre[0] = ONE_OF(double, INT32_MAX - 20, INT32_MIN);
+    model->grid = draw_grid(&model->space);
+    input.grid = &model->grid;
+    input.reduction = model->reduction = enumerator("reduction", random_int(0, VXC_REDUCE_MAX));
+    input.feature_count = random_int(1, COUNT(names));
+    input.features = required((void *)names);
+    model->nodes[0] = (known_node){
+        .node = VXC_NODE_INIT(VXC_OP_CONV, "input", NULL), .stride = VXC_EVERY_AXIS(1), .growth = 1};
+    model->nodes[0].node.channels = input.feature_count;
+    if (spoil("no features")) input.feature_count = 0;
+    if (spoil("bad dims")) input.dims = ONE_OF(int32_t, 0, VXC_MAX_DIMS + 1);
+    say("dims=%d features=%" PRId64, input.dims, input.feature_count);
+    vxc_model *handle = NULL;
+    if (!CALL(vxc_model_create, required_sized(&input), made(&handle))) return;
+    add_live(model, MODEL, handle);
+    for (int nodes = random_int(0, 8); nodes > 0; nodes--) add_node(model);
+}
+
+static void extend_a_model(void) {
+    live_model *model = pick_live(MODEL);
+    if (model) add_node(model);
+}
+
+static void read_node(const live_model *model) {
+    vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
+    int index = one_in(10) ? -1 : random_int(0, model->node_count);
+    if (index < 0 || index == model->node_count) refuse(STATUS(INVALID));
+    if (!CALL(vxc_model_get_node, live_argument(model), index, required_sized(&node))) return;
+    const known_node *known = &model->nodes[1 + index];
+    CHECK(node.op == known->node.op && !strcmp(node.name, known->node.name) &&
+          !strcmp(node.input, known->node.input));
+    CHECK_EQUAL(node.channels, known->node.channels);
+    matrix weights = known->parameters[WEIGHTS], got = zeros(weights.rows, weights.cols);
+    vxc_tensor view;
+    begin_call(NULL);
+    if (!weights.rows) refuse(STATUS(INVALID));
+    if (!CALL(vxc_model_get_tensor, live_argument(model), weights.rows ? node.weights : "absent",
+              required(&view)))
+        return;
+    CHECK(view.rows == got.rows && view.channels == got.cols);
+    for (int64_t i = 0; i < got.rows * got.cols; i++)
+        got.values[i] = decode((char *)view.data + (size_t)i * vxc_dtype_size(view.dtype), view.dtype);
+    compare_with("values", got, (estimate){.value = weights}, 0, 0);
+}
+
+static void read_a_model(void) {
+    const live_model *model = pick_live(MODEL);
+    if (!model) return;
+    begin_call(NULL);
+    vxc_model_input input = VXC_MODEL_INPUT_INIT;
+    int64_t count = 0;
+    if (one_in(2)) {
+        read_node(model);
+    } else if (one_in(2)) {
+        CALL_FOR(count, vxc_model_node_count, model->base.handle);
+        CHECK_EQUAL(count, model->node_count);
+    } else if (CALL(vxc_model_get_input, live_argument(model), required_sized(&input))) {
+        CHECK(input.dims == model->space.dims && input.reduction == model->reduction);
+        CHECK(input.grid->size[0] == model->grid.size[0] && input.grid->upper[0] == model->grid.upper[0]);
+    }
+}
+
+static void remove_file(void *path) { (void)unlink(path); }
+
+static void save_and_load(void) {
+    const live_model *model = pick_live(MODEL);
+    if (!model) return;
+    const char *folder = getenv("TMPDIR");
+    const char *path = text("%s/voxconv_sequences_%d.safetensors", folder ? folder : "/tmp", (int)gettid());
+    const char *nowhere = text("%s/absent", path);
+    live_model *copy = scratch(sizeof *copy);
+    defer(remove_file, (void *)path);
+    begin_call(NULL);
+    if (!model->node_count) refuse(STATUS(INVALID));
+    bool saved = CALL(vxc_model_save, live_argument(model),
+                      required((void *)(spoil_as(STATUS(IO), "no folder") ? nowhere : path)));
+    begin_call(NULL);
+    if (!saved) refuse(STATUS(IO));
+    vxc_model *handle = NULL;
+    *copy = *model;
+    if (CALL(vxc_model_load, required((void *)path), made(&handle))) add_live(copy, MODEL, handle);
+    drop(path);
+}
+
+const step model_steps[] = {
+    {make_model_step, 2}, {extend_a_model, 2}, {read_a_model, 4}, {save_and_load, 1}, {NULL, 0}};

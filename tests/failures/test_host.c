@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "failures/fsync.h"
 #include "failures/host_memory.h"
 #include "failures/sweep.h"
 #include "io/cloud_files.h"
@@ -114,13 +115,6 @@ static void load_again(const void *argument) {
     assert_is_the_model(saved, model);
 }
 
-/* Waiting for the disk would be nearly all of a sweep's time. */
-static _Thread_local bool skips_fsync;
-
-WRAP(int, fsync, (int descriptor)) { return skips_fsync ? 0 : real_fsync(descriptor); }
-
-static void clear_flag(void *flag) { *(bool *)flag = false; }
-
 static void restore_jansson(void *unused) {
     (void)unused;
     json_set_alloc_funcs(malloc, free);
@@ -141,8 +135,7 @@ static const struct {
 
 TEST_TABLE(models, ON_CPU, model_calls) {
     give_jansson(model_calls[item].jansson_malloc, free);
-    skips_fsync = true;
-    defer(clear_flag, &skips_fsync);
+    skip_fsync();
     saved_model saved = {sample_model(), NULL, model_path()};
     saved.path = save_model(saved.model);
     ck_assert_int_gt(sweep(HOST_ALLOCATIONS, model_calls[item].scenario, &saved), 50);

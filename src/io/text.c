@@ -107,8 +107,19 @@ static vxc_status store_cell(const reader *r, int column) {
     return VXC_OK;
 }
 
+/* Where the rows start with a name, a spreadsheet's row of totals has the shape of a point. */
+static bool is_total(const reader *r) {
+    vxc_span label = r->row.cells[0];
+    vxc_text_take(&label, "grand ");
+    if (label.size > 0 && label.data[label.size - 1] == ':') label.size--;
+    return r->points == r->cloud->points - 1 && r->layout.targets[0] < 0 &&
+           vxc_text_among(label, "total totals sum average mean summe gesamt");
+}
+
 static vxc_status store_row(reader *r) {
     VXC_TRY(check_shape(r));
+    if (is_total(r))
+        return refuse_cell(r, 0, "looks like a row of totals; delete the line, or rename the point");
     for (int i = 0; i < r->needed; i++)
         if (r->layout.targets[i] >= 0) VXC_TRY(store_cell(r, i));
     r->points++;

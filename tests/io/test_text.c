@@ -123,6 +123,8 @@ TEST_TABLE(reads, ON_CPU, readable) {
 }
 
 static const example refusable[] = {
+    {"total_row", "id,x,y,z\nSum,1.5,2,3\nP2,4,5,6\nTotal:,5.5,7,9\n",
+     "line 4, column 1: \"Total:\" looks like a row of totals", NULL},
     {"thousands or decimals", "1;2;3\n1,234;5;6\n", "line 2, column 1: \"1,234\" is ambiguous", NULL},
     {"thousands beside points", "1.5;1,234;3\n", "\"1,234\" is ambiguous", NULL},
     {"two marks", "1.5;2;3\n1,5;2;3\n", "line 2, column 1: \"1,5\" has another decimal mark", NULL},

@@ -82,6 +82,9 @@ static void run_in_capped_child(attempt *call, workbench *b) {
 }
 
 void assert_refused(attempt *call, vxc_status expected, const char *words) {
+#ifdef __SANITIZE_ADDRESS__
+    if (expected == VXC_ERR_NO_MEMORY) skip_test("ASan ends a process whose memory runs out");
+#endif
     if (fx.gpu) {
         vxc_allocator *capped = scratch(sizeof *capped);
         *capped = (vxc_allocator)VXC_ALLOCATOR_INIT;

@@ -146,7 +146,8 @@ live_context *pick_context(void) {
 
 live_context *other_context(const live_context *context) { return mine.used[context == mine.used[0]]; }
 
-void post_fault(live_context *context, unsigned statuses, uint64_t set_id) {
+void post_fault(live_context *context, unsigned statuses, uint64_t set_id, bool certain) {
     unseen_faults *unseen = &context->unseen;
-    *unseen = (unseen_faults){unseen->statuses | statuses, true, unseen->count + 1, set_id};
+    *unseen =
+        (unseen_faults){unseen->statuses | statuses, unseen->certain || certain, unseen->count + 1, set_id};
 }

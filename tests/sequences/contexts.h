@@ -47,6 +47,7 @@ void *thread_stream(int which);
 void *take_device_memory(size_t size);
 void return_device_memory(void *memory, size_t size);
 
-void post_fault(live_context *context, unsigned statuses, uint64_t set_id);
+/* A kernel has found a fault in that set, or in none for 0, and has told the context if `certain`. */
+void post_fault(live_context *context, unsigned statuses, uint64_t set_id, bool certain);
 
 #endif

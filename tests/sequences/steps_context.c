@@ -88,13 +88,13 @@ static void count_allocations(vxc_allocator *inner, bool may_allocate) {
     release_allocator_by_call(inner);
     if (!wrapped) return;
     size_t size = (size_t)random_int(1, 2 * LIMIT);
-    void *block = may_allocate ? counting.allocate(counting.user, size, 64, NULL) : NULL;
+    void *block = may_allocate ? counting.allocate(counting.user, size, 64, thread_stream(0)) : NULL;
     CHECK((block != NULL) == (may_allocate && size <= LIMIT));
     vxc_allocator_usage usage = VXC_ALLOCATOR_USAGE_INIT;
     begin_call(NULL);
     if (CALL(vxc_allocator_get_usage, required(&counting), required_sized(&usage)))
         CHECK_EQUAL(usage.live_bytes, block ? size : 0);
-    if (block) counting.free(counting.user, block, size, NULL);
+    if (block) counting.free(counting.user, block, size, thread_stream(0));
     release_allocator_by_call(&counting);
 }
 

@@ -70,12 +70,7 @@ static matrix as_planes(matrix by_cell, int64_t items, int64_t cells) {
 /* Says whether the call has done its work, which it does even if a row has no cell. */
 static bool settle_fault(const live_set *set, bool succeeded, bool stray, int64_t channels) {
     if (!settings.gpu) return succeeded || call_status() == VXC_ERR_RANGE;
-    unseen_faults *unseen = &set->base.context->unseen;
-    bool certain = unseen->certain || channels;
-    if (succeeded && stray) {
-        post_fault(set->base.context, STATUS(RANGE), 0);
-        unseen->certain = certain;
-    }
+    if (succeeded && stray) post_fault(set->base.context, STATUS(RANGE), 0, channels > 0);
     return succeeded;
 }
 

@@ -93,7 +93,7 @@ static bool same_items(extent a, extent b) {
     return a.rows == b.rows && (!set || is_count_known(set));
 }
 
-/* Gives the output's rows, and says whether their set is to be passed. */
+/* Picks the maps, the output's rows and the set to pass. False if the pool has nothing that fits. */
 static bool begin_combination(operand sides[2], extent *rows, const live_set **set) {
     const live_rowmap *map = one_in(3) ? NULL : pick_usable(ROWMAP);
     if (!map) {

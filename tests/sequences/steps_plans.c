@@ -181,7 +181,7 @@ static void check_frame(live_plan *plan, const vxc_plan *handle, const drawn_fra
     }
     if (outcome->faults) {
         /* Later stages may have faults of their own. */
-        post_fault(plan->base.context, outcome->faults | STATUS(RANGE) | STATUS(OVERFLOW), 0);
+        post_fault(plan->base.context, outcome->faults | STATUS(RANGE) | STATUS(OVERFLOW), 0, true);
         excuse_outputs();
         return;
     }

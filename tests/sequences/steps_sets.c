@@ -70,15 +70,19 @@ void adopt_set(live_set *set, vxc_coords *handle, const live_set *const *parents
     QUIETLY(vxc_coords_get_info(handle, &info));
     if (!set->capacity) set->capacity = info.capacity;
     if (set->faults) set->fault_id = info.id;
-    /* A set from the cache has posted its fault before. */
-    if (set->faults && info.id > context->latest_set_id) post_fault(context, set->faults, info.id);
-    if (info.id > context->latest_set_id) context->latest_set_id = info.id;
+    unsigned own_faults = set->faults;
     for (int i = 0; i < parent_count; i++) {
         if (i < COUNT(set->base.sources)) set->base.sources[i] = &parents[i]->base;
         if (!parents[i]->faults) continue;
         set->fault_id = set->faults ? 0 : parents[i]->fault_id;
         set->needed = parents[i]->needed;
         set->faults |= parents[i]->faults;
+    }
+    /* A set from the cache has posted its fault before, and one that inherits a fault need not post another.
+     */
+    if (info.id > context->latest_set_id) {
+        context->latest_set_id = info.id;
+        if (own_faults) post_fault(context, own_faults, info.id, set->fault_id != 0);
     }
     if (set->faults) set->expected.rows.rows = 0;
     CHECK(set->expected.rows.rows <= set->capacity);

@@ -18,7 +18,7 @@ typedef struct slab_tensor {
     const char *name;
     size_t offset;
     int64_t spare_columns;
-    bool is_output, is_input;
+    bool is_output, is_input, shares_rows;
 } slab_tensor;
 
 static _Thread_local struct {
@@ -137,12 +137,13 @@ static slab_tensor *add_tensor(const char *name, extent rows, int64_t columns, v
     if (slab.count == MOST_TENSORS) fail_sequence("the fuzzer has no room for %s", name);
     slab_tensor *t = &slab.tensors[slab.count++];
     *t = (slab_tensor){.sound = vxc_tensor_view(NULL, draw_tensor_rows(rows), columns, dtype), .name = name};
-    bool shares = share_rows(t), empty = !t->sound.rows || !columns;
-    if (!shares) take_rows(t);
+    bool empty = !t->sound.rows || !columns;
+    t->shares_rows = share_rows(t);
+    if (!t->shares_rows) take_rows(t);
     if (!empty || one_in(2)) t->sound.data = slab.device + t->offset;
     t->passed = t->sound;
     say("%s=%s[%" PRId64 "x%" PRId64 "/%" PRId64 "+%zu%s]", name, dtype_name(dtype), t->sound.rows, columns,
-        t->sound.stride, t->offset % GUARD, shares ? ",shared" : "");
+        t->sound.stride, t->offset % GUARD, t->shares_rows ? ",shared" : "");
     if (empty || !one_in(2)) return t;
     spoil_view(t);
     spoil_shape(t, rows, freedom);
@@ -186,11 +187,8 @@ static void check_cuda(int error, const char *what) {
 
 /* Under ASan the first bytes of each guard trap a stray read too. */
 static void arm_guards(void) {
-    for (const slab_tensor *t = slab.tensors; t < slab.tensors + slab.count; t++) {
-        if (!t->sound.rows || (t + 1 < slab.tensors + slab.count && t[1].offset < row_offset(t, 1) + 1))
-            continue;
-        ASAN_POISON_MEMORY_REGION(slab.device + row_offset(t, t->sound.rows), GUARD / 2);
-    }
+    for (const slab_tensor *t = slab.tensors; t < slab.tensors + slab.count; t++)
+        if (!t->shares_rows) ASAN_POISON_MEMORY_REGION(slab.device + row_offset(t, t->sound.rows), GUARD / 2);
 }
 
 void send_slab(void *stream) {

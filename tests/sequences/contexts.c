@@ -104,15 +104,17 @@ static void make_own(void) {
     mine.used[mine.used[0] != &mine.lasting[0]] = own;
 }
 
-void begin_contexts(void) {
+void begin_contexts(int64_t seed) {
     int usual = one_in(3);
     mine.used[0] = &mine.lasting[usual];
     mine.used[1] = &mine.lasting[!usual];
-    if (one_in(settings.gpu ? 32 : 3)) make_own();
+    if (seed % (settings.gpu ? 32 : 3) == 1) make_own();
 }
 
 static void check_no_leak(const live_context *context) {
     vxc_allocator_usage usage = VXC_ALLOCATOR_USAGE_INIT;
+    end_call();
+    report_next_line();
     if (context->counting.allocate) QUIETLY(vxc_allocator_get_usage(&context->counting, &usage));
     if (usage.live_bytes) fail_sequence("context %s has leaked %zu bytes", context->name, usage.live_bytes);
 }

@@ -28,7 +28,7 @@ typedef struct live_context {
 void open_contexts(void);
 void close_contexts(void);
 
-void begin_contexts(void);
+void begin_contexts(int64_t seed);
 
 /* Once all objects are released: checks that every byte came back. */
 void end_contexts(void);

@@ -36,7 +36,7 @@ static node_result run_combination(const live_model *model, const known_node *kn
     const bool on_set[] = {model->nodes[sides[0]].set >= 0, model->nodes[sides[1]].set >= 0};
     node_result out = results[sides[!on_set[0]]];
     if (on_set[0] && on_set[1])
-        out.set.rows = oracle_unique(stack_rows(out.set.rows, results[sides[1]].set.rows), NULL);
+        out.set.rows = oracle_unique(stacked(out.set.rows, results[sides[1]].set.rows), NULL);
     estimate operands[2];
     for (int side = 0; side < 2; side++) {
         const node_result *from = &results[sides[side]];

@@ -38,6 +38,7 @@ static struct {
         int function;
         const char *format;
         int64_t count;
+        char first[100];
     } kinds[100];
     int kind_count;
     int64_t count;
@@ -125,12 +126,15 @@ static void print_call(const thread_record *record, bool background) {
 }
 
 /* Counts the failure, and says whether to print it. */
-static bool is_news(const char *format) {
+static bool is_news(const char *format, const char *message) {
     struct failure_kind *kind = failures.kinds, *end = kind + failures.kind_count;
     failures.count++;
     while (kind < end && (kind->function != mine->function || strcmp(kind->format, format) != 0)) kind++;
     if (kind == failures.kinds + COUNT(failures.kinds)) return false;
-    if (kind == end) failures.kinds[failures.kind_count++] = (struct failure_kind){mine->function, format, 0};
+    if (kind == end) {
+        failures.kinds[failures.kind_count++] = (struct failure_kind){mine->function, format, 0, ""};
+        (void)snprintf(kind->first, sizeof kind->first, "%.*s", (int)sizeof kind->first - 1, message);
+    }
     return ++kind->count <= SHOWN_OF_A_KIND;
 }
 
@@ -141,7 +145,7 @@ void fail_sequence(const char *format, ...) {
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     (void)pthread_mutex_lock(&failures.lock);
-    if (is_news(format)) {
+    if (is_news(format, message)) {
         printf("FAILED %s: %s\n", function_name(mine->function), message);
         print_call(mine, true);
     }
@@ -193,7 +197,7 @@ bool report_totals(double seconds) {
         if (by_status[status]) printf("%-28s %9" PRId64 "\n", vxc_status_name(status), by_status[status]);
     for (const struct failure_kind *kind = failures.kinds; kind < failures.kinds + failures.kind_count;
          kind++)
-        printf("%" PRId64 " failed in %s: %s\n", kind->count, function_name(kind->function), kind->format);
+        printf("%" PRId64 " like %s: %s\n", kind->count, function_name(kind->function), kind->first);
     for (int thread = 0; thread < settings.threads; thread++) sequences += records[thread].sequences;
     printf("%" PRId64 " calls in %" PRId64 " sequences from seed %" PRId64 ", on the %s, %" PRId64
            " threads, %.1f s: %" PRId64 " failed\n",

@@ -29,7 +29,7 @@ void report_background(const char *line);
 /* Reports a failure and ends the sequence. Failures of one function and format are one kind. */
 _Noreturn void fail_sequence(const char *format, ...) VXC_PRINTF(1);
 
-#define CHECK(condition) ((condition) ? (void)0 : fail_sequence("not true: " #condition "%s", ""))
+#define CHECK(condition) ((condition) ? (void)0 : fail_sequence("not true: %s", #condition))
 #define CHECK_EQUAL(got, expected)                                                                           \
     ((int64_t)(got) == (int64_t)(expected)                                                                   \
          ? (void)0                                                                                           \

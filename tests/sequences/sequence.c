@@ -35,9 +35,9 @@ static void run_step(void (*run)(void)) {
     if (!take_keep_scratch()) unwind(mark);
 }
 
-static void run_steps(void) {
+static void run_steps(int64_t seed) {
     clear_pool();
-    begin_contexts();
+    begin_contexts(seed);
     run_step(make_manager_step);
     run_step(make_set_step);
     for (int steps = random_int(20, 400); steps > 0; steps--) run_step(draw_step()->run);
@@ -50,7 +50,7 @@ void run_sequence(int64_t seed) {
     seed_random((uint64_t)seed);
     jmp_buf *escape = report_sequence(seed);
     if (setjmp(*escape) == 0) {
-        run_steps();
+        run_steps(seed);
     } else {
         abandon_call();
         abandon_pool();

@@ -19,7 +19,8 @@ void make_set_step(void);
  * NULL, is the number of rows that are valid. */
 unsigned faults_of(oracle_set rows, int64_t capacity, int64_t *count);
 
-/* Making a set takes three calls. The first draws a capacity and says what will come of `rows`. */
+/* Before, in and after a call that makes a set. The first draws a capacity and judges `rows`, which has the
+ * further `faults`. The last takes the sets whose faults it inherits. */
 live_set *foresee_set(const live_manager *manager, oracle_set rows, unsigned faults);
 int64_t capacity_argument(const live_set *set);
 void adopt_set(live_set *set, vxc_coords *handle, const live_set *const *parents, int parent_count);
@@ -37,8 +38,5 @@ const live_set *pick_partner(const live_set *set);
 
 /* A set and its context, or else no set, any context and any number of rows. False if there is no context. */
 bool begin_call_by_rows(extent *rows);
-
-/* [rows of top + rows of bottom, C] */
-matrix stack_rows(matrix top, matrix bottom);
 
 #endif

@@ -104,7 +104,7 @@ static void try_an_allocator(void) {
     void *buffer = take_device_memory(BYTES);
     vxc_allocator inner = VXC_ALLOCATOR_INIT;
     begin_call(NULL);
-    /* cudaFree() would wait for every thread's work. */
+    /* The GPU's two hand out no block here: cudaFree() would wait for every thread's work. */
     if (make_allocator(kind, buffer, BYTES, &inner)) count_allocations(&inner, kind < 2);
     return_device_memory(buffer, BYTES);
 }
@@ -152,5 +152,5 @@ static void name_things(void) {
 }
 
 const step context_steps[] = {{synchronize, 10},     {move_to_a_stream, 3}, {release_context_early, 2},
-                              {describe_context, 3}, {try_an_allocator, 2}, {describe_machine, 1},
-                              {name_things, 2},      {release_any, 20},     {NULL, 0}};
+                              {describe_context, 3}, {try_an_allocator, 3}, {describe_machine, 2},
+                              {name_things, 3},      {release_any, 20},     {NULL, 0}};

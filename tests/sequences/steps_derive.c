@@ -3,13 +3,6 @@
 
 #include "sequences/steps.h"
 
-matrix stack_rows(matrix top, matrix bottom) {
-    matrix both = zeros(top.rows + bottom.rows, top.cols);
-    memcpy(both.values, top.values, (size_t)(top.rows * top.cols) * sizeof(double));
-    memcpy(row_of(both, top.rows), bottom.values, (size_t)(bottom.rows * top.cols) * sizeof(double));
-    return both;
-}
-
 const live_set *pick_partner(const live_set *set) {
     for (int tries = 0; tries < 3; tries++) {
         const live_set *other = pick_live(SET);
@@ -152,7 +145,7 @@ static void unite(void) {
         const live_set *part = pick_partner(parts[0]);
         bool fits = may_unite(parts[0], part);
         if ((!fits && !one_in(20)) || (candidates += part->capacity) > MOST_CANDIDATES) continue;
-        if (fits) all.rows = stack_rows(all.rows, part->expected.rows);
+        if (fits) all.rows = stacked(all.rows, part->expected.rows);
         if (!fits) refuse(STATUS(INVALID));
         if (part->expected.batch_size > all.batch_size) all.batch_size = part->expected.batch_size;
         handles[count] = set_argument(part);

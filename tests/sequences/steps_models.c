@@ -254,4 +254,4 @@ static void save_and_load(void) {
 }
 
 const step model_steps[] = {
-    {make_model_step, 2}, {extend_a_model, 2}, {read_a_model, 4}, {save_and_load, 1}, {NULL, 0}};
+    {make_model_step, 2}, {extend_a_model, 2}, {read_a_model, 6}, {save_and_load, 1}, {NULL, 0}};

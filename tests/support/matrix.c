@@ -30,6 +30,14 @@ matrix side_by_side(matrix left, matrix right) {
     return both;
 }
 
+matrix stacked(matrix top, matrix bottom) {
+    matrix both = zeros(top.rows + bottom.rows, top.cols);
+    int64_t split = top.rows * top.cols;
+    for (int64_t i = 0; i < both.rows * both.cols; i++)
+        both.values[i] = i < split ? top.values[i] : bottom.values[i - split];
+    return both;
+}
+
 matrix every_nth_row(matrix m, int64_t step) {
     matrix part = zeros((m.rows + step - 1) / step, m.cols);
     for (int64_t r = 0; r < part.rows; r++) copy_values(row_of(part, r), row_of(m, r * step), m.cols);

@@ -21,6 +21,7 @@ matrix zeros(int64_t rows, int64_t cols);
 matrix filled(int64_t rows, int64_t cols, double value);
 matrix columns(matrix m, int64_t first, int64_t count);
 matrix side_by_side(matrix left, matrix right);
+matrix stacked(matrix top, matrix bottom);
 matrix every_nth_row(matrix m, int64_t step);
 
 /* The fixture seeds the generator with 1. */

@@ -2,14 +2,6 @@
 
 #include <string.h>
 
-static matrix stacked(matrix top, matrix bottom) {
-    matrix both = zeros(top.rows + bottom.rows, top.cols);
-    int64_t split = top.rows * top.cols;
-    for (int64_t i = 0; i < both.rows * both.cols; i++)
-        both.values[i] = i < split ? top.values[i] : bottom.values[i - split];
-    return both;
-}
-
 twin_set make_roomy_set(vxc_manager *manager, oracle_set rows) {
     twin_set set = {manager ? manager : make_manager(dims_of(rows)), NULL, rows};
     vxc_coords_options options = options_of(rows);

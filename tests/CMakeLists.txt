@@ -36,7 +36,16 @@ list(TRANSFORM test_sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 if(NOT VOXCONV_CUDA)
     list(FILTER test_sources EXCLUDE REGEX "\\.cu$")
 endif()
-add_executable(voxconv_tests ${test_sources} "${function_list}")
+
+# The part of support/ that needs no fixture serves the fuzzer too.
+set(oracle_files "/support/(cuda_absent|cuda_calls|matrix|numbers|oracle|scope|shapes)\\.cu?$")
+set(oracle_sources ${test_sources})
+list(FILTER oracle_sources INCLUDE REGEX "${oracle_files}")
+list(FILTER test_sources EXCLUDE REGEX "${oracle_files}")
+add_library(voxconv_oracle OBJECT ${oracle_sources})
+voxconv_test_program(voxconv_oracle)
+
+add_executable(voxconv_tests ${test_sources} $<TARGET_OBJECTS:voxconv_oracle> "${function_list}")
 voxconv_test_program(voxconv_tests)
 
 if(VOXCONV_CUDA)

@@ -8,13 +8,10 @@ add_custom_command(OUTPUT "${all_functions}" DEPENDS ${all_headers} "${list_scri
                            -P "${list_script}")
 
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
-set(shared cuda_absent.c cuda_calls.cu matrix.c numbers.c oracle.c scope.c shapes.c)
-list(TRANSFORM shared PREPEND "${PROJECT_SOURCE_DIR}/tests/support/")
-list(APPEND sources ${shared})
 if(NOT VOXCONV_CUDA)
     list(FILTER sources EXCLUDE REGEX "\\.cu$")
 endif()
-add_executable(voxconv_sequences ${sources} "${all_functions}")
+add_executable(voxconv_sequences ${sources} $<TARGET_OBJECTS:voxconv_oracle> "${all_functions}")
 voxconv_test_program(voxconv_sequences)
 set_target_properties(voxconv_sequences PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/..")
 

@@ -14,7 +14,7 @@
 /* True one time in `n`. */
 static inline bool one_in(int32_t n) { return random_int(1, n) == 1; }
 
-#define ONE_OF(type, ...) ((const type[]){__VA_ARGS__})[random_int(0, COUNT(((type[]){__VA_ARGS__})) - 1)]
+#define ONE_OF(type, ...) ((type[]){__VA_ARGS__})[random_int(0, COUNT(((type[]){__VA_ARGS__})) - 1)]
 
 /* Sets of statuses. */
 #define STATUS(name) (1U << VXC_ERR_##name)

@@ -56,6 +56,7 @@ void give_up(const char *what, const char *why) {
     _exit(EXIT_FAILURE);
 }
 
+// NOLINTBEGIN(bugprone-signal-handler): the program ends whatever becomes of this
 static void report_crash(void) {
     puts("FAILED: the program is dying");
     report_unfinished(false);
@@ -63,10 +64,11 @@ static void report_crash(void) {
 }
 
 static void report_signal(int number) {
-    report_crash(); // NOLINT(bugprone-signal-handler): the program ends whatever becomes of this
+    report_crash();
     (void)signal(number, SIG_DFL);
     (void)raise(number);
 }
+// NOLINTEND(bugprone-signal-handler)
 
 static void watch_for_crashes(void) {
 #ifdef __SANITIZE_ADDRESS__

@@ -7,10 +7,6 @@
 #include "sequences/probe.h"
 #include "support/cuda_calls.h"
 
-#if !VXC_CUDA
-const probe_calls probe_api = {0};
-#endif
-
 enum { SLAB_BYTES = 8 << 20, GUARD = 128, PATTERN = 0xFFF5, MOST_TENSORS = 12 };
 
 typedef struct slab_tensor {

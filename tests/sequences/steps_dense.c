@@ -45,15 +45,17 @@ static vxc_dense_grid *grid_argument(vxc_dense_grid grid, int dims) {
     return required_sized(copy);
 }
 
-/* The coordinates of every cell, in the order of the array. */
+/* The coordinates of every cell, in the order of the array. Each row is the one before, counted up. */
 static matrix cell_rows(const vxc_dense_grid *grid, int dims) {
     matrix rows = zeros(grid->batch_size * cells_of(grid, dims), 1 + dims);
+    int64_t item = 0, cell[VXC_MAX_DIMS] = {0};
     for (int64_t r = 0; r < rows.rows; r++) {
-        int64_t rest = r;
-        for (int axis = dims - 1; axis >= 0; rest /= grid->extent[axis--])
-            row_of(rows, r)[1 + axis] =
-                (double)(grid->origin[axis] + rest % grid->extent[axis] * grid->step[axis]);
-        row_of(rows, r)[0] = (double)rest;
+        row_of(rows, r)[0] = (double)item;
+        for (int a = 0; a < dims; a++)
+            row_of(rows, r)[1 + a] = (double)(grid->origin[a] + cell[a] * grid->step[a]);
+        int axis = dims - 1;
+        while (axis >= 0 && ++cell[axis] == grid->extent[axis]) cell[axis--] = 0;
+        item += axis < 0;
     }
     return rows;
 }
@@ -61,9 +63,9 @@ static matrix cell_rows(const vxc_dense_grid *grid, int dims) {
 /* [B * cells, C] as [B * C, cells]. */
 static matrix as_planes(matrix by_cell, int64_t items, int64_t cells) {
     matrix planes = zeros(items * by_cell.cols, cells);
-    for (int64_t r = 0; r < by_cell.rows; r++)
-        for (int64_t c = 0; c < by_cell.cols; c++)
-            row_of(planes, r / cells * by_cell.cols + c)[r % cells] = row_of(by_cell, r)[c];
+    for (int64_t p = 0; p < planes.rows; p++)
+        for (int64_t cell = 0; cell < cells; cell++)
+            row_of(planes, p)[cell] = row_of(by_cell, p / by_cell.cols * cells + cell)[p % by_cell.cols];
     return planes;
 }
 

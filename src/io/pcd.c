@@ -107,6 +107,7 @@ static vxc_status parse_fields(header *head) {
         VXC_TRY(parse_field(head, name, &head->fields[head->field_count++]));
     for (int key = SIZE; key <= COUNT; key++)
         VXC_WELL_FORMED(head->lines[key].size == 0, "%s has more entries than FIELDS", keywords[key]);
+    VXC_WELL_FORMED(head->values > 0, "FIELDS and COUNT give a point no values");
     return VXC_OK;
 }
 

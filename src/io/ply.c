@@ -168,6 +168,7 @@ static vxc_status read_element(reader *in, vxc_cloud *cloud) {
                 vxc_add_stored(cloud, next->name, 1, (vxc_source){.type = next->type, .offset = least_size}));
         least_size += in->ascii ? 2 : next->length_type.size ? next->length_type.size : next->type.size;
     }
+    VXC_WELL_FORMED(!cloud || current->count > 0 || current->rows == 0, "the vertices have no properties");
     /* Text needs a digit and a separator for each value but the last. */
     VXC_TRY(vxc_blame(
         vxc_span_excerpt(current->name).text,

@@ -7,7 +7,7 @@
 #include "sequences/probe.h"
 #include "support/cuda_calls.h"
 
-enum { SLAB_BYTES = 8 << 20, GUARD = 128, PATTERN = 0xFFF5, MOST_TENSORS = 12 };
+enum { SLAB_BYTES = 8 << 20, MOST_PADDING = 20000, GUARD = 128, PATTERN = 0xFFF5, MOST_TENSORS = 12 };
 
 typedef struct slab_tensor {
     vxc_tensor passed, sound; /* the first may be spoiled */
@@ -84,6 +84,7 @@ static bool share_rows(slab_tensor *t) {
 static void take_rows(slab_tensor *t) {
     int64_t columns = t->sound.channels, size = (int64_t)vxc_dtype_size(t->sound.dtype);
     t->spare_columns = ONE_OF(int64_t, 0, 0, 0, 0, -columns & 7, 8, 1, 3, columns);
+    if (t->spare_columns * t->sound.rows > MOST_PADDING) t->spare_columns = 0;
     t->sound.stride = columns + t->spare_columns;
     t->offset = slab.used + GUARD + (size_t)(ONE_OF(int64_t, 0, 0, 0, 0, 1, 2, 3, 4) * size);
     size_t end = (row_offset(t, t->sound.rows) + 2 * (size_t)GUARD) / GUARD * GUARD;

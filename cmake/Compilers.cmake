@@ -1,8 +1,17 @@
 # Tells which compilers the user asks for, and what they are. A `tool` is C, CUDA or CUDA_HOST, as in
 # CMAKE_<tool>_COMPILER, and a `command` is a list: a program and its arguments.
 
-# Sets `result` to the command that the surroundings name for the tool, or to "" if they name none.
-function(voxconv_compiler_from_environment result tool)
+# Sets `result` to the nvcc in the first of the given folders that has one, or to "".
+function(voxconv_find_nvcc result)
+    find_program(voxconv_found_nvcc nvcc HINTS ${ARGN} PATH_SUFFIXES bin NO_DEFAULT_PATH NO_CACHE)
+    set(${result} "" PARENT_SCOPE)
+    if(voxconv_found_nvcc)
+        set(${result} "${voxconv_found_nvcc}" PARENT_SCOPE)
+    endif()
+endfunction()
+
+# Sets FROM_CACHE, FROM_ENVIRONMENT and FROM_PATH to the command that each names for the tool, or to "".
+function(voxconv_compiler_choices tool)
     set(variable_C CC)
     set(variable_CUDA CUDACXX)
     set(variable_CUDA_HOST CUDAHOSTCXX)
@@ -10,14 +19,16 @@ function(voxconv_compiler_from_environment result tool)
     if(NOT EXISTS "${command}")
         separate_arguments(command UNIX_COMMAND "${command}")
     endif()
-    if(tool STREQUAL "CUDA" AND NOT command)
-        find_program(voxconv_found_nvcc nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH ENV PATH
-                     PATH_SUFFIXES bin NO_DEFAULT_PATH NO_CACHE)
-        if(voxconv_found_nvcc)
-            set(command "${voxconv_found_nvcc}")
+    set(on_path "")
+    if(tool STREQUAL "CUDA")
+        voxconv_find_nvcc(on_path ENV PATH)
+        if(NOT command)
+            voxconv_find_nvcc(command ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH)
         endif()
     endif()
-    set(${result} "${command}" PARENT_SCOPE)
+    set(FROM_CACHE "$CACHE{CMAKE_${tool}_COMPILER}" PARENT_SCOPE)
+    set(FROM_ENVIRONMENT "${command}" PARENT_SCOPE)
+    set(FROM_PATH "${on_path}" PARENT_SCOPE)
 endfunction()
 
 # Sets `result` to the toolkit's version, such as 13.0.88, or to "" if the command is not a working nvcc.

@@ -13,8 +13,13 @@ function(voxconv_find_library name header library package)
     find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${library} lib${library})
     find_library(${prefix}_LIBRARY ${library})
     if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
-        message(FATAL_ERROR "Cannot find ${header} and lib${library}. Install them (Debian and Ubuntu: "
-                            "${package}), or set ${prefix}_INCLUDE_DIR and ${prefix}_LIBRARY.")
+        set(where "(Debian and Ubuntu: ${package})")
+        if(CMAKE_C_COMPILER MATCHES "-conda-")
+            string(CONCAT where "from conda-forge, since its compiler does not see the system's libraries (conda "
+                                "install openblas jansson liblzf libpng check)")
+        endif()
+        message(FATAL_ERROR "Cannot find ${header} and lib${library}. Install them ${where}, or set "
+                            "${prefix}_INCLUDE_DIR and ${prefix}_LIBRARY.")
     endif()
     add_library(voxconv::${name} UNKNOWN IMPORTED)
     set_target_properties(voxconv::${name} PROPERTIES IMPORTED_LOCATION "${${prefix}_LIBRARY}"

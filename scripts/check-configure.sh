@@ -101,6 +101,8 @@ check_gpu_folders() {
     script next/bin/nvcc "$nvcc \"\$@\" | sed 's/, V[0-9.]*/, V99.0.0/'"
     CUDA_HOME=$scratch/next expect stops "toolkit CUDA.*CUDA 99.0.0.*$remedy" configure gpu
     expect stops "CUDA 99.0.0.*$remedy" configure gpu "-DCMAKE_CUDA_COMPILER=$scratch/next/bin/nvcc"
+    CUDA_HOME='' PATH=$scratch/next/bin:$PATH expect stops "CUDA 99.0.0.*$remedy" configure gpu
+    PATH=$scratch/next/bin:$PATH expect works 'GPU code' configure gpu
     CUDAHOSTCXX=$scratch/future/c++ expect stops "host compiler.*future.*$remedy" configure gpu
     expect stops "preset release.*preset dev.*$remedy" configure gpu --preset dev
 

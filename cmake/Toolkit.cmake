@@ -115,9 +115,10 @@ endif()
 
 # CMake's own setting covers a whole target, and ours differs by file.
 set(CMAKE_CUDA_ARCHITECTURES OFF)
-# CUDA::cudart_static is linked by name, so that C targets get it the same way.
-set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
+# CUDA::cudart_static is linked by name, so that C targets get it the same way. CMake 3.22 would fail its own
+# test of the compiler if this came first.
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 voxconv_remember_compiler(CUDA)
 voxconv_remember_compiler(CUDA_HOST)
 

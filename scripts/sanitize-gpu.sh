@@ -6,16 +6,30 @@ tests=${1:?usage: $0 BUILD [TOOL...]}/tests/voxconv_tests
 shift
 if (($# == 0)); then set -- memcheck racecheck initcheck; fi
 
-# The library's blocks stay unwritten, and every lane arrives at the fused kernel's barriers.
+# The first leaves the library's blocks unwritten, for initcheck.
 export VOXCONV_GPU_SANITIZER=1 VOXCONV_REQUIRE_GPU=1
 
 chosen=(kernels/every_kernel coords/schedules.sort_passes coords/schedules.near_windows_of_each_size
-    coords/schedules.sorts_fewer_rows 'coords/kmap.matches_the_oracle[gpu,D=4' ops/weights.reorders
-    'ops/reduce.matches_the_oracle[gpu,f64' ops/reduce.averages_100000 net/frames.replays_full)
+    coords/schedules.sorts_fewer_rows core/tensor.copies_integers 'coords/kmap.matches_the_oracle[gpu,D=4'
+    ops/weights.reorders 'ops/reduce.matches_the_oracle[gpu,f64' ops/reduce.averages_100000
+    net/frames.replays_full net/frames.gives_each_points_output_voxel)
 
 status=0
 for tool; do
-    compute-sanitizer --tool "$tool" --error-exitcode 1 --show-backtrace device --print-limit 1000 \
-        "$tests" --backend gpu --timeout 0 --verbose "${chosen[@]}" || status=1
+    unwanted=()
+    processes=1
+    # Initcheck misses the stores of some of cuBLAS's 16-bit kernels on an H100, and reports reads of their
+    # products. These tests pass with the products' memory filled with NaN beforehand.
+    if [[ $tool == initcheck ]]; then
+        unwanted=(--exclude 'a_shared_tile[gpu,explicit-f16' --exclude 'a_shared_tile[gpu,explicit-bf16')
+    fi
+    # Racecheck spends most of its time on the host.
+    if [[ $tool == racecheck ]]; then processes=6; fi
+
+    names=$("$tests" --list --backend gpu "${unwanted[@]}" "${chosen[@]}")
+    for ((part = 0; part < processes; part++)); do
+        awk -v part=$part -v parts=$processes 'NR % parts == part' <<<"$names" | paste -sd ' '
+    done | xargs -L 1 -P $processes compute-sanitizer --tool "$tool" --error-exitcode 1 --show-backtrace device \
+        "$tests" --backend gpu --timeout 0 --verbose || status=1
 done
 exit "$status"

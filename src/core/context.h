@@ -24,7 +24,6 @@ typedef struct vxc_gpu {
     int32_t multiprocessors;
     size_t shared_memory;                 /* the most that one block may have */
     bool early_launch;                    /* our kernels may start while the one before them drains */
-    bool every_lane_arrives;              /* for racecheck; see Barrier::warp_arrive() */
     const void *roomy[VXC_ROOMY_KERNELS]; /* some kernels that have been allowed their shared memory */
     void *event;
     void *blas; /* made on first use */

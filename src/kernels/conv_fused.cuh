@@ -52,12 +52,12 @@ __device__ __forceinline__ void multiply_tiles(const FusedArgs &args, const Shar
         for (int steps = uniform(stage->steps); turn.advance(args.stages), --steps;) {
             Stage *const previous = stage;
             stage = &rings.stages[turn.index];
-            if constexpr (!Engine::asynchronous) previous->empty.warp_arrive(args.arrivals);
+            if constexpr (!Engine::asynchronous) previous->empty.arrive();
             turn.await_full(*stage);
             engine.multiply(operands, turn.index);
             if constexpr (Engine::asynchronous) {
                 engine.template await<1>();
-                previous->empty.warp_arrive(args.arrivals);
+                previous->empty.arrive();
             }
         }
 
@@ -66,7 +66,7 @@ __device__ __forceinline__ void multiply_tiles(const FusedArgs &args, const Shar
         for (int i = 0; i < 2 * Engine::fragments; i++)
             rows[i] = stage->rows.row[slot_of_row(Engine::first_row() + 8 * i + threadIdx.x % 32 / 4)];
         if constexpr (Engine::asynchronous) engine.template await<0>();
-        stage->empty.warp_arrive(args.arrivals);
+        stage->empty.arrive();
         if (tile == 0 && share.first_offset) {
             Handover<Engine>(args, blockIdx.x).give(engine);
             continue;
@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(Engine::threads, 1) fused_kernel(const __grid_
     // A schedule is complete before any later kernel starts, so it is read while the previous kernel drains.
     if (!args.schedule.queue) await_previous_kernel();
     if (threadIdx.x == 32) see_published();
-    rings.init<Engine>(args.arrivals);
+    rings.init<Engine>();
     const Share share(args, Engine::width);
 
     const int loader = uniform(int(threadIdx.x / 32)) - multiply_warps;
@@ -123,7 +123,6 @@ vxc_status launch_fused(vxc_context *ctx, const vxc_product &product, const vxc_
     args.columns = int(vxc_round_up(product.weights.out_channels, VXC_COLUMN_GROUP));
     args.column_tiles = tiling.column_tiles;
     args.stages = tiling.stages;
-    args.arrivals = ctx->gpu.every_lane_arrives ? 32 : 1;
     args.handover = tiling.handover;
     const auto misfit = [&](const vxc_tensor &t) {
         return reinterpret_cast<uintptr_t>(t.data) | t.stride * element;

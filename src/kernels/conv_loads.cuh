@@ -52,14 +52,14 @@ struct Rings {
     Chunk chunks[chunk_count];
     Stage stages[VXC_MAX_STAGES];
 
-    template <class Engine> __device__ void init(int arrivals) {
+    template <class Engine> __device__ void init() {
         if (threadIdx.x < chunk_count) {
-            chunks[threadIdx.x].full.init(32 + arrivals);
-            chunks[threadIdx.x].empty.init((Engine::gather_warps + 1) * arrivals);
+            chunks[threadIdx.x].full.init(2 * 32);
+            chunks[threadIdx.x].empty.init(32 * (Engine::gather_warps + 1));
         }
         if (threadIdx.x < VXC_MAX_STAGES) {
-            stages[threadIdx.x].full.init(32 * Engine::gather_warps + arrivals);
-            stages[threadIdx.x].empty.init(multiply_warps * arrivals);
+            stages[threadIdx.x].full.init(32 * (Engine::gather_warps + 1));
+            stages[threadIdx.x].empty.init(32 * multiply_warps);
         }
         if constexpr (Engine::asynchronous) Engine::publish();
         __syncthreads();
@@ -109,7 +109,7 @@ __device__ __forceinline__ void read_map(const FusedArgs &args, const Share &sha
             turn.await_empty(chunk);
             fill_chunk(&args.schedule, tile, first, chunk);
             chunk.full.arrive_after_copies();
-            chunk.full.warp_arrive(args.arrivals);
+            chunk.full.arrive();
         }
     }
 }
@@ -144,7 +144,7 @@ __device__ __forceinline__ void for_each_step(const FusedArgs &args, const Share
             piece += more_pieces;
             if (piece >= args.pieces) piece -= args.pieces, n++;
         }
-        chunk.empty.warp_arrive(args.arrivals);
+        chunk.empty.arrive();
         tile += !later;
     }
 }
@@ -220,11 +220,10 @@ __device__ __forceinline__ void load_weights(const FusedArgs &args, const Share 
         if (step.left <= step_pieces) step.stage.rows.quad[lane] = step.chunk.rows.quad[lane];
         if (lane == 0) step.stage.steps = unsigned(step.left + step_pieces - 1) / step_pieces;
         if (!bulk) {
-            step.stage.full.warp_arrive(args.arrivals);
+            step.stage.full.arrive();
         } else if constexpr (Engine::asynchronous) {
             const int run = contiguous ? min(step_pieces - lane, args.pieces - step.piece) : 1;
             const bool starts_run = lane < step_pieces && (!contiguous || lane == 0 || step.piece == 0);
-            if (lane && lane < args.arrivals) step.stage.full.arrive();
             Engine::copy_weights_in_bulk(step.data, source, columns, starts_run ? run : 0, step.stage.full);
         }
     });

@@ -23,7 +23,6 @@ struct FusedArgs {
     int columns; // of the packed weights
     int column_tiles;
     int stages;
-    int arrivals; // of a warp at a barrier
     vxc_handover handover;
     bool aligned; // the rows of the output and the residual start on whole pieces
 };

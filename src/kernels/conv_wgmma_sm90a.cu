@@ -19,12 +19,14 @@ template <vxc_dtype Type, int Width> struct Wgmma : WarpTile<Type, Width, 1> {
 
     static __device__ void publish() { publish_to_async_proxy(); }
 
-    // For a whole warp: lane j copies `run` pieces to the stage's piece j. Counts as one arrival.
+    // For a whole warp: lane j copies `run` pieces to the stage's piece j. Every lane arrives.
     static __device__ void copy_weights_in_bulk(uint32_t stage, const char *source, int columns, int run,
                                                 Barrier &full) {
         const int lane = threadIdx.x % 32, bytes = columns * VXC_PIECE_BYTES;
-        __syncwarp();
-        if (lane == 0) arrive_expecting(full, step_pieces * bytes);
+        if (lane == 0)
+            arrive_expecting(full, step_pieces * bytes);
+        else
+            full.arrive();
         if (run) copy_bulk(stage + weight_offset(Width, 0, lane), source, run * bytes, full);
     }
 

@@ -13,17 +13,12 @@ struct Barrier {
                      : "memory");
     }
 
+    // Every lane of a warp arrives. On an H100 that is as quick as one lane after __syncwarp(), an order that
+    // racecheck cannot follow.
     __device__ void arrive() {
         asm volatile(
             "{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(this))
             : "memory");
-    }
-
-    // The first `lanes` arrive for the whole warp. One is enough, but racecheck does not carry the order that
-    // __syncwarp() gives over to the barrier, and needs all 32.
-    __device__ void warp_arrive(int lanes) {
-        __syncwarp();
-        if (int(threadIdx.x % 32) < lanes) arrive();
     }
 
     // Arrives once this thread's asynchronous copies have landed.

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/context.h"
 #include "support/matrix.h"
 
 fixture fx;
@@ -175,7 +174,6 @@ void use_allocator(const vxc_allocator *inner) {
         OK(vxc_allocator_counting(&poisoning, SIZE_MAX, &fx.counting));
     }
     OK(vxc_context_create(&options, &fx.ctx));
-    fx.ctx->gpu.every_lane_arrives = under_gpu_sanitizer();
 }
 
 static void need_gpu(void) {

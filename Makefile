@@ -91,11 +91,11 @@ demo: configure
 	    -o "$(BUILD)/demo.ply" --png
 
 install: all
-	cmake --install "$(BUILD)" $(if $(PREFIX),--prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))")
+	umask 022 && cmake --install "$(BUILD)" $(if $(PREFIX),--prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))")
 
 package: all
 	@scripts/install-packages.sh package
-	cpack --config "$(BUILD)/CPackConfig.cmake" -B dist
+	umask 022 && cpack --config "$(BUILD)/CPackConfig.cmake" -B dist
 	@rm -rf dist/_CPack_Packages
 
 test: test-c $(if $(WITH_PYTHON),test-python)

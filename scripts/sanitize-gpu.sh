@@ -14,6 +14,13 @@ chosen=(kernels/every_kernel coords/schedules.sort_passes coords/schedules.near_
     ops/weights.reorders 'ops/reduce.matches_the_oracle[gpu,f64' ops/reduce.averages_100000
     net/frames.replays_full net/frames.gives_each_points_output_voxel)
 
+for name in "${chosen[@]}"; do
+    if [[ -z $("$tests" --list --backend gpu "$name") ]]; then
+        echo "$0: no test is named $name" >&2
+        exit 1
+    fi
+done
+
 status=0
 for tool; do
     unwanted=()

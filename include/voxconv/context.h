@@ -61,7 +61,8 @@ VXC_API vxc_status vxc_context_create(const vxc_context_options *options, vxc_co
 
 /* Objects keep what they need alive, so all release functions may be called in any order. All accept NULL.
  * The release that drops a GPU context's last object waits for the stream, so it must not fall in a capture.
- */
+ * If the context has used VXC_PATH_EXPLICIT, cuBLAS then waits for the whole device, and no thread of the
+ * caller's may be capturing. */
 VXC_API void vxc_context_release(vxc_context *ctx);
 
 /* A CUDA ordinal or VXC_DEVICE_CPU. */

@@ -2,8 +2,7 @@
 #ifndef VOXCONV_TESTS_HAZARD_H
 #define VOXCONV_TESTS_HAZARD_H
 
-#include <sys/types.h>
-
+#include "support/child.h"
 #include "support/layers.h"
 
 /* As TEST_EACH and its like, followed by assert_unharmed(). */
@@ -26,12 +25,5 @@ matrix ones_over(twin_map map, matrix in);
 
 /* `count` voxels along x from the origin, in order, made on the device. */
 vxc_coords *make_long_line(int64_t count);
-
-/* The child must end with _exit(), and must not assert: it would go on to run the remaining tests. */
-pid_t fork_child(void);
-void assert_child_succeeds(pid_t child);
-
-/* The calling thread's processor time, which other programs do not add to. */
-double thread_seconds(void);
 
 #endif

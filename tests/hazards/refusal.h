@@ -26,10 +26,6 @@ typedef struct workbench {
     vxc_filter *filter;
     vxc_plan *plan;
     vxc_tensor tensor;
-
-    vxc_status status;
-    char message[512];
-    double seconds;
 } workbench;
 
 typedef vxc_status attempt(workbench *b);

@@ -18,8 +18,7 @@ void put_repeated(large_file file, const char *piece, int64_t count);
 /* Adds zeros that take no room on the disk, closes the file and returns its path. */
 const char *end_large(large_file file, int64_t zeros);
 
-/* Asserts that a child process which may map 1 GB more than this one gets `status`, with `words` in the
- * message, in under a second of processor time. Skips the test under ASan. */
+/* As assert_refused_under_cap(), for a call that reads a file. Skips the test under ASan and TSan. */
 void assert_quickly_refused(vxc_status (*call)(const char *path), const char *path, vxc_status status,
                             const char *words);
 

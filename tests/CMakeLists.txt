@@ -58,6 +58,10 @@ foreach(function malloc calloc realloc aligned_alloc strdup strndup free fsync)
     target_link_options(voxconv_tests PRIVATE "LINKER:--wrap=${function}")
 endforeach()
 
+# hazards/ counts the threads that are inside BLAS.
+target_link_options(voxconv_tests PRIVATE LINKER:--wrap=cblas_sgemm)
+target_link_libraries(voxconv_tests PRIVATE voxconv::cblas)
+
 # cli/ runs the tool, and reads its pictures.
 target_compile_definitions(voxconv_tests PRIVATE VXC_TOOLS=$<BOOL:${VOXCONV_BUILD_TOOLS}>)
 target_link_libraries(voxconv_tests PRIVATE voxconv::jansson voxconv::png OpenMP::OpenMP_C)

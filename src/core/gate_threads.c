@@ -11,9 +11,20 @@
 /* OpenMP's threads do not survive a fork, and a child that asks for them hangs. */
 static bool forked;
 
-static void note_fork(void) { forked = true; }
+/* For hold_blas_threads(). A fork waits for it, or the child could inherit it locked. */
+static pthread_mutex_t holders_lock = PTHREAD_MUTEX_INITIALIZER;
 
-__attribute__((constructor)) static void watch_for_fork(void) { (void)pthread_atfork(NULL, NULL, note_fork); }
+static void lock_holders(void) { (void)pthread_mutex_lock(&holders_lock); }
+static void unlock_holders(void) { (void)pthread_mutex_unlock(&holders_lock); }
+
+static void note_fork(void) {
+    forked = true;
+    unlock_holders();
+}
+
+__attribute__((constructor)) static void watch_for_fork(void) {
+    (void)pthread_atfork(lock_holders, unlock_holders, note_fork);
+}
 
 /* OpenBLAS prints, and in the end exits, if more threads call it than it was built for. So no context has
  * more threads than that, and the threads of all contexts share that many seats. */
@@ -59,17 +70,16 @@ vxc_status vxc_parallel(vxc_context *ctx, vxc_range_fn *work, const void *args, 
  * last one restores it. */
 static void hold_blas_threads(bool hold) {
 #ifdef OPENBLAS_VERSION
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static int holders;
     static int saved;
     if (openblas_get_parallel() != OPENBLAS_THREAD) return;
-    (void)pthread_mutex_lock(&lock);
+    lock_holders();
     if (hold && holders++ == 0) {
         saved = openblas_get_num_threads();
         if (saved > 1) openblas_set_num_threads(1);
     }
     if (!hold && --holders == 0 && saved > 1) openblas_set_num_threads(saved);
-    (void)pthread_mutex_unlock(&lock);
+    unlock_holders();
 #else
     (void)hold;
 #endif

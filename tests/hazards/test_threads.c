@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "bench/pass.h"
 #include "hazards/hazard.h"
@@ -174,51 +173,5 @@ HAZARD(eight_give_the_serial_bits, ON_BOTH) {
         worker *alone = copy_of(&prepared[t]);
         work(alone);
         for (int round = 0; round < ROUNDS; round++) assert_same_records(t, together[round][t], alone);
-    }
-}
-
-typedef struct gradient_job {
-    const vxc_tensor *ones, *gradient;
-    vxc_status status;
-} gradient_job;
-
-static void *take_gradient(void *argument) {
-    gradient_job *job = argument;
-    vxc_context_options options = {sizeof options, VXC_DEVICE_CPU, 32, NULL, NULL};
-    vxc_context *ctx = NULL;
-    vxc_tensor weights = vxc_tensor_view(job->ones->data, job->ones->channels, job->ones->channels, VXC_F32);
-    vxc_conv_gradients wanted = {sizeof wanted, NULL, job->gradient, NULL};
-    job->status = vxc_context_create(&options, &ctx);
-    if (job->status == VXC_OK)
-        job->status = vxc_linear_backward(ctx, NULL, job->ones, &weights, NULL, job->ones, &wanted);
-    vxc_context_release(ctx);
-    return NULL;
-}
-
-/* OpenBLAS complains if more than 128 are inside it. The products are long enough to be interrupted. */
-HAZARD(more_than_blas_was_built_for_print_nothing, ON_CPU) {
-    enum { ROWS = 32768, WIDE = 512 };
-    float *values = scratch(sizeof(float) * ROWS * WIDE);
-    for (int i = 0; i < ROWS * WIDE; i++) values[i] = 1;
-    vxc_tensor ones = vxc_tensor_view(values, ROWS, WIDE, VXC_F32);
-    gradient_job jobs[THREADS];
-    pthread_t threads[THREADS];
-    for (int t = 0; t < THREADS; t++) jobs[t] = (gradient_job){&ones, output(WIDE, WIDE, VXC_F32), VXC_OK};
-    FILE *errors = tmpfile();
-    ck_assert_ptr_nonnull(errors);
-    int saved = dup(STDERR_FILENO);
-    dup2(fileno(errors), STDERR_FILENO);
-    for (int t = 0; t < THREADS; t++)
-        if (pthread_create(&threads[t], NULL, take_gradient, &jobs[t])) abort();
-    for (int t = 0; t < THREADS; t++) pthread_join(threads[t], NULL);
-    dup2(saved, STDERR_FILENO);
-    close(saved);
-    char printed[512] = "";
-    (void)!pread(fileno(errors), printed, sizeof printed - 1, 0);
-    (void)fclose(errors);
-    ck_assert_str_eq(printed, "");
-    for (int t = 0; t < THREADS; t++) {
-        ck_assert_int_eq(jobs[t].status, VXC_OK);
-        assert_equal("gradient", fetch(jobs[t].gradient), filled(WIDE, WIDE, ROWS));
     }
 }

@@ -1,4 +1,6 @@
 /* Nothing is quadratic in the points, however they lie. `voxconv_bench --scaling` gives the figures. */
+#include <time.h>
+
 #include "bench/pass.h"
 #include "bench/patterns.h"
 #include "coords/set.h"
@@ -32,13 +34,21 @@ static pass *make_pass(const point_pattern *pattern, int64_t count, vxc_allocato
     return work;
 }
 
-/* Lowers each stage's time to this run's. A thread that waits for a GPU spins, so that time counts too. */
+/* A GPU's work is timed by the wall clock, which is never as coarse as a thread's can be. */
+static double seconds_now(void) {
+    if (!fx.gpu) return thread_seconds();
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* Lowers each stage's time to this run's. */
 static void time_stages(pass *work, double *least) {
     for (pass_stage stage = 0; stage < PASS_STAGES; stage++) {
-        double start = thread_seconds();
+        double start = seconds_now();
         OK(pass_run_stage(work, stage));
         OK(vxc_context_synchronize(work->ctx));
-        least[stage] = fmin(least[stage], thread_seconds() - start);
+        least[stage] = fmin(least[stage], seconds_now() - start);
     }
     pass_clear(work);
 }
@@ -51,11 +61,12 @@ static double clock_tick(void) {
 }
 
 /* Linear work takes 10 times as long and quadratic work 100 times. The limit between them leaves room for
- * caches, and a disturbed run is repeated. */
+ * caches, and a disturbed run is repeated: more often on a GPU, where other programs add to the time. */
 TEST_TABLE(of_time_and_memory, ON_BOTH, patterns) {
-    enum { MOST_GROWTH = 35, ATTEMPTS = 8 };
-    const double too_short_to_judge = (fx.gpu ? 10e-3 : 2e-3) + MOST_GROWTH * clock_tick();
-    int64_t count = fx.gpu ? 20000 : 3000;
+    enum { MOST_GROWTH = 35 };
+    const int attempts = fx.gpu ? 40 : 8;
+    const double too_short_to_judge = 2e-3 + (fx.gpu ? 0 : MOST_GROWTH * clock_tick());
+    int64_t count = fx.gpu ? 200000 : 3000;
     vxc_allocator *memory[2];
     pass *small = make_pass(&patterns[item], count, &memory[0]);
     pass *large = make_pass(&patterns[item], FACTOR * count, &memory[1]);
@@ -63,7 +74,7 @@ TEST_TABLE(of_time_and_memory, ON_BOTH, patterns) {
     for (int stage = 0; stage < PASS_STAGES; stage++) seconds[0][stage] = seconds[1][stage] = HUGE_VAL;
     int slow = 0;
     time_stages(small, seconds[0]);
-    for (int attempt = 0; attempt < ATTEMPTS && slow < PASS_STAGES; attempt++) {
+    for (int attempt = 0; attempt < attempts && slow < PASS_STAGES; attempt++) {
         time_stages(small, seconds[0]);
         time_stages(large, seconds[1]);
         slow = 0;

@@ -15,12 +15,15 @@ add_executable(voxconv_sequences ${sources} $<TARGET_OBJECTS:voxconv_oracle> "${
 voxconv_test_program(voxconv_sequences)
 set_target_properties(voxconv_sequences PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/..")
 
+# --complete needs every function to succeed. On a GPU the rarest do so once in about 6,500 calls.
+set(cpu_calls 30000)
+set(gpu_calls 100000)
 foreach(backend cpu gpu)
     add_test(NAME voxconv_sequences_${backend}
-             COMMAND voxconv_sequences --backend ${backend} --calls 30000 --threads 2 --complete)
+             COMMAND voxconv_sequences --backend ${backend} --calls ${${backend}_calls} --threads 2 --complete)
     set_tests_properties(voxconv_sequences_${backend} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
-# One sequence is too short to call everything, and --complete must say so.
-add_test(NAME voxconv_sequences_notices_a_gap COMMAND voxconv_sequences --sequences 1 --complete)
-set_tests_properties(voxconv_sequences_notices_a_gap PROPERTIES PASS_REGULAR_EXPRESSION "FAILED: never called")
+add_test(NAME voxconv_sequences_notices_a_gap
+         COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:voxconv_sequences>"
+                 -P "${CMAKE_CURRENT_SOURCE_DIR}/notices_a_gap.cmake")

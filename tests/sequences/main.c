@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "sequences/report.h"
+#include "support/sanitizers.h"
 
 static const char usage[] =
     "usage: voxconv_sequences [options]\n"
@@ -22,7 +23,7 @@ static const char usage[] =
     "  --sequences N      or after so many sequences\n"
     "  --seconds N        or after so long\n"
     "  --threads N        each with its own contexts and streams (default 1)\n"
-    "  --complete         fail if a public function is never called, and not listed with a reason\n"
+    "  --complete         fail if a public function never succeeds, and is not listed with a reason\n"
     "  --trace            print every call\n";
 
 enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77, STALL_SECONDS = 60 };
@@ -71,7 +72,7 @@ static void report_signal(int number) {
 // NOLINTEND(bugprone-signal-handler)
 
 static void watch_for_crashes(void) {
-#ifdef __SANITIZE_ADDRESS__
+#if UNDER_ASAN
     __sanitizer_set_death_callback(report_crash);
 #else
     (void)signal(SIGSEGV, report_signal);

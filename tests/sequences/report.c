@@ -15,6 +15,10 @@ static const struct {
     const char *prefix, *reason;
 } left_out[] = {{"vxc_cloud_", "a cloud depends on its file alone, and the readers have their own fuzzers"}};
 
+/* On the CPU it is enough that these are called. */
+static const char *const need_a_gpu[] = {"vxc_allocator_cuda", "vxc_allocator_pool", "vxc_device_count",
+                                         "vxc_device_get_info"};
+
 enum { FUNCTIONS = COUNT(functions), STATUSES = VXC_ERR_FORMAT + 1, LINE = 1024, SHOWN_OF_A_KIND = 3 };
 
 typedef struct thread_record {
@@ -165,6 +169,12 @@ static const char *reason_to_leave_out(const char *function) {
     return NULL;
 }
 
+static bool can_succeed(const char *function) {
+    for (int i = 0; i < COUNT(need_a_gpu); i++)
+        if (strcmp(function, need_a_gpu[i]) == 0) return settings.gpu;
+    return true;
+}
+
 static int64_t sum_of(const int64_t *counts) {
     int64_t sum = 0;
     for (int status = 0; status < STATUSES; status++) sum += counts[status];
@@ -183,9 +193,11 @@ static bool print_function(int function, int64_t *by_status) {
     const char *name = functions[function], *reason = reason_to_leave_out(name);
     if (all && !settings.trace)
         printf("%-28s %9" PRId64 " %9" PRId64 " %12" PRId64 "\n", name, all, all - calls[VXC_OK], compared);
-    if (!all && settings.complete)
-        printf("%-28s %s%s\n", name, reason ? "left out: " : "FAILED: never called", reason ? reason : "");
-    return all || reason;
+    if (calls[VXC_OK] || (all && !can_succeed(name))) return true;
+    if (settings.complete && reason) printf("%-28s left out: %s\n", name, reason);
+    if (settings.complete && !reason)
+        printf("%-28s FAILED: %s\n", name, all ? "always refused" : "never called");
+    return reason != NULL;
 }
 
 bool report_totals(double seconds) {

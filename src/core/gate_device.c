@@ -4,11 +4,27 @@
 #if VXC_CUDA
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
+/* CUDA does not survive a fork, and its locks and ours may be held by threads that are gone. So a child that
+ * inherits it is refused every call, and its releases free host memory only. */
+static atomic_bool started;
+static bool inherited;
+
+static void note_fork(void) { inherited = atomic_load(&started); }
+
+__attribute__((constructor)) static void watch_for_fork(void) { (void)pthread_atfork(NULL, NULL, note_fork); }
+
+static vxc_status check_not_inherited(void) {
+    VXC_ENSURE(!inherited, VXC_ERR_NO_DEVICE,
+               "no usable GPU: this process was forked after its parent had started CUDA");
+    return VXC_OK;
+}
+
 bool vxc_cuda_succeeded(cudaError_t error) {
-    if (error != cudaSuccess) (void)cudaGetLastError();
+    if (error != cudaSuccess && !inherited) (void)cudaGetLastError();
     return error == cudaSuccess;
 }
 
@@ -22,6 +38,7 @@ vxc_status vxc_cuda_check(cudaError_t error, const char *what) {
 }
 
 static vxc_status check_nothing_pending(void) {
+    VXC_TRY(check_not_inherited());
     cudaError_t error = cudaPeekAtLastError();
     VXC_ENSURE(error == cudaSuccess, VXC_ERR_PENDING,
                "a CUDA error was pending before this call and is left for its owner: %s (%s)",
@@ -30,6 +47,8 @@ static vxc_status check_nothing_pending(void) {
 }
 
 vxc_status vxc_cuda_count(int32_t *count) {
+    *count = 0;
+    VXC_TRY(check_not_inherited());
     int found = 0;
     cudaError_t error = cudaGetDeviceCount(&found);
     *count = vxc_cuda_succeeded(error) ? found : 0;
@@ -49,6 +68,7 @@ vxc_status vxc_cuda_check_device(int32_t device) {
     VXC_TRY(vxc_cuda_count(&count));
     VXC_ENSURE(device < count, VXC_ERR_NO_DEVICE, "device is %d, but the GPUs here are 0 to %d", device,
                count - 1);
+    atomic_store(&started, true);
     return check_nothing_pending();
 }
 
@@ -81,6 +101,7 @@ static bool thread_is_unbound(void) {
 
 cudaError_t vxc_cuda_push(int32_t device, vxc_thread_state *saved) {
     *saved = (vxc_thread_state){.device = -1, .capture_mode = -1};
+    if (inherited) return cudaErrorInitializationError;
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     cudaError_t error = cudaThreadExchangeStreamCaptureMode(&mode);
     if (error != cudaSuccess) return error;
@@ -185,7 +206,7 @@ vxc_status vxc_cuda_open(vxc_context *ctx) {
 }
 
 void vxc_cuda_close(vxc_context *ctx) {
-    if (!ctx->mailbox) return;
+    if (!ctx->mailbox || inherited) return;
     vxc_thread_state saved;
     (void)vxc_cuda_succeeded(vxc_cuda_push(ctx->device, &saved));
     vxc_cuda_close_blas(ctx);

@@ -1,10 +1,12 @@
 /* Streams, graphs, a second GPU, repeatability and forks. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/shell.h"
+#include "core/context.h"
 #include "hazards/hazard.h"
 
 static vxc_status ones_on(vxc_context *ctx, vxc_manager *manager, const vxc_tensor *rows,
@@ -64,7 +66,7 @@ HAZARD(a_gpu_that_is_not_current, ON_GPU) {
     OK(ones_on(second, manager, &rows, &in, &weights, &out));
     OK(vxc_tensor_download(second, &out, sums.values));
     assert_equal("sums", sums, LINE_SUMS);
-    REFUSED(VXC_ERR_INVALID, "in",
+    REFUSED(VXC_ERR_INVALID, "in is in memory of GPU 0, not of GPU 1",
             ones_on(second, manager, &rows, input(LINE_FEATURES, VXC_F64), &weights, &out));
     int current = -1;
     CUDA(get_device(&current));
@@ -166,11 +168,36 @@ HAZARD(host_work_leaves_the_gpu_to_a_forked_child, ON_GPU) {
     ck_assert_msg(run.code == 0 && strstr(run.out, " 1 passed"), "%.600s%.300s", run.out, run.err);
 }
 
+static void exit_unless_refused_for_the_fork(const char *call, vxc_status status) {
+    if (status == VXC_ERR_NO_DEVICE && strstr(vxc_last_error(), "forked")) return;
+    (void)dprintf(STDERR_FILENO, "in the child, %s gave %s: %s\n", call, vxc_status_name(status),
+                  vxc_last_error());
+    _exit(1);
+}
+
+/* The context owns a pool, a cuBLAS handle and a tensor, and the child drops its last reference. */
 HAZARD(a_child_forked_after_gpu_use_is_refused, ON_GPU) {
-    vxc_context_options options = {sizeof options, fx.device, 0, NULL, NULL};
-    vxc_context *ctx = NULL;
+    use_allocator(NULL);
+    fx.variant.path = VXC_PATH_EXPLICIT;
     assert_line_still_sums();
+    ck_assert_ptr_nonnull(fx.ctx->gpu.blas);
+    vxc_manager *manager = make_manager(3);
+    vxc_coords *set = make_set(manager, LINE).handle;
+    vxc_tensor tensor = upload_to(fx.ctx, LINE_FEATURES, VXC_F64);
+    matrix values = zeros(3, 1);
     pid_t child = fork_child();
-    if (child == 0) _exit(vxc_context_create(&options, &ctx) == VXC_OK);
+    if (child == 0) {
+        vxc_context_options options = {sizeof options, fx.device, 0, NULL, NULL};
+        vxc_context *ctx = NULL;
+        exit_unless_refused_for_the_fork("create", vxc_context_create(&options, &ctx));
+        exit_unless_refused_for_the_fork("download", vxc_tensor_download(fx.ctx, &tensor, values.values));
+        exit_unless_refused_for_the_fork("synchronize", vxc_context_synchronize(fx.ctx));
+        vxc_coords_release(set);
+        vxc_manager_release(manager);
+        vxc_context_release(fx.ctx);
+        _exit(0);
+    }
     assert_child_succeeds(child);
+    OK(vxc_tensor_download(fx.ctx, &tensor, values.values));
+    assert_equal("the parent's tensor", values, LINE_FEATURES);
 }

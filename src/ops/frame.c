@@ -134,9 +134,13 @@ vxc_status vxc_private_replay(vxc_context *ctx, void *graph, int32_t *count, int
 
 void vxc_private_release_graph(vxc_context *ctx, void *graph) {
     if (!graph) return;
-    vxc_enter_quietly(ctx);
 #if VXC_CUDA
-    (void)vxc_cuda_succeeded(cudaGraphExecDestroy(graph));
+    /* The device cannot be reached in a forked child. */
+    vxc_thread_state saved;
+    if (vxc_cuda_succeeded(vxc_cuda_push(ctx->device, &saved)))
+        (void)vxc_cuda_succeeded(cudaGraphExecDestroy(graph));
+    vxc_cuda_pop(saved);
+#else
+    (void)ctx;
 #endif
-    vxc_leave(ctx, NULL, VXC_OK);
 }

@@ -25,7 +25,6 @@ static vxc_status propose(vxc_context *ctx, const vxc_candidates *to, void *shar
 }
 
 static vxc_status build(selection *job, int64_t capacity, vxc_coords **out) {
-    VXC_REQUIRE_ARG(out);
     VXC_TRY(vxc_check_capacity("capacity", capacity));
     vxc_coords_options options = {.capacity = capacity};
     memcpy(options.tensor_stride, job->sets[0]->info.tensor_stride, sizeof options.tensor_stride);
@@ -42,6 +41,7 @@ static vxc_status prune(vxc_coords *set, const vxc_tensor *mask, int64_t capacit
     vxc_context *ctx = set->origin.ctx;
     VXC_TRY(vxc_check_set(ctx, "set", set));
     VXC_REQUIRE_ARG(mask);
+    VXC_REQUIRE_ARG(out);
     VXC_TRY(vxc_check_tensor(ctx, "mask", mask, 1 << VXC_U8, VXC_ANY, mask->rows ? 1 : VXC_ANY));
     VXC_TRY(vxc_check_set_rows("mask", mask, set));
     VXC_TRY(build(&(selection){&set, 1, *mask}, capacity, out));
@@ -62,6 +62,7 @@ vxc_status vxc_coords_prune(vxc_coords *set, const vxc_tensor *mask, int64_t cap
 }
 
 static vxc_status unite(vxc_coords *const *sets, int32_t count, int64_t capacity, vxc_coords **out) {
+    VXC_REQUIRE_ARG(out);
     const vxc_coords *first = sets[0];
     for (int32_t i = 0; i < count; i++) {
         char name[24];

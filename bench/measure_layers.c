@@ -1,4 +1,6 @@
 /* A network piece by piece, on the levels and maps that it has on a scene. */
+#include <math.h>
+
 #include "measure.h"
 #include "trial.h"
 
@@ -57,7 +59,8 @@ static vxc_status time_geometry(layers_job *job) {
         timing *time = &job->results[job->current].time;
         TRY(time_device(job->scene->device, (workload){run_geometry, job}, false, job->repeats / 4 + 1,
                         time));
-        time->microseconds -= before;
+        /* Noise can put a longer run below a shorter one. */
+        time->microseconds = fmax(time->microseconds - before, 0);
         before += time->microseconds;
     }
     return VXC_OK;

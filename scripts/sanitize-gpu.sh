@@ -6,6 +6,11 @@ tests=${1:?usage: $0 BUILD [TOOL...]}/tests/voxconv_tests
 shift
 if (($# == 0)); then set -- memcheck racecheck initcheck; fi
 
+if ! command -v compute-sanitizer >/dev/null; then
+    echo "$0: compute-sanitizer is not on the PATH; it comes with the CUDA toolkit" >&2
+    exit 1
+fi
+
 # The first leaves the library's blocks unwritten, for initcheck.
 export VOXCONV_GPU_SANITIZER=1 VOXCONV_REQUIRE_GPU=1
 

@@ -1,4 +1,4 @@
-/* Status codes, error messages and the version. The library never aborts and never prints. */
+/* Status codes, error messages and the version. The library never prints or calls abort(). */
 #ifndef VOXCONV_STATUS_H
 #define VOXCONV_STATUS_H
 

@@ -2,7 +2,6 @@
  * taking turns. */
 #include <getopt.h>
 #include <pthread.h>
-#include <sanitizer/common_interface_defs.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>

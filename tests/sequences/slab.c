@@ -1,11 +1,11 @@
 #include "sequences/slab.h"
 
-#include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "sequences/probe.h"
 #include "support/cuda_calls.h"
+#include "support/sanitizers.h"
 
 enum { SLAB_BYTES = 8 << 20, MOST_PADDING = 20000, GUARD = 128, PATTERN = 0xFFF5, MOST_TENSORS = 12 };
 

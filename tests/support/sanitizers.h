@@ -10,8 +10,12 @@
 
 #if defined(__SANITIZE_ADDRESS__) || HAS_FEATURE(address_sanitizer)
 #define UNDER_ASAN 1
+#include <sanitizer/asan_interface.h>
 #else
 #define UNDER_ASAN 0
+/* Clang has that header only where its sanitizers are installed. */
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
 #endif
 
 #if defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer)

@@ -162,6 +162,14 @@ static void note_mark(vxc_text_layout *layout, const vxc_text_number *number, in
     if (!number->doubtful || layout->mark != ',') layout->mark = number->mark;
 }
 
+/* "4," is a damaged number. Taken for a word, it would make its column text, which is dropped. */
+static bool has_stray_separator(vxc_span cell) {
+    vxc_text_number number;
+    cell = vxc_span_after(cell, vxc_text_run(cell, VXC_TEXT_SEPARATORS));
+    while (cell.size > 0 && strchr(VXC_TEXT_SEPARATORS, cell.data[cell.size - 1])) cell.size--;
+    return vxc_text_parse(cell, &number) == VXC_CELL_NUMBER;
+}
+
 static void survey_row(vxc_text_layout *layout, const vxc_text_row *row, const vxc_text_lines *at) {
     const bool sampled = layout->rows < VXC_TEXT_SAMPLE_LINES;
     for (int i = 0; i < row->filled && i < VXC_TEXT_MAX_COLUMNS; i++) {
@@ -169,7 +177,7 @@ static void survey_row(vxc_text_layout *layout, const vxc_text_row *row, const v
         vxc_cell_kind kind = vxc_text_parse(row->cells[i], &number);
         if (kind == VXC_CELL_NUMBER) note_mark(layout, &number, at->number);
         if (!sampled) continue;
-        if (kind == VXC_CELL_WORD)
+        if (kind == VXC_CELL_WORD && !has_stray_separator(row->cells[i]))
             layout->profiles[i].words++;
         else if (kind != VXC_CELL_EMPTY)
             profile_number(&layout->profiles[i], row->cells[i], &number, at->rest.size == 0);

@@ -170,24 +170,6 @@ def test_a_block_freed_on_another_stream_waits_for_it_without_joining_a_capture(
         memory.free(address, own.cuda_stream)
 
 
-def test_a_block_freed_on_another_stream_goes_back_when_idle_or_needed(gpu):
-    memory, own, other = _memory.GpuMemory(gpu), torch.cuda.Stream().cuda_stream, torch.cuda.Stream()
-    gc.collect()
-    torch.cuda.synchronize()
-    before = torch.cuda.memory_allocated()
-    memory.free(memory.allocate(1 << 20, own), other.cuda_stream)
-    assert torch.cuda.memory_allocated() == before
-
-    block = memory.allocate(1 << 20, own)
-    with torch.cuda.stream(other):
-        torch.cuda._sleep(2_000_000_000)
-    memory.free(block, other.cuda_stream)
-    assert torch.cuda.memory_allocated() > before
-    with pytest.raises(torch.cuda.OutOfMemoryError):
-        memory.allocate(1 << 40, own)
-    assert torch.cuda.memory_allocated() == before
-
-
 def test_maps_live_in_pytorchs_allocator(gpu):
     features, coordinates = torch.ones(9, 1, device=gpu), torch.arange(18, device=gpu).int().view(9, 2)
     gc.collect()

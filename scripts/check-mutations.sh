@@ -48,7 +48,8 @@ for ((i = 0; i < ${#mutations[@]}; i += 4)); do
     [[ $count == 1 ]] || fail "$file should have one line with '$old', but has ${count:-none}"
     unwanted+=(! -path "*/${suite/\//\/test_}.c")
 done
-find "$tree/tests" -type f "${unwanted[@]}" -delete
+# The program links only with every file that wraps a function.
+find "$tree/tests" -type f "${unwanted[@]}" ! -exec grep -q '^WRAP(' {} ';' -delete
 
 cmake -S "$tree" -B "$tree/build" -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O0 -DVOXCONV_CUDA=OFF \
     -DVOXCONV_BUILD_TOOLS=OFF >"$tree/log" 2>&1 || fail "the copy does not configure"

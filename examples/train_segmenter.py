@@ -24,6 +24,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.distributed as dist
+
+# Imported after init_process_group(), as DistributedDataParallel does, this would hold the group for good.
+# Gloo's threads would then outlive destroy_process_group(), and could abort the process as Python exits.
+import torch.distributed.nn
 from torch import Tensor, nn
 
 import voxconv

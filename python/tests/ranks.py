@@ -1,11 +1,13 @@
 """Training steps that test_distributed.py runs under torchrun, and in one process on the joined batch."""
 
+import gc
 import sys
 from copy import deepcopy
 from datetime import timedelta
 from pathlib import Path
 
 import torch
+import torch.distributed.nn  # early, as examples/train_segmenter.py explains
 from clouds import random_coordinates
 from networks import MinkUNet
 from torch import distributed, nn
@@ -93,8 +95,7 @@ def without_waiting(norm, rank, device):
         distributed.all_reduce = exchange
 
 
-def main(device, folder):
-    distributed.init_process_group("gloo", timeout=timedelta(seconds=120))
+def run_cases(device, folder):
     rank = distributed.get_rank()
     results = {}
 
@@ -125,9 +126,11 @@ def main(device, folder):
         for options in NORMS.values():
             without_waiting(ME.MinkowskiSyncBatchNorm(3, **options).to(device), rank, device)
     torch.save(results, folder / f"{rank}.pt")
-    distributed.barrier()
-    distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
-    main(torch.device(sys.argv[1]), Path(sys.argv[2]))
+    distributed.init_process_group("gloo", timeout=timedelta(seconds=120))
+    run_cases(torch.device(sys.argv[1]), Path(sys.argv[2]))
+    gc.collect()  # The models hold their groups.
+    distributed.barrier()
+    distributed.destroy_process_group()

@@ -1,7 +1,6 @@
 """Two ranks against one process on the joined batch. On CUDA, both ranks use GPU 0."""
 
 import os
-import socket
 import subprocess
 import sys
 
@@ -11,22 +10,19 @@ import torch
 from clouds import random_tensor
 from torch import nn
 from torch.testing import assert_close
+from torchrun import TORCHRUN
 
 import voxconv.minkowski as ME
 
 
 def launch(device, folder):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    command += ["--master-addr=127.0.0.1", f"--master-port={port}", ranks.__file__, str(device), str(folder)]
+    command = [sys.executable, *TORCHRUN, ranks.__file__, str(device), str(folder)]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    with subprocess.Popen(command, env=environment) as torchrun:
+    with subprocess.Popen(command, env=environment) as launcher:
         try:
-            status = torchrun.wait(timeout=300)
+            status = launcher.wait(timeout=300)
         finally:
-            torchrun.terminate()  # It passes this signal on to the ranks.
+            launcher.terminate()  # It passes this signal on to the ranks.
     return None if status else [torch.load(folder / f"{rank}.pt") for rank in range(2)]
 
 

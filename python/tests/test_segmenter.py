@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from programs import program, run
+from torchrun import TORCHRUN
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-TORCHRUN = "-m", "torch.distributed.run", "--nproc-per-node", 2, "--standalone", "--local-addr", "127.0.0.1"
 
 
 def train(model, device, *options, launcher=()):

@@ -33,7 +33,7 @@ typedef struct vxc_cuda_info {
     size_t struct_size;
     const char *architectures; /* that the kernels were built for, such as "sm_80 sm_90a"; "" without CUDA */
     int32_t runtime_version;   /* 1000 * major + 10 * minor; 0 in a build without CUDA */
-    int32_t driver_version;    /* the newest CUDA that the driver supports; 0 without CUDA or a driver */
+    int32_t driver_version;    /* the newest CUDA that the driver supports; 0 without a usable one */
 } vxc_cuda_info;
 
 #define VXC_CUDA_INFO_INIT                                                                                   \

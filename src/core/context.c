@@ -172,7 +172,7 @@ vxc_status vxc_context_diagnostics(const vxc_context *ctx, vxc_diagnostics *diag
     VXC_REQUIRE(ctx, "%s: ctx is NULL", __func__);
     vxc_diagnostics now = ctx->counters;
 #if VXC_CUDA
-    if (vxc_on_gpu(ctx)) now.pending_error = cudaPeekAtLastError();
+    if (vxc_on_gpu(ctx)) now.pending_error = vxc_cuda_pending();
 #endif
     return vxc_blame(__func__, vxc_write_struct("diagnostics", &now, diagnostics));
 }

@@ -8,9 +8,8 @@ vxc_status vxc_cuda_get_info(vxc_cuda_info *info) {
     vxc_cuda_info ours = VXC_CUDA_INFO_INIT;
     ours.architectures = VXC_CUDA_ARCHS;
 #if VXC_CUDA
-    int driver = 0;
     ours.runtime_version = CUDART_VERSION;
-    if (vxc_cuda_succeeded(cudaDriverGetVersion(&driver))) ours.driver_version = driver;
+    ours.driver_version = vxc_cuda_driver_version();
 #endif
     return vxc_blame(__func__, vxc_write_struct("info", &ours, info));
 }

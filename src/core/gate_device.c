@@ -37,9 +37,18 @@ vxc_status vxc_cuda_check(cudaError_t error, const char *what) {
     return vxc_fail(status, "%s failed: %s (%s)", what, cudaGetErrorString(error), cudaGetErrorName(error));
 }
 
+cudaError_t vxc_cuda_pending(void) {
+    return inherited ? cudaErrorInitializationError : cudaPeekAtLastError();
+}
+
+int32_t vxc_cuda_driver_version(void) {
+    int version = 0;
+    return !inherited && vxc_cuda_succeeded(cudaDriverGetVersion(&version)) ? version : 0;
+}
+
 static vxc_status check_nothing_pending(void) {
     VXC_TRY(check_not_inherited());
-    cudaError_t error = cudaPeekAtLastError();
+    cudaError_t error = vxc_cuda_pending();
     VXC_ENSURE(error == cudaSuccess, VXC_ERR_PENDING,
                "a CUDA error was pending before this call and is left for its owner: %s (%s)",
                cudaGetErrorString(error), cudaGetErrorName(error));
@@ -53,8 +62,7 @@ vxc_status vxc_cuda_count(int32_t *count) {
     cudaError_t error = cudaGetDeviceCount(&found);
     *count = vxc_cuda_succeeded(error) ? found : 0;
     if (*count) return VXC_OK;
-    int driver = 0;
-    (void)vxc_cuda_succeeded(cudaDriverGetVersion(&driver));
+    int32_t driver = vxc_cuda_driver_version();
     VXC_ENSURE(driver, VXC_ERR_NO_DEVICE, "no usable GPU: no NVIDIA driver is installed");
     return vxc_fail(VXC_ERR_NO_DEVICE,
                     "no usable GPU: %s (the driver supports CUDA %d.%d; voxconv was built with %d.%d)",

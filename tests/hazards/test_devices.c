@@ -192,6 +192,10 @@ HAZARD(a_child_forked_after_gpu_use_is_refused, ON_GPU) {
         exit_unless_refused_for_the_fork("create", vxc_context_create(&options, &ctx));
         exit_unless_refused_for_the_fork("download", vxc_tensor_download(fx.ctx, &tensor, values.values));
         exit_unless_refused_for_the_fork("synchronize", vxc_context_synchronize(fx.ctx));
+        vxc_diagnostics diagnostics = VXC_DIAGNOSTICS_INIT;
+        vxc_cuda_info cuda = VXC_CUDA_INFO_INIT;
+        if (vxc_context_diagnostics(fx.ctx, &diagnostics) != VXC_OK || !diagnostics.pending_error) _exit(2);
+        if (vxc_cuda_get_info(&cuda) != VXC_OK || cuda.driver_version) _exit(3);
         vxc_coords_release(set);
         vxc_manager_release(manager);
         vxc_context_release(fx.ctx);

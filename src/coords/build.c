@@ -62,15 +62,15 @@ static vxc_status fill(vxc_context *ctx, vxc_coords *set, vxc_source *source) {
     if (vxc_on_gpu(ctx)) {
         VXC_TRY(vxc_insert(ctx, &args, count));
         VXC_TRY(vxc_reserve_cells(ctx, &args, vxc_ceil_div(count, VXC_RESERVE_RUN)));
+        VXC_TRY(vxc_elect(ctx, &args, count));
     } else {
         VXC_TRY(vxc_make_bricks_on_cpu(ctx, &args, count));
     }
-    VXC_TRY(vxc_elect(ctx, &args, count));
     if (renumber) {
         scan.values = args.rows;
         VXC_TRY(vxc_flag_first(ctx, &args, count));
         VXC_TRY(vxc_scan_run(ctx, &scan));
-        VXC_TRY(vxc_emit(ctx, &args, count));
+        VXC_TRY(vxc_on_gpu(ctx) ? vxc_emit(ctx, &args, count) : vxc_emit_on_cpu(ctx, &args, count));
     }
     return vxc_on_gpu(ctx) || ctx->in_frame ? VXC_OK : vxc_set_resolve(set);
 }

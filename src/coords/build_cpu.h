@@ -4,7 +4,9 @@
 
 #include "coords/build_loops.h"
 
-/* vxc_insert(), then vxc_reserve_cells(). */
+/* vxc_insert(), vxc_reserve_cells(), then vxc_elect(). */
 vxc_status vxc_make_bricks_on_cpu(vxc_context *ctx, const vxc_build_args *args, int64_t count);
+
+vxc_status vxc_emit_on_cpu(vxc_context *ctx, const vxc_build_args *args, int64_t count);
 
 #endif

@@ -4,7 +4,7 @@
 #include "coords/schedule_build.h"
 #include "core/gate.h"
 
-static vxc_search plan_search(const vxc_kmap *map) {
+vxc_search vxc_plan_search(const vxc_kmap *map) {
     vxc_search search = {.in = map->in->table, .window = map->recipe->window};
     search.by_brick = !search.window.listed && !search.in.points.wide;
     for (int a = 0; a < VXC_BRICK_AXES; a++) {
@@ -76,7 +76,7 @@ vxc_status vxc_build_schedule(vxc_context *ctx, vxc_kmap *map) {
     if (is_identity(map)) return VXC_OK;
     VXC_TRY(allocate_schedule(ctx, map));
 
-    vxc_schedule_job job = {.search = plan_search(map),
+    vxc_schedule_job job = {.search = vxc_plan_search(map),
                             .in = vxc_set_rows(map->in),
                             .out_points = map->out->table.points,
                             .schedule = map->schedule,

@@ -49,6 +49,9 @@ VXC_INLINE void vxc_search_row(const vxc_schedule_job *job, int64_t row, int32_t
     if (vxc_live(job->in)) vxc_search_window(&job->search, vxc_get_point(job->out_points, row), part, finds);
 }
 
+/* All but its `list` and `split`. */
+vxc_search vxc_plan_search(const vxc_kmap *map);
+
 /* The search is ready, and a GPU's scratch has been allocated. */
 vxc_status vxc_schedule_on_cpu(vxc_context *ctx, const vxc_schedule_job *job);
 

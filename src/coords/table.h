@@ -76,11 +76,20 @@ VXC_INLINE uint64_t vxc_hash_quad(const int32_t *v) {
 
 /* The sum keeps every bit of a coordinate, whatever power of two it is a multiple of, and the last product
  * breaks up the regular steps between neighbours. */
-VXC_INLINE uint32_t vxc_home_slot(const vxc_table *table, vxc_point key) {
+VXC_INLINE uint32_t vxc_hash_key(const vxc_table *table, vxc_point key) {
     uint64_t sum = vxc_hash_quad(key.v);
     if (table->points.wide) sum = (sum ^ sum >> 32) * UINT64_C(0xBF58476D1CE4E5B9) + vxc_hash_quad(key.v + 4);
     uint32_t hash = (uint32_t)(sum ^ sum >> 32);
-    return (uint32_t)((uint64_t)((hash ^ hash >> 15) * 0x85EBCA6BU) * table->slots >> 32);
+    return (hash ^ hash >> 15) * 0x85EBCA6BU;
+}
+
+/* One of `places`, by the hash's high bits. */
+VXC_INLINE uint32_t vxc_pick(uint32_t hash, uint32_t places) {
+    return (uint32_t)((uint64_t)hash * places >> 32);
+}
+
+VXC_INLINE uint32_t vxc_home_slot(const vxc_table *table, vxc_point key) {
+    return vxc_pick(vxc_hash_key(table, key), table->slots);
 }
 
 VXC_INLINE uint32_t vxc_next_slot(const vxc_table *table, uint32_t slot) {

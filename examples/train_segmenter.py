@@ -10,6 +10,7 @@ intensity is unlike the real thing), and every scan is bent, tilted and thinned 
 """
 
 import argparse
+import gc
 import math
 import os
 import subprocess
@@ -293,6 +294,7 @@ def main() -> None:
         export(model, unseen.positions[:1], options.output)
         say(f"wrote {options.output}, {options.output.stat().st_size / 1e6:.2f} MB")
     if RANKS > 1:
+        gc.collect()  # DistributedDataParallel holds the group too.
         dist.destroy_process_group()
 
 

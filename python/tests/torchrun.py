@@ -27,7 +27,7 @@ def gloo_workers():
     for thread in Path("/proc/self/task").iterdir():
         with suppress(OSError):  # It has just ended.
             names.append((thread / "comm").read_text())
-    return names.count("pt_gloo_runloop\n")
+    return names.count("pt_gloo_runloop\n")  # as PyTorch 2.11 names them
 
 
 def main():

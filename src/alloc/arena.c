@@ -16,12 +16,32 @@ typedef struct span {
 
 typedef struct arena_state {
     vxc_builtin base;
-    pthread_mutex_t lock;
+    pthread_mutex_t gpu_lock;
     char *buffer;
     size_t size;
     span *spans;
     vxc_lease *latest;
 } arena_state;
+
+/* A forked child may go on using a CPU arena, so a fork waits for this lock, which they all share. A GPU
+ * arena has its own, since it calls CUDA while it holds it. */
+static pthread_mutex_t host_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_host(void) { (void)pthread_mutex_lock(&host_lock); }
+static void unlock_host(void) { (void)pthread_mutex_unlock(&host_lock); }
+
+__attribute__((constructor)) static void watch_for_fork(void) {
+    (void)pthread_atfork(lock_host, unlock_host, unlock_host);
+}
+
+/* NULL if the arena is a GPU's and has been inherited by a fork. */
+static pthread_mutex_t *lock_of(arena_state *self) {
+#if VXC_CUDA
+    if (self->base.device != VXC_DEVICE_CPU) return vxc_cuda_is_inherited() ? NULL : &self->gpu_lock;
+#endif
+    (void)self;
+    return &host_lock;
+}
 
 static void set_lease(vxc_lease **holder, vxc_lease *lease) {
     vxc_lease_retain(lease);
@@ -90,27 +110,34 @@ static void *arena_allocate(void *user, size_t size, size_t alignment, void *str
     arena_state *self = user;
     void *pointer = NULL;
     vxc_lease *current = NULL;
-    (void)pthread_mutex_lock(&self->lock);
+    pthread_mutex_t *lock = lock_of(self);
+    if (!lock) {
+        (void)VXC_IF_CUDA(vxc_cuda_check_not_inherited());
+        return NULL;
+    }
+    (void)pthread_mutex_lock(lock);
     if (size && vxc_lease_current(self->base.device, stream, self->latest, &current) == VXC_OK) {
         if (current) set_lease(&self->latest, current);
         pointer = take(self, size, alignment, current);
         vxc_lease_release(current);
     }
-    (void)pthread_mutex_unlock(&self->lock);
+    (void)pthread_mutex_unlock(lock);
     return pointer;
 }
 
 static void arena_free(void *user, void *pointer, size_t size, void *stream) {
     (void)size, (void)stream;
     arena_state *self = user;
-    (void)pthread_mutex_lock(&self->lock);
+    pthread_mutex_t *lock = lock_of(self);
+    if (!lock) return;
+    (void)pthread_mutex_lock(lock);
     for (span *s = self->spans; s; s = s->next) {
         if (self->buffer + s->start == pointer) s->taken = false;
         if (!vxc_lease_is_live(s->lease)) set_lease(&s->lease, NULL);
     }
     for (span *s = self->spans; s; s = s->next)
         while (!s->taken && s->next && !s->next->taken && s->lease == s->next->lease) absorb_next(s);
-    (void)pthread_mutex_unlock(&self->lock);
+    (void)pthread_mutex_unlock(lock);
 }
 
 static void arena_finish(vxc_builtin *base) {
@@ -119,7 +146,7 @@ static void arena_finish(vxc_builtin *base) {
     if (self->spans) vxc_lease_release(self->spans->lease);
     free(self->spans);
     vxc_lease_release(self->latest);
-    (void)pthread_mutex_destroy(&self->lock);
+    (void)pthread_mutex_destroy(&self->gpu_lock);
 }
 
 static vxc_status create(int32_t device, void *buffer, size_t size, vxc_allocator *out) {
@@ -132,7 +159,7 @@ static vxc_status create(int32_t device, void *buffer, size_t size, vxc_allocato
     }
     VXC_TRY(vxc_builtin_create(&kind, device, out));
     arena_state *self = out->user;
-    (void)pthread_mutex_init(&self->lock, NULL);
+    (void)pthread_mutex_init(&self->gpu_lock, NULL);
     self->buffer = buffer;
     self->size = size;
     if (!size) return VXC_OK;

@@ -72,8 +72,8 @@ vxc_status vxc_schedule_on_cpu(vxc_context *ctx, const vxc_schedule_job *job) {
     vxc_layout scratch = {0};
     int64_t threads = job->schedule.tiles > TILES_AT_ONCE ? vxc_thread_count(ctx) : 1;
     VXC_LAYOUT_ADD(&scratch, work.found, threads * VXC_TILE_ROWS * job->schedule.volume);
-    /* The window of a 2x2x2 layer lies in one brick, which is there. What is reserved does not depend on the
-     * ratio of the rows, so that a frame within a plan's capacities also fits its memory. */
+    /* The window of a 2x2x2 layer of stride 2 lies in one brick, which is there. What is reserved does not
+     * depend on the ratio of the rows, so that a frame within a plan's capacities also fits its memory. */
     bool may_sieve = job->search.by_brick && job->schedule.volume > 8;
     if (may_sieve) vxc_sieve_reserve(&work.sieve, job->in.bound, &scratch);
     VXC_TRY(vxc_scratch(ctx, &scratch));

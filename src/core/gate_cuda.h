@@ -16,7 +16,11 @@ vxc_status vxc_cuda_check(cudaError_t error, const char *what);
 /* Clears a failure that nobody can be told of, as when freeing. Returns whether the call succeeded. */
 bool vxc_cuda_succeeded(cudaError_t error);
 
-/* In a forked child that has inherited CUDA these give cudaErrorInitializationError and 0, without a call. */
+/* Whether this process was forked after the library had started CUDA. It must then make no CUDA call. */
+bool vxc_cuda_is_inherited(void);
+vxc_status vxc_cuda_check_not_inherited(void);
+
+/* In such a process these give cudaErrorInitializationError and 0, without a call. */
 cudaError_t vxc_cuda_pending(void);
 int32_t vxc_cuda_driver_version(void);
 

@@ -17,7 +17,9 @@ static void note_fork(void) { inherited = atomic_load(&started); }
 
 __attribute__((constructor)) static void watch_for_fork(void) { (void)pthread_atfork(NULL, NULL, note_fork); }
 
-static vxc_status check_not_inherited(void) {
+bool vxc_cuda_is_inherited(void) { return inherited; }
+
+vxc_status vxc_cuda_check_not_inherited(void) {
     VXC_ENSURE(!inherited, VXC_ERR_NO_DEVICE,
                "no usable GPU: this process was forked after its parent had started CUDA");
     return VXC_OK;
@@ -30,6 +32,7 @@ bool vxc_cuda_succeeded(cudaError_t error) {
 
 vxc_status vxc_cuda_check(cudaError_t error, const char *what) {
     if (vxc_cuda_succeeded(error)) return VXC_OK;
+    VXC_TRY(vxc_cuda_check_not_inherited());
     vxc_status status = VXC_ERR_CUDA;
     if (error == cudaErrorMemoryAllocation) status = VXC_ERR_NO_MEMORY;
     if (error >= cudaErrorStreamCaptureUnsupported && error <= cudaErrorStreamCaptureWrongThread)
@@ -47,7 +50,7 @@ int32_t vxc_cuda_driver_version(void) {
 }
 
 static vxc_status check_nothing_pending(void) {
-    VXC_TRY(check_not_inherited());
+    VXC_TRY(vxc_cuda_check_not_inherited());
     cudaError_t error = vxc_cuda_pending();
     VXC_ENSURE(error == cudaSuccess, VXC_ERR_PENDING,
                "a CUDA error was pending before this call and is left for its owner: %s (%s)",
@@ -57,11 +60,14 @@ static vxc_status check_nothing_pending(void) {
 
 vxc_status vxc_cuda_count(int32_t *count) {
     *count = 0;
-    VXC_TRY(check_not_inherited());
+    VXC_TRY(vxc_cuda_check_not_inherited());
     int found = 0;
     cudaError_t error = cudaGetDeviceCount(&found);
     *count = vxc_cuda_succeeded(error) ? found : 0;
-    if (*count) return VXC_OK;
+    if (*count) {
+        atomic_store(&started, true); /* Counting starts the driver. */
+        return VXC_OK;
+    }
     int32_t driver = vxc_cuda_driver_version();
     VXC_ENSURE(driver, VXC_ERR_NO_DEVICE, "no usable GPU: no NVIDIA driver is installed");
     return vxc_fail(VXC_ERR_NO_DEVICE,
@@ -76,7 +82,6 @@ vxc_status vxc_cuda_check_device(int32_t device) {
     VXC_TRY(vxc_cuda_count(&count));
     VXC_ENSURE(device < count, VXC_ERR_NO_DEVICE, "device is %d, but the GPUs here are 0 to %d", device,
                count - 1);
-    atomic_store(&started, true);
     return check_nothing_pending();
 }
 

@@ -1,5 +1,9 @@
 #include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "support/child.h"
 #include "support/layers.h"
 
 static char *take(const vxc_allocator *allocator, size_t size, size_t alignment) {
@@ -143,6 +147,55 @@ TEST(is_thread_safe, ON_CPU) {
     for (int i = 0; i < WORKERS; i++) ck_assert_int_eq(workers[i].clashes, 0);
     ck_assert_uint_eq(usage_of(counting).live_bytes, 0);
     ck_assert_uint_eq(usage_of(counting).allocations, WORKERS * ROUNDS);
+}
+
+typedef struct busy_thread {
+    const vxc_allocator *arena;
+    pthread_t thread;
+    atomic_bool going, stop;
+} busy_thread;
+
+static void *keep_busy(void *object) {
+    busy_thread *self = object;
+    while (!self->stop) {
+        give(self->arena, take(self->arena, 64, 64), 64);
+        self->going = true;
+    }
+    return NULL;
+}
+
+static void stop_thread(void *object) {
+    busy_thread *self = object;
+    self->stop = true;
+    (void)pthread_join(self->thread, NULL);
+}
+
+/* The other thread is nearly always inside the arena, and does not exist in the child. */
+TEST(arena_serves_a_child_forked_while_it_is_busy, ON_CPU) {
+    const vxc_allocator *arena = make_arena(device_scratch(4096), 4096);
+    busy_thread *busy = scratch(sizeof *busy);
+    *busy = (busy_thread){.arena = arena};
+    ck_assert_int_eq(pthread_create(&busy->thread, NULL, keep_busy, busy), 0);
+    defer(stop_thread, busy);
+    while (!busy->going) (void)usleep(100);
+    for (int round = 0; round < 20; round++) {
+        pid_t child = fork_child();
+        if (child == 0) _exit(!take(arena, 1024, 64));
+        assert_child_succeeds(child);
+    }
+}
+
+TEST_EACH(refuses_a_child_that_inherits_cuda, ON_GPU, ALLOCATOR_KINDS, allocator_names[item]) {
+    const vxc_allocator *allocator = make_allocator(item);
+    char *block = take(allocator, 256, 256);
+    ck_assert_ptr_nonnull(block);
+    pid_t child = fork_child();
+    if (child == 0) {
+        give(allocator, block, 256);
+        _exit(take(allocator, 256, 256) || !strstr(vxc_last_error(), "forked"));
+    }
+    assert_child_succeeds(child);
+    give(allocator, block, 256);
 }
 
 TEST(outlives_the_callers_reference, ON_BOTH) {

@@ -16,7 +16,8 @@ TEST(of_lattices_that_fill_the_queue, ON_BOTH) {
     static const int pitches[] = {1, 3, 4, 5, 1 << 16};
     for (int i = 0; i < COUNT(pitches); i++) {
         note(NOTE_CASE, "pitch %d", pitches[i]);
-        assert_map(make_map(make_set(NULL, lattice(7, pitches[i])), CUBE(3, 1), TO_STRIDED, NULL));
+        twin_set set = make_set(NULL, lattice(7, pitches[i]));
+        for (int size = 3; size <= 4; size++) assert_map(make_map(set, CUBE(size, 1), TO_STRIDED, NULL));
     }
 }
 

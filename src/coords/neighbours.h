@@ -51,6 +51,16 @@ typedef struct vxc_reach {
     uint32_t origin, pitch;
 } vxc_reach;
 
+/* The coordinate that the keys of an axis's brick `b` have. */
+VXC_INLINE int32_t vxc_key_along(const vxc_table *table, int axis, int32_t b) {
+    return (int32_t)((uint32_t)b << 2 << table->shift[axis]);
+}
+
+/* What the first cell of an axis's brick `b` adds to an offset's number. */
+VXC_INLINE uint32_t vxc_corner_along(const vxc_reach *reach, int axis, int32_t b) {
+    return reach[axis].origin + ((uint32_t)b << 2) * reach[axis].pitch;
+}
+
 /* `corner` is the number that the offset to the brick's cell 0 would have. */
 VXC_INLINE uint32_t vxc_offset_of_cell(const vxc_reach *reach, uint32_t corner, uint32_t bit) {
     return corner + bit % 4 * reach[0].pitch + bit / 4 % 4 * reach[1].pitch + bit / 16 * reach[2].pitch;
@@ -65,9 +75,9 @@ VXC_INLINE void vxc_search_brick(const vxc_search *s, const vxc_reach *reach, in
     uint32_t corner = 0;
     VXC_UNROLL
     for (int a = 0; a < VXC_BRICK_AXES; a++) {
-        key.v[1 + a] = (int32_t)((uint32_t)b[a] << 2 << table.shift[a]);
+        key.v[1 + a] = vxc_key_along(&table, a, b[a]);
         cells[a] = vxc_cells_in_brick(reach[a].low, reach[a].high, b[a]);
-        corner += reach[a].origin + ((uint32_t)b[a] << 2) * reach[a].pitch;
+        corner += vxc_corner_along(reach, a, b[a]);
     }
     vxc_brick brick = vxc_find_brick(&table, key);
     for (uint64_t hits = brick.occupied & vxc_brick_box(cells[0], cells[1], cells[2]); hits;

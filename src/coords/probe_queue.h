@@ -69,9 +69,9 @@ VXC_INLINE void vxc_resolve_probes(vxc_probe_queue *queue, const vxc_search *s) 
 VXC_INLINE vxc_probe vxc_probe_along(vxc_probe probe, const vxc_search *s, const vxc_reach *reach, int axis,
                                      int32_t b) {
     uint32_t cells = vxc_cells_in_brick(reach[axis].low, reach[axis].high, b);
-    probe.key.v[1 + axis] = (int32_t)((uint32_t)b << 2 << s->in.shift[axis]);
+    probe.key.v[1 + axis] = vxc_key_along(&s->in, axis, b);
     probe.box &= vxc_brick_box(axis == 0 ? cells : 15, axis == 1 ? cells : 15, axis == 2 ? cells : 15);
-    probe.corner += reach[axis].origin + ((uint32_t)b << 2) * reach[axis].pitch;
+    probe.corner += vxc_corner_along(reach, axis, b);
     return probe;
 }
 

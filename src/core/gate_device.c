@@ -51,7 +51,7 @@ int32_t vxc_cuda_driver_version(void) {
 
 static vxc_status check_nothing_pending(void) {
     VXC_TRY(vxc_cuda_check_not_inherited());
-    cudaError_t error = vxc_cuda_pending();
+    cudaError_t error = cudaPeekAtLastError();
     VXC_ENSURE(error == cudaSuccess, VXC_ERR_PENDING,
                "a CUDA error was pending before this call and is left for its owner: %s (%s)",
                cudaGetErrorString(error), cudaGetErrorName(error));

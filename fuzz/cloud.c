@@ -99,7 +99,8 @@ void try_file(const char *path, size_t size, uint64_t choice) {
 
     const uint64_t way = choose(&choice, WAYS);
     size_t head_bytes = VXC_HEAD_BYTES;
-    if (way == SCREENED) head_bytes = 32 + choose(&choice, size + 1);
+    const bool screened = way == SCREENED || (way == LIMITED && choose(&choice, 2));
+    if (screened) head_bytes = 32 + choose(&choice, size + 1);
     if (way == LIMITED) options.max_points = vxc_max(1, points - (int64_t)choose(&choice, 2));
     if (way == DETECTED) {
         options.format = VXC_CLOUD_AUTO;
@@ -109,8 +110,9 @@ void try_file(const char *path, size_t size, uint64_t choice) {
     const reading other = read_checked(path, size, options, head_bytes);
 
     /* So short a head may end inside the header, or misjudge the width of text. */
-    if (way == SCREENED) EXPECT(!plain.cloud == !other.cloud || other.status == VXC_ERR_UNSUPPORTED);
-    if (way == LIMITED && plain.cloud)
+    const bool misjudged = screened && other.status == VXC_ERR_UNSUPPORTED;
+    if (way == SCREENED) EXPECT(!plain.cloud == !other.cloud || misjudged);
+    if (way == LIMITED && plain.cloud && !misjudged)
         EXPECT(other.status == (points > options.max_points ? VXC_ERR_RANGE : VXC_OK));
     if (way == LIMITED && !plain.cloud) EXPECT(!other.cloud);
     /* A raw file's name can change its layout. */

@@ -149,11 +149,13 @@ static vxc_status read_file(int descriptor, size_t head_bytes, vxc_cloud_file *f
     vxc_span probe = {*buffer, file->bytes.size < PROBE_BYTES ? file->bytes.size : PROBE_BYTES};
     vxc_cloud_format format;
     VXC_TRY(detect_format(file, probe, &format));
-    if (file->unread) {
+    while (file->unread) {
         VXC_TRY(parse(file, format, cloud));
+        const size_t growth = (*cloud)->head_growth;
+        const bool partly = growth > 1 && growth - 1 <= file->unread / file->bytes.size;
         vxc_cloud_release(*cloud);
         *cloud = NULL;
-        VXC_TRY(load(descriptor, file->unread, file, buffer));
+        VXC_TRY(load(descriptor, partly ? (growth - 1) * file->bytes.size : file->unread, file, buffer));
     }
     VXC_TRY(parse(file, format, cloud));
     return vxc_cloud_name_by_custom(*cloud);

@@ -33,6 +33,7 @@ typedef struct vxc_column {
 struct vxc_cloud {
     vxc_cloud_format format;
     int64_t max_points;
+    size_t head_growth; /* set in screening, to screen a head that many times as long; 0 to load the rest */
     int64_t points;
     bool by_custom; /* the columns after z are named once their values are known */
     int column_count;

@@ -182,18 +182,37 @@ static vxc_status count_points(reader *r, uint64_t *points) {
     return VXC_OK;
 }
 
+static vxc_status measure(vxc_span text, const vxc_cloud_file *file, reader *r, uint64_t *points) {
+    VXC_TRY(vxc_text_survey(text, r->cloud->max_points, &r->layout));
+    VXC_TRY(vxc_text_declare_columns(&r->layout, file->options.columns, r->cloud));
+    for (int i = 0; i < r->layout.width; i++)
+        if (r->layout.targets[i] >= 0) r->needed = i + 1;
+    return count_points(r, points);
+}
+
+/* Text does not state its count, so the head's rows are counted, and foretell where the limit falls, with a
+ * quarter to spare. Any other fault may be the cut's doing, and is left for the whole file to show. */
+static vxc_status screen(vxc_span head, const vxc_cloud_file *file, reader *r) {
+    VXC_TRY(vxc_text_check_width(head));
+    const int64_t limit = r->cloud->max_points;
+    if (file->bytes.size + file->unread <= (size_t)limit) return VXC_OK;
+    while (head.size > 0 && !strchr("\r\n", head.data[head.size - 1])) head.size--;
+    uint64_t points = 0;
+    const vxc_status status = measure(head, file, r, &points);
+    /* Until the sample is full, later rows can change what counts as a point. */
+    if (status == VXC_ERR_RANGE && r->layout.rows == VXC_TEXT_SAMPLE_LINES) return status;
+    if (points > 0) r->cloud->head_growth = (size_t)vxc_max(2, 1 + (limit + limit / 4) / (int64_t)points);
+    return VXC_OK;
+}
+
 static vxc_status read_text(vxc_span text, const vxc_cloud_file *file, reader *r) {
     const char *nul = memchr(text.data, '\0', text.size);
     VXC_WELL_FORMED(!nul,
                     "byte %td is NUL, so it is binary, or UTF-16 with no byte-order mark; save it as UTF-8",
                     nul - text.data);
-    if (file->unread) return vxc_text_check_width(text);
-    VXC_TRY(vxc_text_survey(text, r->cloud->max_points, &r->layout));
-    VXC_TRY(vxc_text_declare_columns(&r->layout, file->options.columns, r->cloud));
-    for (int i = 0; i < r->layout.width; i++)
-        if (r->layout.targets[i] >= 0) r->needed = i + 1;
+    if (file->unread) return screen(text, file, r);
     uint64_t points = 0;
-    VXC_TRY(count_points(r, &points));
+    VXC_TRY(measure(text, file, r, &points));
     VXC_TRY(vxc_cloud_allocate(r->cloud, points));
     return read_rows(r);
 }

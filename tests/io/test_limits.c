@@ -92,11 +92,22 @@ TEST_EACH(counts_that_the_file_cannot_hold, ON_CPU, COUNT(kinds) - 1, kinds[item
     assert_cloud_refused(sparse(header_of(kind, (int64_t)1 << 50), GIGABYTES(2)), NULL, VXC_ERR_FORMAT, NULL);
 }
 
-TEST(more_rows_of_text_than_max_points, ON_CPU) {
+static const struct {
+    const char *name, *row;
+    int limit;
+} long_texts[] = {{"within_the_sample", "1 2 3\n", 1},
+                  {"within_the_head", "1 2 3\n", 1000},
+                  {"past_the_head", "1.500000 2.500000 3.500000\n", 500000}};
+
+TEST_TABLE(more_rows_of_text_than_max_points, ON_CPU, long_texts) {
+    const int limit = long_texts[item].limit;
     large_file file = begin_large("cloud.xyz");
-    put_repeated(file, "1 2 3\n", 5000000);
-    assert_cloud_refused(end_large(file, 0), CLOUD_OPTIONS(.max_points = 1000), VXC_ERR_RANGE,
-                         "line 1001: it has 1001 points so far, but max_points is 1000");
+    put_repeated(file, long_texts[item].row, 1000000);
+    const char *path = end_large(file, GIGABYTES(20));
+    assert_cloud_refused(
+        path, CLOUD_OPTIONS(.max_points = limit), VXC_ERR_RANGE,
+        text("line %d: it has %d points so far, but max_points is %d", limit + 1, limit + 1, limit));
+    assert_cloud_refused(path, NULL, VXC_ERR_NO_MEMORY, "no memory");
 }
 
 /* 12 MB that do unpack to a gigabyte, and to eight as doubles. */
@@ -209,4 +220,25 @@ TEST(screening_passes_a_good_file_wherever_its_head_ends, ON_CPU) {
     for (const char *c = "1,2,3,*+\n4,5,3,*+\n"; *c; c++)
         put(wide, "u2", *c == '*' ? 0xD83D : *c == '+' ? 0xDE00 : *c);
     assert_read_with_any_head(wide, 2, 3);
+}
+
+/* The rows grow longer, which spoils the first forecast, and each has a quoted line break to cut at. */
+TEST(screening_holds_text_to_exactly_max_points, ON_CPU) {
+    enum { SHORT_ROWS = 1100, ROWS = SHORT_ROWS + 100 };
+    large_file file = begin_large("cloud.csv");
+    put_repeated(file, "x,y,z,note\r\n", 1);
+    put_repeated(file, "1.5,2,3,\"a\r\nb\"\r\n", SHORT_ROWS);
+    put_repeated(file, text("1.5,2,3,\"a\r\nb%300s\"\r\n", ""), ROWS - SHORT_ROWS);
+    const char *path = end_large(file, 0);
+    for (size_t head = 1; head < 60000; head += 1 + head / 20) {
+        note(NOTE_CASE, "a head of %zu bytes", head);
+        size_t mark = scope_mark();
+        vxc_cloud *cloud = NULL;
+        REFUSED(VXC_ERR_RANGE, "1200 points so far",
+                vxc_cloud_read_screened(path, CLOUD_OPTIONS(.max_points = ROWS - 1), head, &cloud));
+        OK(vxc_cloud_read_screened(path, CLOUD_OPTIONS(.max_points = ROWS), head, &cloud));
+        defer(release, cloud);
+        ck_assert_int_eq(vxc_cloud_positions(cloud).rows, ROWS);
+        unwind(mark);
+    }
 }

@@ -2,8 +2,11 @@
 
 import gc
 import itertools
+import multiprocessing
+import os
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -102,6 +105,8 @@ def test_out_of_memory_is_pytorchs_error_and_leaks_nothing(device, allocator):
             break
         except torch.cuda.OutOfMemoryError:
             out = None
+        # Autograd's GPU thread reports a failure before it drops the node, and does that before its next job.
+        torch.ones((), device=device, requires_grad=True).neg().backward()
         gc.collect(0)
         assert allocator.live_bytes() == 0
     assert allowed > 5
@@ -168,6 +173,63 @@ def test_a_block_freed_on_another_stream_waits_for_it_without_joining_a_capture(
     assert values.tolist() == [2] * 4
     for address in (early, late):
         memory.free(address, own.cuda_stream)
+
+
+def test_a_block_freed_on_another_stream_goes_back_when_idle_or_needed(gpu):
+    memory, own, other = _memory.GpuMemory(gpu), torch.cuda.Stream().cuda_stream, torch.cuda.Stream()
+    gc.collect()
+    torch.cuda.synchronize()
+    before = torch.cuda.memory_allocated()
+    memory.free(memory.allocate(1 << 20, own), other.cuda_stream)
+    assert torch.cuda.memory_allocated() == before
+
+    block = memory.allocate(1 << 20, own)
+    with torch.cuda.stream(other):
+        torch.cuda._sleep(2_000_000_000)
+    memory.free(block, other.cuda_stream)
+    assert torch.cuda.memory_allocated() > before
+    with pytest.raises(torch.cuda.OutOfMemoryError):
+        memory.allocate(1 << 40, own)
+    assert torch.cuda.memory_allocated() == before
+
+
+def made_on_another_stream(gpu):
+    """A tensor whose maps go back on the default stream, where the context is left."""
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = random_tensor(gpu)
+    random_tensor(gpu)
+    torch.cuda.synchronize()
+    return x
+
+
+def test_maps_can_be_dropped_during_the_callers_capture(gpu):
+    manager, values = made_on_another_stream(gpu).coordinate_manager, torch.zeros(4, device=gpu)
+    values.add_(1)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        values.add_(1)
+        before = torch.cuda.memory_allocated()
+        del manager
+        assert torch.cuda.memory_allocated() < before
+    graph.replay()
+    assert values.tolist() == [2] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_drops_its_parents_maps_quietly(gpu):
+    model, held = network(gpu), [made_on_another_stream(gpu)]
+    expected = model(held[0]).F.tolist()
+
+    def drop():
+        sys.unraisablehook = lambda _: os._exit(1)
+        manager = weakref.ref(held.pop().coordinate_manager)
+        assert manager() is None
+
+    child = multiprocessing.get_context("fork").Process(target=drop, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert model(held[0]).F.tolist() == expected
 
 
 def test_maps_live_in_pytorchs_allocator(gpu):

@@ -1,6 +1,5 @@
 /* Streams, graphs, a second GPU, repeatability and forks. */
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -166,13 +165,6 @@ HAZARD(host_work_leaves_the_gpu_to_a_forked_child, ON_GPU) {
                                                 "'%s' --backend cpu a_forked_child_voxelizes",
                                                 self)));
     ck_assert_msg(run.code == 0 && strstr(run.out, " 1 passed"), "%.600s%.300s", run.out, run.err);
-}
-
-static void exit_unless_refused_for_the_fork(const char *call, vxc_status status) {
-    if (status == VXC_ERR_NO_DEVICE && strstr(vxc_last_error(), "forked")) return;
-    (void)dprintf(STDERR_FILENO, "in the child, %s gave %s: %s\n", call, vxc_status_name(status),
-                  vxc_last_error());
-    _exit(1);
 }
 
 /* The context owns a pool, a cuBLAS handle and a tensor, and the child drops its last reference. */

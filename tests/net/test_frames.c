@@ -1,7 +1,9 @@
 /* Running a plan: workspace, graphs, overflow and bad arguments. */
 #include <omp.h>
+#include <unistd.h>
 
 #include "net/graphs.h"
+#include "support/child.h"
 
 enum { POINTS = 3000, CLASSES = 5 };
 
@@ -114,6 +116,25 @@ TEST_TABLE(runs_in_the_callers_graph, ON_GPU, types) {
         CUDA(launch_graph(graph, fx.stream));
         assert_frame_of(plan, points, count, frame.out);
     }
+}
+
+TEST(a_forked_child_cannot_run_a_plan_but_can_release_it, ON_GPU) {
+    vxc_plan *plan = unet_plan(VXC_F32, 0, 0);
+    matrix points = random_points(POINTS, 20);
+    vxc_frame frame = frame_of(input(points, VXC_F32), output(POINTS, CLASSES, VXC_F32));
+    OK(vxc_plan_capture(plan, &frame));
+    pid_t child = fork_child();
+    if (child == 0) {
+        exit_unless_refused_for_the_fork("wait", vxc_plan_wait(plan, NULL));
+        exit_unless_refused_for_the_fork("run", vxc_plan_run(plan, &frame));
+        exit_unless_refused_for_the_fork("replay", vxc_plan_replay(plan, POINTS));
+        exit_unless_refused_for_the_fork("capture", vxc_plan_capture(plan, &frame));
+        vxc_plan_release(plan);
+        _exit(0);
+    }
+    assert_child_succeeds(child);
+    OK(vxc_plan_replay(plan, POINTS));
+    assert_frame_of(plan, points, POINTS, frame.out);
 }
 
 TEST(refuses_counts_that_do_not_fit_the_frame, ON_BOTH) {

@@ -28,6 +28,13 @@ void assert_child_succeeds(pid_t child) {
     ck_assert_msg(WEXITSTATUS(result) == 0, "the child exited with %d", WEXITSTATUS(result));
 }
 
+void exit_unless_refused_for_the_fork(const char *call, vxc_status status) {
+    if (status == VXC_ERR_NO_DEVICE && strstr(vxc_last_error(), "forked")) return;
+    (void)dprintf(STDERR_FILENO, "in the child, %s gave %s: %s\n", call, vxc_status_name(status),
+                  vxc_last_error());
+    _exit(1);
+}
+
 double thread_seconds(void) {
     struct timespec time;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);

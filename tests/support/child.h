@@ -13,6 +13,9 @@ enum { CAP_BYTES = 1000 * 1000 * 1000 };
 pid_t fork_child(void);
 void assert_child_succeeds(pid_t child);
 
+/* For a child that has inherited CUDA: ends it with a failure unless `status` is the refusal for that. */
+void exit_unless_refused_for_the_fork(const char *call, vxc_status status);
+
 /* The calling thread's processor time, which other programs do not add to. */
 double thread_seconds(void);
 

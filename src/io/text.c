@@ -190,18 +190,27 @@ static vxc_status measure(vxc_span text, const vxc_cloud_file *file, reader *r, 
     return count_points(r, points);
 }
 
+/* Whether the whole file has the fault that measure() found in its head. Later rows can change the layout
+ * until the sample is full, and clear the columns of suspicion until a decimal mark is seen. The head's last
+ * line would be taken for the file's. */
+static bool is_certain(const reader *r) {
+    if (r->layout.rows < VXC_TEXT_SAMPLE_LINES) return false;
+    return r->lines.number ? r->lines.rest.size > 0 : r->layout.mark != 0;
+}
+
 /* Text does not state its count, so the head's rows are counted, and foretell where the limit falls, with a
- * quarter to spare. Any other fault may be the cut's doing, and is left for the whole file to show. */
+ * quarter to spare. Comments or long rows at the start would put that too far, so rows to come are taken to
+ * be short. */
 static vxc_status screen(vxc_span head, const vxc_cloud_file *file, reader *r) {
+    enum { SHORT_ROW_BYTES = 64 };
     VXC_TRY(vxc_text_check_width(head));
     const int64_t limit = r->cloud->max_points;
     if (file->bytes.size + file->unread <= (size_t)limit) return VXC_OK;
-    while (head.size > 0 && !strchr("\r\n", head.data[head.size - 1])) head.size--;
     uint64_t points = 0;
-    const vxc_status status = measure(head, file, r, &points);
-    /* Until the sample is full, later rows can change what counts as a point. */
-    if (status == VXC_ERR_RANGE && r->layout.rows == VXC_TEXT_SAMPLE_LINES) return status;
-    if (points > 0) r->cloud->head_growth = (size_t)vxc_max(2, 1 + (limit + limit / 4) / (int64_t)points);
+    const vxc_status status = measure(vxc_text_whole_lines(head), file, r, &points);
+    if (status != VXC_OK && is_certain(r)) return status;
+    const int64_t rows = vxc_max((int64_t)points, 1 + (int64_t)file->bytes.size / SHORT_ROW_BYTES);
+    r->cloud->head_growth = (size_t)vxc_max(2, 1 + (limit + limit / 4) / rows);
     return VXC_OK;
 }
 

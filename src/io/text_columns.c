@@ -83,7 +83,13 @@ static int split_header(vxc_span line, char separator, vxc_text_row *names) {
 
 int vxc_text_named_axes(vxc_span line) {
     vxc_text_row names;
-    return split_header(line, ',', &names);
+    int most = 0;
+    for (const char *separator = VXC_TEXT_SEPARATORS; *separator; separator++) {
+        if (*separator != ' ' && !memchr(line.data, *separator, line.size)) continue;
+        const int axes = split_names(line, *separator, &names);
+        if (axes > most) most = axes;
+    }
+    return most;
 }
 
 static bool is_vacant(const vxc_text_profile *profile) { return profile->numbers + profile->words == 0; }

@@ -80,11 +80,13 @@ static bool join_quoted_lines(vxc_text_lines *lines) {
     const char *inside = unclosed_cell(lines->line), *end = lines->rest.data + lines->rest.size;
     if (!inside) return false;
     const char *closing = closing_quote(inside, end);
-    if (closing == end || (closing + 1 < end && !strchr(",;|\t\r\n", closing[1]))) return false;
+    if (end - closing > 1 && !strchr(",;|\t\r\n", closing[1])) return false;
     int numbers = 0;
-    for (const char *c = lines->rest.data; c < closing; c++)
+    for (const char *c = lines->rest.data; c < closing && numbers < 3; c++)
         numbers += vxc_text_is_digit(*c) && strchr(VXC_TEXT_SEPARATORS "\r\n-", c[-1]);
     if (numbers >= 3) return false;
+    lines->unfinished = closing == end;
+    if (lines->unfinished) return false;
     for (vxc_span part; lines->rest.data <= closing && vxc_next_line(&lines->rest, &part); lines->joined++)
         lines->line.size = (size_t)(part.data + part.size - lines->line.data);
     return true;
@@ -94,6 +96,7 @@ bool vxc_text_next_line(vxc_text_lines *lines) {
     while (vxc_next_line(&lines->rest, &lines->line)) {
         lines->number += 1 + lines->joined;
         lines->joined = 0;
+        lines->unfinished = false;
         /* Joined files have a byte-order mark at each seam. */
         while (vxc_text_take(&lines->line, "\xEF\xBB\xBF")) continue;
         if (!has_content(lines->line)) continue;
@@ -102,6 +105,14 @@ bool vxc_text_next_line(vxc_text_lines *lines) {
         return true;
     }
     return false;
+}
+
+vxc_span vxc_text_whole_lines(vxc_span head) {
+    while (head.size > 0 && !strchr("\r\n", head.data[head.size - 1])) head.size--;
+    if (!memchr(head.data, '"', head.size)) return head;
+    for (vxc_text_lines lines = {.rest = head}; vxc_text_next_line(&lines);)
+        if (lines.unfinished) return (vxc_span){head.data, (size_t)(lines.line.data - head.data)};
+    return head;
 }
 
 static vxc_span unquote(vxc_span cell) {

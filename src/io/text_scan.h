@@ -36,10 +36,14 @@ typedef struct vxc_text_lines {
     int64_t joined; /* the further lines that its quoted cells take up */
     vxc_span line;  /* without its ending, and without its mark if it is a comment */
     bool comment;
+    bool unfinished; /* more text could close a quoted cell of the line, and so extend it */
 } vxc_text_lines;
 
 /* Moves to the next line that has more than blanks, separators and quotes. */
 bool vxc_text_next_line(vxc_text_lines *lines);
+
+/* Cuts the head of a file after the last line that the rest of the file cannot change. */
+vxc_span vxc_text_whole_lines(vxc_span head);
 
 typedef struct vxc_text_row {
     int count;  /* VXC_TEXT_MAX_COLUMNS + 1 for any more than the limit */

@@ -110,6 +110,26 @@ TEST_TABLE(more_rows_of_text_than_max_points, ON_CPU, long_texts) {
     assert_cloud_refused(path, NULL, VXC_ERR_NO_MEMORY, "no memory");
 }
 
+static const struct {
+    const char *name, *piece;
+    int padding, pieces, limit;
+    vxc_status status;
+    const char *words;
+} odd_starts[] = {
+    {"comments", "# a remark, and no point", 2000, 2500, 1000, VXC_ERR_RANGE, "line 3501: it has 1001"},
+    {"long_rows", "1.5 2.5 3.5", 3000, 1400, 100000, VXC_ERR_RANGE, "line 100001: it has 100001"},
+    {"short_row", "1.5 2.5 3.5\n1.5 2.5", 0, 1, 1000, VXC_ERR_FORMAT, "line 2: \"1.5 2.5\" has 2 columns"},
+    {"wrong_header", "x y z a b", 0, 1, 1000, VXC_ERR_FORMAT, "has 5 names"}};
+
+TEST_TABLE(the_start_of_a_huge_text_does_not_make_it_load_whole, ON_CPU, odd_starts) {
+    large_file file = begin_large("cloud.xyz");
+    for (int i = 0; i < odd_starts[item].pieces; i++)
+        (void)fprintf(file.stream, "%s%*s\n", odd_starts[item].piece, odd_starts[item].padding, "");
+    put_repeated(file, "1.5 2.5 3.5\n", 1000000);
+    assert_cloud_refused(end_large(file, GIGABYTES(20)), CLOUD_OPTIONS(.max_points = odd_starts[item].limit),
+                         odd_starts[item].status, odd_starts[item].words);
+}
+
 /* 12 MB that do unpack to a gigabyte, and to eight as doubles. */
 TEST(compression_bomb, ON_CPU) {
     enum { MATCHES = 4000000, POINTS = 1 + MATCHES * 88 };
@@ -240,5 +260,28 @@ TEST(screening_holds_text_to_exactly_max_points, ON_CPU) {
         defer(release, cloud);
         ck_assert_int_eq(vxc_cloud_positions(cloud).rows, ROWS);
         unwind(mark);
+    }
+}
+
+/* Each file is read whole only for what its end holds. */
+static const struct {
+    const char *name, *row, *end;
+} late_ends[] = {{"quoted_lines", "1.5 2.5 3.5 a\n", "1.5 2.5 3.5 see,\"a\nb c d\ne f g\nh\"\n"},
+                 {"decimal_mark", "1,5,2,5,3,5\n", "1.5,5,2,5,3,5\n"}};
+
+TEST_TABLE(screening_leaves_to_the_end_what_it_may_change, ON_CPU, late_ends) {
+    enum { ROWS = 1100 };
+    large_file file = begin_large("cloud.txt");
+    put_repeated(file, late_ends[item].row, ROWS - 1);
+    const size_t start = (size_t)ftello(file.stream) - 20;
+    put_repeated(file, late_ends[item].end, 1);
+    const size_t size = (size_t)ftello(file.stream);
+    const char *path = end_large(file, 0);
+    for (size_t head = start; head <= size; head++) {
+        note(NOTE_CASE, "a head of %zu bytes", head);
+        vxc_cloud *cloud = NULL;
+        OK(vxc_cloud_read_screened(path, CLOUD_OPTIONS(.max_points = ROWS), head, &cloud));
+        defer(release, cloud);
+        ck_assert_int_eq(vxc_cloud_positions(cloud).rows, ROWS);
     }
 }

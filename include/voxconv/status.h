@@ -46,7 +46,7 @@ typedef enum vxc_status {
 VXC_API const char *vxc_status_name(vxc_status status);
 
 /* Names the call, the argument and the cause of this thread's latest failure; "" before the first.
- * The text stays valid until the thread's next call into the library. */
+ * The text stays valid until the thread's next call into the library, which may change it even on success. */
 VXC_API const char *vxc_last_error(void);
 
 /* Sets this thread's message and returns `status`. An allocator may call it to say why it failed. */

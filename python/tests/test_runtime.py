@@ -193,6 +193,29 @@ def test_a_block_freed_on_another_stream_goes_back_when_idle_or_needed(gpu):
     assert torch.cuda.memory_allocated() == before
 
 
+def test_running_out_of_memory_waits_for_a_block_freed_on_another_stream(gpu):
+    memory, own, other = _memory.GpuMemory(gpu), torch.cuda.Stream().cuda_stream, torch.cuda.Stream()
+    block, allocate = memory.allocate(1 << 20, own), memory._allocate
+    gc.collect()
+    full = torch.cuda.memory_allocated()
+
+    # PyTorch's own failure may wait for the device, which would hide a missing wait.
+    def allocate_if_freed(size, stream):
+        if torch.cuda.memory_allocated() >= full:
+            raise torch.cuda.OutOfMemoryError
+        assert other.query()
+        return allocate(size, stream)
+
+    memory._allocate = allocate_if_freed
+    with torch.cuda.stream(other):
+        torch.cuda._sleep(2_000_000_000)
+    memory.free(block, other.cuda_stream)
+    assert not other.query()
+    again = memory.allocate(1 << 20, own)
+    assert torch.cuda.memory_allocated() == full
+    memory.free(again, own)
+
+
 def made_on_another_stream(gpu):
     """A tensor whose maps go back on the default stream, where the context is left."""
     with torch.cuda.stream(torch.cuda.Stream()):

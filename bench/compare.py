@@ -68,10 +68,19 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def has_gpu(setup: Setup, timeout: float) -> bool:
+    with contextlib.ExitStack() as cleanup:
+        probe = Child("serve_has_gpu", setup)
+        cleanup.callback(probe.stop)
+        return bool(probe.receive(timeout))
+
+
 def make_setup(arguments: argparse.Namespace, folder: Path) -> Setup:
     on_gpu = arguments.device == "cuda"
     cases = list_cases(arguments.tests, arguments.scenes, arguments.channels)
     setup = Setup(cases, on_gpu, 1 if on_gpu else arguments.threads, arguments.build, folder)
+    if on_gpu and not has_gpu(setup, arguments.timeout):
+        raise ValueError("PyTorch finds no GPU; pass --device cpu to compare on the CPU")
     for scene in dict.fromkeys(case.scene for case in cases):
         native.write_voxels(setup, scene)
     return setup

@@ -71,6 +71,10 @@ def _is_usable(setup: Setup) -> bool:
     return True
 
 
+def serve_has_gpu(setup: Setup, parent: Connection) -> None:
+    parent.send(torch.cuda.is_available())
+
+
 def serve_references(setup: Setup, parent: Connection) -> None:
     """Sends the device's name once the files are written."""
     torch.set_num_threads(setup.threads)

@@ -58,6 +58,17 @@ def test_bad_command_lines(arguments):
     assert subprocess.run([program("bench/voxconv_bench"), *arguments], capture_output=True).returncode == 2
 
 
+def test_comparing_without_a_gpu_names_the_remedy(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    earlier = tmp_path / "out.tsv"
+    earlier.write_text("earlier results")
+    command = [sys.executable, BENCH / "compare.py", "--build", program("."), "--tsv", earlier]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "--device cpu" in done.stderr and "Traceback" not in done.stderr
+    assert earlier.read_text() == "earlier results"
+
+
 def test_every_test_runs(cloud, tmp_path):
     tests = ["forward", "fresh", "backward", "network", "training"]
     _, results = compare(

@@ -209,7 +209,8 @@ static vxc_status screen(vxc_span head, const vxc_cloud_file *file, reader *r) {
     uint64_t points = 0;
     const vxc_status status = measure(vxc_text_whole_lines(head), file, r, &points);
     if (status != VXC_OK && is_certain(r)) return status;
-    const int64_t rows = vxc_max((int64_t)points, 1 + (int64_t)file->bytes.size / SHORT_ROW_BYTES);
+    const uint64_t short_rows = file->bytes.size / SHORT_ROW_BYTES;
+    const int64_t rows = vxc_max(1, (int64_t)(points > short_rows ? points : short_rows));
     r->cloud->head_growth = (size_t)vxc_max(2, 1 + (limit + limit / 4) / rows);
     return VXC_OK;
 }

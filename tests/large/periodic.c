@@ -1,12 +1,15 @@
 #include "large/periodic.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "large/compare.h"
 
 void need_gigabytes(void) {
     if (!fx.gpu && !getenv("VOXCONV_TEST_LARGE"))
         skip_test("it takes gigabytes and minutes on the CPU; set VOXCONV_TEST_LARGE=1");
+    enum { CPU_TIMEOUT_FACTOR = 30 };
+    if (!fx.gpu) alarm(CPU_TIMEOUT_FACTOR * alarm(0));
     /* What the largest test holds at once, so the pool grows only here. */
     size_t mark = scope_mark();
     if (fx.gpu) device_scratch((size_t)26 << 30);

@@ -57,6 +57,7 @@ void skip_test(const char *reason) {
 }
 
 START_TEST(current_in_fixture) {
+    tally_watch(settings.timeout);
     if (setjmp(current.skip) == 0) {
         fixture_open(current.variant);
         current.test->body(current.item);
@@ -68,7 +69,7 @@ END_TEST
 static void run_current(void) {
     current.skip_reason[0] = '\0';
     note(NOTE_CASE, "%s", "");
-    tally_begin(current.suite, current.name, settings.timeout);
+    tally_begin(current.suite, current.name);
 
     TCase *group = tcase_create(current.name);
     tcase_add_test(group, current_in_fixture);

@@ -76,6 +76,7 @@ int tally_open(char **argv, bool verbose) {
         int pipe_end = (int)strtol(resume, NULL, 10);
         if (read(pipe_end, &state, sizeof state) != (ssize_t)sizeof state) abort();
         close(pipe_end);
+        unsetenv(resume_variable);
     }
     return total(state.all);
 }
@@ -87,7 +88,7 @@ static void close_suite(void) {
     state.in_suite = (counts){0};
 }
 
-void tally_begin(const char *suite, const char *test, unsigned timeout) {
+void tally_begin(const char *suite, const char *test) {
     test_start = now();
     if (strcmp(suite, state.suite) != 0) {
         close_suite();
@@ -95,6 +96,12 @@ void tally_begin(const char *suite, const char *test, unsigned timeout) {
         state.suite_start = test_start;
     }
     current_test = test;
+    catch_signals(on_signal); /* Check puts these back for the cleaning up after a failure */
+}
+
+void tally_watch(unsigned timeout) {
+    (void)signal(SIGINT, SIG_DFL);
+    (void)signal(SIGTERM, SIG_DFL);
     catch_signals(on_signal);
     alarm(timeout);
 }

@@ -8,8 +8,12 @@
 /* Returns how many of the selected tests have run already. `verbose` prints a line for every test. */
 int tally_open(char **argv, bool verbose);
 
-/* `timeout` is in seconds; 0 for none. */
-void tally_begin(const char *suite, const char *test, unsigned timeout);
+void tally_begin(const char *suite, const char *test);
+
+/* Call it inside the test, to replace Check's signal handlers, which kill the whole process group without a
+ * word. `timeout` is in seconds; 0 for none. */
+void tally_watch(unsigned timeout);
+
 void tally_pass(void);
 void tally_skip(const char *reason);
 void tally_fail(const char *message);

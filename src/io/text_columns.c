@@ -71,26 +71,24 @@ static int split_names(vxc_span line, char separator, vxc_text_row *names) {
     return (axes & 1) + (axes >> 1 & 1) + (axes >> 2);
 }
 
-/* A header need not have the separator of the rows, but that wins a tie. */
-static int split_header(vxc_span line, char separator, vxc_text_row *names) {
-    int best = split_names(line, separator, names);
-    for (const char *other = ";|\t, "; *other && best < 3; other++) {
-        int axes = split_names(line, *other, names);
-        if (axes > best) best = axes, separator = *other;
-    }
-    return split_names(line, separator, names);
-}
-
-int vxc_text_named_axes(vxc_span line) {
+/* A header need not have the separator of the rows, but that wins a tie. Leaves the winner in `separator`. */
+static int most_axes(vxc_span line, char *separator) {
     vxc_text_row names;
-    int most = 0;
-    for (const char *separator = VXC_TEXT_SEPARATORS; *separator; separator++) {
-        if (*separator != ' ' && !memchr(line.data, *separator, line.size)) continue;
-        const int axes = split_names(line, *separator, &names);
-        if (axes > most) most = axes;
+    int most = split_names(line, *separator, &names);
+    for (const char *other = VXC_TEXT_SEPARATORS; *other && most < 3; other++) {
+        if (*other == *separator || !memchr(line.data, *other, line.size)) continue;
+        const int axes = split_names(line, *other, &names);
+        if (axes > most) most = axes, *separator = *other;
     }
     return most;
 }
+
+static int split_header(vxc_span line, char separator, vxc_text_row *names) {
+    most_axes(line, &separator);
+    return split_names(line, separator, names);
+}
+
+int vxc_text_named_axes(vxc_span line) { return most_axes(line, &(char){' '}); }
 
 static bool is_vacant(const vxc_text_profile *profile) { return profile->numbers + profile->words == 0; }
 

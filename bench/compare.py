@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Times voxconv, from C and from PyTorch, and every other engine that can be imported, on one device.
 
-Tests, in fp16 on a GPU and in fp32 on the CPU:
-  forward   3x3x3 with C in = C out, the map cached; GPU time
-  tf32      the same in tf32, for 64 and 128 channels
-  fresh     the same from voxel rows on the device, the map included; wall time
-  backward  forward and both gradients, the map cached; GPU time
-  network   MinkUNet34C from voxel rows, or as a C plan from points; wall time and memory
-  training  a step of it with autocast and SGD, on the scenes with the largest batch; wall time and memory
+Tests, with the types that they take on a GPU unless --dtypes says otherwise. On the CPU the type is f32.
+  forward    f16 f32 tf32  3x3x3 with C in = C out, the map cached; GPU time
+  fresh      f16           the same from voxel rows on the device, the map included; wall time
+  backward   f16 f32       forward and both gradients, the map cached; GPU time
+  network    f16 f32 tf32  MinkUNet34C from voxel rows, or as a C plan from points; wall time and memory
+  training   f16           a step of it with autocast and SGD; wall time and memory
+  operators  f16 f32       pooling, norms and the like, from C, against their floors; GPU time
+The last two run on the scenes with the largest batch. f32 is strict: a result with tf32's error is wrong.
 
 GPU time comes from PyTorch's profiler, and for C from graph replays. Each result is checked first: against
 plain PyTorch, or by voxconv_bench itself. An engine's fastest correct variant counts. The exit status is 1 if
@@ -25,7 +26,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from comparison import native
-from comparison.cases import ENGINES, TESTS, SceneSpec, Setup, list_cases
+from comparison.cases import DTYPES, ENGINES, TESTS, SceneSpec, Setup, list_cases
 from comparison.processes import Child, ChildFailed, EngineProcess
 from comparison.results import Result, ResultWriter
 from comparison.tables import markdown
@@ -56,12 +57,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="on the CPU (%(default)s)")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="in the order of their turns")
     add("--tests", nargs="+", choices=TESTS, help="(all on a GPU, fresh on the CPU)")
-    add("--channels", nargs="+", type=positive, default=[32, 64, 128, 256])
+    add("--dtypes", nargs="+", choices=DTYPES, help="for every test (each test's own)")
+    add("--channels", nargs="+", type=positive, help="(32 64 128 256; forward in tf32 64 128; operators 128)")
+    add("--repeats", type=positive, help="of each timing from C (as in voxconv_bench)")
     add("--timeout", type=positive, default=1800, help="seconds for each engine's turn (%(default)s)")
     arguments = parser.parse_args()
     arguments.tests = arguments.tests or (list(TESTS) if arguments.device == "cuda" else ["fresh"])
-    if arguments.device == "cpu" and "tf32" in arguments.tests:
-        parser.error("tf32 needs a GPU")
+    if arguments.device == "cpu":
+        if set(arguments.dtypes or []) - {"f32"}:
+            parser.error("only f32 is compared on the CPU")
+        arguments.dtypes = ["f32"]
     for names in {s.name for s in arguments.scenes}, {s.label for s in arguments.scenes}:
         if len(names) < len(arguments.scenes):
             parser.error("two scenes have one name, or one file name, voxel size and batch")
@@ -77,8 +82,10 @@ def has_gpu(setup: Setup, timeout: float) -> bool:
 
 def make_setup(arguments: argparse.Namespace, folder: Path) -> Setup:
     on_gpu = arguments.device == "cuda"
-    cases = list_cases(arguments.tests, arguments.scenes, arguments.channels)
-    setup = Setup(cases, on_gpu, 1 if on_gpu else arguments.threads, arguments.build, folder)
+    cases = list_cases(arguments.tests, arguments.scenes, arguments.dtypes, arguments.channels)
+    setup = Setup(
+        cases, on_gpu, 1 if on_gpu else arguments.threads, arguments.build, folder, arguments.repeats
+    )
     if on_gpu and not has_gpu(setup, arguments.timeout):
         raise ValueError("PyTorch finds no GPU; pass --device cpu to compare on the CPU")
     for scene in dict.fromkeys(case.scene for case in cases):
@@ -135,9 +142,10 @@ def compare(setup: Setup, names: list[str], timeout: float, writer: ResultWriter
                     version=version,
                     variant=variant,
                     test=case.test,
-                    dtype=setup.dtype(case),
+                    dtype=case.dtype,
                     scene=case.scene.name,
                     channels=case.channels,
+                    operator=case.operator,
                 )
                 results.append(result)
                 writer.write(result)
@@ -161,7 +169,8 @@ def main() -> int:
     except (OSError, ValueError) as error:
         sys.exit(f"compare.py: {error}")
     print(markdown(results))
-    is_absent = "pytorch" in names and all(result.engine != "pytorch" for result in results)
+    needs_pytorch = "pytorch" in names and any(not TESTS[name].only_from_c for name in arguments.tests)
+    is_absent = needs_pytorch and all(result.engine != "pytorch" for result in results)
     return int(is_absent or any(ENGINES[r.engine].is_ours and not r.microseconds for r in results))
 
 

@@ -1,12 +1,12 @@
-/* voxconv_bench: checks results, then times them. See options_help. */
-#include "measure.h"
+/* voxconv_bench: checks results, then times them. See --help. */
+#include "bench/measure/measure.h"
 
 static void measure_single_layers(const device_scene *scene, bench_report *report) {
     map_result result;
     vxc_kmap *map = NULL;
     if (measure_map(scene, report->options, &result, &map) == VXC_OK) {
         report_map(report, &result);
-        measure_convs(scene, &result, map, report);
+        if (scene->host.axes == 3) measure_convs(scene, &result, map, report);
     } else {
         report_failure(report, "the map of %s", spec_name(scene->host.spec));
     }
@@ -17,6 +17,7 @@ static vxc_status measure_scene(const bench_cloud *cloud, const device_scene *sc
     const bench_options *options = report->options;
     if (options->voxels) return scene_write(&scene->host, options->voxels);
     if (options->scaling) return measure_scaling(cloud, report);
+    if (options->operator_count) return measure_operators(cloud, report);
     if (!options->network && !options->layers) {
         measure_single_layers(scene, report);
         return VXC_OK;
@@ -34,7 +35,7 @@ static void measure_scenes(const bench_options *options, bench_report *report) {
         bench_cloud cloud;
         device_scene scene = {.device = report->device};
         if (cloud_load(spec, &cloud) != VXC_OK ||
-            device_scene_create(report->device, &cloud, &scene) != VXC_OK ||
+            device_scene_create(report->device, &cloud, options->axes, &scene) != VXC_OK ||
             measure_scene(&cloud, &scene, report) != VXC_OK)
             report_failure(report, "%s", spec_name(spec));
         device_scene_free(&scene);
@@ -49,7 +50,7 @@ int main(int argc, char **argv) {
         return 2;
     }
     if (options.help) {
-        fputs(options_help, stdout);
+        options_print_help();
         return 0;
     }
     /* In a log too, lines appear as they are measured and in order with the failures. */
@@ -57,7 +58,7 @@ int main(int argc, char **argv) {
 
     bench_device device;
     bench_report report = {0};
-    if (device_open(options.device, options.arena_bytes, &device) != VXC_OK) {
+    if (device_open(options.device, options.arena_bytes, options.axes, &device) != VXC_OK) {
         report_failure(&report, "--device");
     } else if (report_open(&options, &device, &report) != VXC_OK) {
         report_failure(&report, "--tsv");

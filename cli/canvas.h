@@ -18,4 +18,7 @@ void canvas_text(const canvas *image, int x, int y, const char *text, colour sha
 
 vxc_status canvas_write_png(const canvas *image, FILE *file);
 
+/* Whether canvas_write_png() wrote the file. */
+bool canvas_wrote(const char *path);
+
 #endif

@@ -1,16 +1,5 @@
 #include "clouds.h"
 
-#include <string.h>
-
-/* Where a reader asks for its options, the user needs their flags. */
-vxc_status read_cloud(const char *path, const vxc_cloud_options *reader, vxc_cloud **out) {
-    vxc_status status = vxc_cloud_read(path, reader, out);
-    if (status == VXC_OK) return status;
-    const char *message = last_failure();
-    if (!strstr(message, "state the") && !strstr(message, "columns option")) return status;
-    return FAIL(status, "%s (see --columns, --raw-type and --format)", message);
-}
-
 bounds bounds_of(const vxc_cloud *cloud) {
     vxc_tensor positions = vxc_cloud_positions(cloud);
     bounds b = {0};

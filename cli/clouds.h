@@ -1,10 +1,8 @@
-/* Reading a cloud, and where its finite points are. */
+/* Where a cloud's finite points are. */
 #ifndef CLI_CLOUDS_H
 #define CLI_CLOUDS_H
 
 #include "report.h"
-
-vxc_status read_cloud(const char *path, const vxc_cloud_options *reader, vxc_cloud **out);
 
 typedef struct bounds {
     int64_t finite;

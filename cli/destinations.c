@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "canvas.h"
+
 static bool is_folder(const char *path) {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
@@ -99,6 +101,16 @@ static vxc_status spare_namesake(const destinations *d, const char *cloud, const
     return VXC_OK;
 }
 
+/* A camera's photograph often has the name of its scan. */
+static vxc_status spare_photograph(const options *o, const char *path) {
+    char key[KEY_SIZE];
+    REQUIRE(!path || o->png_path || !identify(path, key) || canvas_wrote(path),
+            "%s exists and is not a picture that voxconv drew; give --png another name, or that one to "
+            "replace it",
+            path);
+    return VXC_OK;
+}
+
 static vxc_status name_all(const options *o, destinations *d, json_t *inputs, json_t *claimed) {
     char key[KEY_SIZE];
     for (int i = 0; i < o->file_count; i++)
@@ -110,6 +122,7 @@ static vxc_status name_all(const options *o, destinations *d, json_t *inputs, js
         TRY(claim(d->of_cloud[i].data, cloud, inputs, claimed));
         TRY(claim(d->of_cloud[i].picture, cloud, inputs, claimed));
         TRY(spare_namesake(d, cloud, d->of_cloud[i].data));
+        TRY(spare_photograph(o, d->of_cloud[i].picture));
     }
     return VXC_OK;
 }

@@ -2,7 +2,7 @@
 
 /* clang-format off */
 #define READING \
-    "Reading clouds (raw .bin, PLY, PCD, LAS, .npy, and text such as XYZ, PTS or CSV):\n" \
+    "Reading clouds (raw .bin, PLY, PCD, LAS, .npy, OBJ, OFF, PTX, and text such as XYZ or CSV):\n" \
     "  --format FORMAT         auto (default), raw, ply, pcd, las, npy or text\n" \
     "  --columns NAMES|COUNT   the columns of a raw, text or plain .npy file, such as\n" \
     "                          x,y,z,_,intensity (_ skips one), or how many a raw file has\n" \

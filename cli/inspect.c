@@ -40,8 +40,8 @@ static vxc_status count_cells(const vxc_cloud *cloud, const bounds *b, double si
 
 static exit_code inspect_cloud(const options *o, json_t *report) {
     vxc_cloud *cloud = NULL;
-    if (read_cloud(o->files[0], &o->reader, &cloud) != VXC_OK)
-        return report_failure(report, o->files[0], CODE_INPUT);
+    if (vxc_cloud_read(o->files[0], &o->reader, &cloud) != VXC_OK)
+        return report_failure(report, NULL, CODE_INPUT);
     bounds b = bounds_of(cloud);
     int64_t voxels = 0;
     exit_code code = CODE_OK;
@@ -56,6 +56,8 @@ static exit_code inspect_cloud(const options *o, json_t *report) {
         put(report, "min", b.finite ? numbers_json(b.min, 3) : json_null());
         put(report, "max", b.finite ? numbers_json(b.max, 3) : json_null());
         put(report, "fields", fields);
+        if (vxc_cloud_assumption(cloud)) put_text(report, "assumed", vxc_cloud_assumption(cloud));
+        if (vxc_cloud_in_degrees(cloud)) put(report, "degrees", json_true());
         if (o->voxel_size) put_count(report, "voxels", voxels);
     }
     vxc_cloud_release(cloud);
@@ -84,6 +86,9 @@ static json_t *axes_json(const int32_t *values, int32_t dims) {
 
 static json_t *describe_input(const vxc_model_input *input) {
     static const char *const reductions[] = {"first", "sum", "mean", "max"};
+    static const char *const precisions[] = {"float64", "float32", "float64_then_float32", "points",
+                                             "points_then_float32"};
+    static const char *const scalings[] = {"divide", "multiply", "multiply_float32"};
     json_t *object = json_object(), *scales = json_array();
     for (int64_t i = 0; i < input->feature_count; i++)
         json_array_append_new(scales, json_real(input->feature_scales ? input->feature_scales[i] : 1));
@@ -91,6 +96,8 @@ static json_t *describe_input(const vxc_model_input *input) {
     put(object, "origin", numbers_json(input->grid->origin, input->dims));
     put(object, "lower", limits_json(input->grid->lower, input->dims));
     put(object, "upper", limits_json(input->grid->upper, input->dims));
+    put_text(object, "precision", precisions[input->grid->precision]);
+    put_text(object, "scaling", scalings[input->grid->scaling]);
     put(object, "features", names_json(input->features, input->feature_count));
     put(object, "feature_scales", scales);
     put_text(object, "reduction", reductions[input->reduction]);
@@ -151,7 +158,7 @@ static exit_code inspect_model(const options *o, json_t *report) {
     vxc_status status = vxc_model_load(o->files[0], &model);
     if (status == VXC_OK) status = describe_model(model, report);
     vxc_model_release(model);
-    return status == VXC_OK ? CODE_OK : report_failure(report, o->files[0], CODE_INPUT);
+    return status == VXC_OK ? CODE_OK : report_failure(report, NULL, CODE_INPUT);
 }
 
 exit_code command_inspect(const options *o, json_t *report) {

@@ -1,5 +1,6 @@
 #include "outputs.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are written as they are in memory");
@@ -16,13 +17,22 @@ colour label_colour(int32_t label) {
     return (colour){{(uint8_t)(rgb >> 16), (uint8_t)(rgb >> 8), (uint8_t)rgb}};
 }
 
-static void write_ply_header(FILE *file, const labelled_cloud *c, int64_t points) {
+/* A header is ASCII, so the name is escaped as in a JSON string, which can be undone. */
+static vxc_status write_class(FILE *file, int32_t label, const char *name) {
+    json_t *text = text_json(name);
+    char *quoted = json_dumps(text, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    json_decref(text);
+    REQUIRE_MEMORY(quoted);
+    fprintf(file, "comment label %d %.*s\n", label, (int)strlen(quoted) - 2, quoted + 1);
+    free(quoted);
+    return VXC_OK;
+}
+
+static vxc_status write_ply_header(FILE *file, const labelled_cloud *c, int64_t points) {
     fputs("ply\nformat binary_little_endian 1.0\ncomment made by voxconv; label -1 is a dropped point\n",
           file);
-    for (int32_t label = 0; label < c->runner->input.class_count; label++) {
-        const char *name = runner_class(c->runner, label);
-        fprintf(file, "comment label %d %.*s\n", label, (int)strcspn(name, "\r\n"), name);
-    }
+    for (int32_t label = 0; label < c->runner->input.class_count; label++)
+        TRY(write_class(file, label, runner_class(c->runner, label)));
     fprintf(file, "element vertex %" PRId64 "\n", points);
     fputs("property double x\nproperty double y\nproperty double z\n"
           "property uchar red\nproperty uchar green\nproperty uchar blue\nproperty int label\n",
@@ -30,13 +40,14 @@ static void write_ply_header(FILE *file, const labelled_cloud *c, int64_t points
     for (int64_t i = 0; c->features && i < c->result->channels; i++)
         fprintf(file, "property float feature_%" PRId64 "\n", i);
     fputs("end_header\n", file);
+    return VXC_OK;
 }
 
 static vxc_status write_ply(FILE *file, const void *content) {
     const labelled_cloud *c = content;
     const result *res = c->result;
     vxc_tensor positions = vxc_cloud_positions(c->cloud);
-    write_ply_header(file, c, positions.rows);
+    TRY(write_ply_header(file, c, positions.rows));
     for (int64_t i = 0; i < positions.rows && !ferror(file); i++) {
         fwrite((const double *)positions.data + 3 * i, sizeof(double), 3, file);
         colour shade = label_colour(res->labels[i]);

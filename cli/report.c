@@ -22,7 +22,7 @@ const char *last_failure(void) {
 
 exit_code report_failure(json_t *report, const char *file, exit_code code) {
     const char *message = last_failure();
-    if (file && !strstr(message, file))
+    if (file)
         say("%s: %s", file, message);
     else
         say("%s", message);

@@ -43,8 +43,8 @@ void say(const char *format, ...) VXC_PRINTF(1);
 /* vxc_last_error() without the name of the library call, which means nothing to the tool's user. */
 const char *last_failure(void);
 
-/* Says the latest failure on stderr, naming `file` unless that is NULL, and records it in `report`. Returns
- * `code`. */
+/* Says the latest failure on stderr, after `file` unless that is NULL, and records it in `report`. Returns
+ * `code`. The messages of the library's readers name their file already. */
 exit_code report_failure(json_t *report, const char *file, exit_code code);
 
 /* A JSON string, with '?' for the bytes of a text that is not UTF-8. Null for NULL. */

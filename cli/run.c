@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "clouds.h"
 #include "commands.h"
 #include "destinations.h"
 #include "device.h"
@@ -88,6 +87,8 @@ static void record(const runner *r, const job *j) {
     for (int64_t label = 0; label < r->channels; label++)
         json_array_append_new(counts, json_integer(j->tally[label]));
     put_count(j->report, "points", j->sample.count);
+    put_count(j->report, "voxels", j->result.voxels);
+    put(j->report, "voxel_size", numbers_json(r->input.grid->size, r->input.dims));
     record_dropped(j);
     put(j->report, "origin", numbers_json(j->sample.origin, 3));
     put(j->report, "label_counts", counts);
@@ -96,10 +97,17 @@ static void record(const runner *r, const job *j) {
 }
 
 static void print_summary(const runner *r, const job *j, bool with_labels) {
-    printf("%s: %" PRId64 " points in %.3f s", j->path, j->sample.count, j->seconds);
+    const double *size = r->input.grid->size;
+    bool cubic = true;
+    for (int32_t axis = 1; axis < r->input.dims; axis++) cubic &= size[axis] == size[0];
+    printf("%s: %" PRId64 " points in %" PRId64 " voxels of %g", j->path, j->sample.count, j->result.voxels,
+           size[0]);
+    for (int32_t axis = 1; !cubic && axis < r->input.dims; axis++) printf(" x %g", size[axis]);
+    printf(", %.3f s", j->seconds);
     if (j->to->data) printf(", wrote %s", j->to->data);
     if (j->to->picture) printf("%s %s", j->to->data ? " and" : ", wrote", j->to->picture);
     putchar('\n');
+    if (vxc_cloud_assumption(j->cloud)) printf("  assumed that %s\n", vxc_cloud_assumption(j->cloud));
     for (int32_t label = 0; (with_labels || r->per_cloud) && label < r->channels; label++) {
         const char *name = runner_class(r, label);
         if (!j->tally[label]) continue;
@@ -124,9 +132,11 @@ static vxc_status write_output(const job *j, const char *key, const char *path, 
 }
 
 static exit_code process(const options *o, output_format format, runner *r, job *j) {
-    if (read_cloud(j->path, &o->reader, &j->cloud) != VXC_OK ||
+    if (vxc_cloud_read(j->path, &o->reader, &j->cloud) != VXC_OK ||
         sample_make(o, &r->input, j->cloud, &j->sample) != VXC_OK)
         return CODE_INPUT;
+    const char *assumption = vxc_cloud_assumption(j->cloud);
+    if (assumption) put_text(j->report, "assumed", assumption);
     if (compute(r, j) != VXC_OK) return CODE_COMPUTE;
     record(r, j);
     labelled_cloud content = {j->cloud, r, &j->result, j->tally, o->features};
@@ -147,7 +157,7 @@ static exit_code process_all(const options *o, const destinations *d, runner *r,
         if (d->count > 1) say("[%d/%d] %s", i + 1, d->count, j.path);
         put_text(j.report, "input", j.path);
         exit_code code = process(o, d->format, r, &j);
-        if (code != CODE_OK) report_failure(j.report, j.path, code);
+        if (code != CODE_OK) report_failure(j.report, j.cloud ? j.path : NULL, code);
         if (code != CODE_OK && !failed++) {
             first = code;
             put_text(report, "error", last_failure());
@@ -181,7 +191,7 @@ exit_code command_run(const options *o, json_t *report) {
     if (code == CODE_OK)
         code = process_all(o, &d, &r, report);
     else
-        report_failure(report, code == CODE_INPUT ? o->files[0] : NULL, code);
+        report_failure(report, code == CODE_INPUT && r.model ? o->files[0] : NULL, code);
     runner_free(&r);
     destinations_free(&d);
     return code;

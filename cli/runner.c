@@ -104,8 +104,18 @@ static vxc_status send(vxc_context *ctx, const void *host, int64_t rows, int64_t
     return vxc_tensor_upload(ctx, host, out);
 }
 
+static vxc_status send_positions(vxc_context *ctx, const sample *s, vxc_tensor *out) {
+    if (s->position_type == VXC_F64) return send(ctx, s->positions, s->count, 3, VXC_F64, out);
+    float *narrow = calloc((size_t)s->count, 3 * sizeof *narrow);
+    REQUIRE_MEMORY(narrow);
+    for (int64_t i = 0; i < 3 * s->count; i++) narrow[i] = (float)s->positions[i];
+    vxc_status status = send(ctx, narrow, s->count, 3, VXC_F32, out);
+    free(narrow);
+    return status;
+}
+
 static vxc_status compute(runner *r, const sample *s, buffers *b, result *res) {
-    TRY(send(r->ctx, s->positions, s->count, 3, VXC_F64, &b->points));
+    TRY(send_positions(r->ctx, s, &b->points));
     TRY(send(r->ctx, s->features, s->count, r->input.feature_count, VXC_F32, &b->features));
     TRY(vxc_tensor_alloc(r->ctx, res->rows, res->channels, VXC_F32, &b->out));
     TRY(fit_plan(r, &b->points));
@@ -125,6 +135,9 @@ static vxc_status compute(runner *r, const sample *s, buffers *b, result *res) {
         if (status != VXC_ERR_OVERFLOW || stage < 0) return status;
         TRY(grow_plan(r, stage));
     }
+    vxc_stage_info input = VXC_STAGE_INFO_INIT;
+    TRY(vxc_plan_get_stage(r->plan, 1, &input));
+    res->voxels = input.rows;
     /* Until label_row() replaces them, the labels are the points' output voxels. */
     if (frame.rows) TRY(vxc_tensor_download(r->ctx, frame.rows, res->row_labels));
     return vxc_tensor_download(r->ctx, &b->out, res->values);

@@ -28,6 +28,7 @@ typedef struct result {
     float *values;       /* [rows, channels]; NaN where dropped */
     int32_t *row_labels; /* [rows] */
     int32_t *labels;     /* for each point */
+    int64_t voxels;      /* of the input */
     int64_t uncovered;   /* points that lie in no voxel of the output */
 } result;
 

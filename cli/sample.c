@@ -59,12 +59,15 @@ static vxc_status find_source(const options *o, const vxc_cloud *cloud, const sa
     const double *fill = find_setting(o, true, name);
     int axis = axis_of(name);
     vxc_tensor field;
+    const vxc_status found = vxc_cloud_field(cloud, name, &field);
     if (axis >= 0)
         *out = (source){s->positions + axis, 3, 1};
     else if (strcmp(name, "one") == 0)
         *out = (source){&one, 0, scale_of(o, name)};
-    else if (vxc_cloud_field(cloud, name, &field) == VXC_OK)
+    else if (found == VXC_OK)
         *out = (source){field.data, field.stride, scale_of(o, name)};
+    else if (found == VXC_ERR_FORMAT) /* the cloud may have the field, so no constant stands in */
+        return FAIL(found, "the model needs the field '%s', but %s", name, last_failure());
     else if (fill)
         *out = (source){fill, 0, 1};
     else
@@ -86,9 +89,16 @@ static void place_points(const options *o, const vxc_cloud *cloud, sample *s) {
     }
 }
 
-static bool is_inside(const vxc_model_input *input, const double *p) {
-    for (int32_t axis = 0; axis < input->dims; axis++)
-        if (p[axis] < input->grid->lower[axis] || p[axis] >= input->grid->upper[axis]) return false;
+/* Rounds as the plan will. */
+static bool is_inside(const vxc_model_input *input, const sample *s, const double *p) {
+    const vxc_voxel_grid *grid = input->grid;
+    const bool single = s->position_type == VXC_F32 || grid->precision == VXC_PRECISION_F32;
+    for (int32_t axis = 0; axis < input->dims; axis++) {
+        const double lower = grid->lower[axis], upper = grid->upper[axis];
+        if (single ? (float)p[axis] < (float)lower || (float)p[axis] >= (float)upper
+                   : p[axis] < lower || p[axis] >= upper)
+            return false;
+    }
     return true;
 }
 
@@ -98,7 +108,7 @@ static void take_point(const vxc_model_input *input, const source *sources, int6
     bool finite = is_finite_point(p);
     for (int64_t f = 0; f < input->feature_count; f++)
         finite &= isfinite(sources[f].data[i * sources[f].stride]) != 0;
-    if (!finite || !is_inside(input, p)) {
+    if (!finite || !is_inside(input, s, p)) {
         ++*(finite ? &s->cropped : &s->non_finite);
         p[0] = p[1] = p[2] = NAN;
         return;
@@ -112,9 +122,35 @@ static void take_point(const vxc_model_input *input, const source *sources, int6
     }
 }
 
+/* A file in double can hold survey coordinates that a model's float32 arithmetic would heap into a few
+ * voxels. Stray points do not count. */
+static vxc_status check_resolution(const vxc_model_input *input, const sample *s) {
+    enum { LEAST_STEPS = 8 }; /* of float32 in a voxel */
+    const vxc_voxel_grid *grid = input->grid;
+    if (grid->precision == VXC_PRECISION_F64 || grid->precision == VXC_PRECISION_OF_POINTS) return VXC_OK;
+    for (int32_t axis = 0; axis < input->dims; axis++) {
+        const double origin = grid->precision == VXC_PRECISION_F32 ? 0 : grid->origin[axis];
+        const double reach = grid->size[axis] / (LEAST_STEPS * (double)FLT_EPSILON);
+        int64_t beyond = 0;
+        for (int64_t i = 0; i < s->count; i++) beyond += fabs(s->positions[3 * i + axis] - origin) > reach;
+        REQUIRE(2 * beyond <= s->count - s->non_finite - s->cropped,
+                "the model voxelises in float32, which is too coarse for voxels of %g where %s is beyond %g. "
+                "Move the cloud with --origin mean",
+                grid->size[axis], axis_names[axis], reach);
+    }
+    return VXC_OK;
+}
+
 vxc_status sample_make(const options *o, const vxc_model_input *input, const vxc_cloud *cloud, sample *out) {
     *out = (sample){.count = vxc_cloud_positions(cloud).rows, .largest_name = input->features[0]};
     if (!out->count) return VXC_OK;
+    REQUIRE(!vxc_cloud_in_degrees(cloud) || (find_setting(o, false, "x") && find_setting(o, false, "y")),
+            "its x and y are longitude and latitude, by their names, system or extent, and degrees cannot be "
+            "voxelised as lengths. "
+            "Project the cloud, or give the length of a unit with --scale x=FACTOR --scale y=FACTOR");
+    const bool of_points = input->grid->precision == VXC_PRECISION_OF_POINTS ||
+                           input->grid->precision == VXC_PRECISION_OF_POINTS_THEN_F32;
+    out->position_type = of_points ? vxc_cloud_position_type(cloud) : VXC_F64;
     out->positions = calloc((size_t)out->count, 3 * sizeof(double));
     out->features = calloc((size_t)out->count, (size_t)input->feature_count * sizeof(float));
     REQUIRE_MEMORY(out->positions && out->features);
@@ -129,7 +165,8 @@ vxc_status sample_make(const options *o, const vxc_model_input *input, const vxc
     }
     for (int64_t i = 0; status == VXC_OK && i < out->count; i++) take_point(input, sources, i, out);
     free(sources);
-    return status;
+    TRY(status);
+    return vxc_cloud_position_type(cloud) == VXC_F64 ? check_resolution(input, out) : VXC_OK;
 }
 
 void sample_free(sample *s) {

@@ -6,8 +6,9 @@
 
 typedef struct sample {
     int64_t count;
-    double *positions; /* [count, 3], after --origin and --scale; NaN for a dropped point */
-    float *features;   /* [count, the model's features] */
+    double *positions;       /* [count, 3], after --origin and --scale; NaN for a dropped point */
+    vxc_dtype position_type; /* in which the plan gets them */
+    float *features;         /* [count, the model's features] */
     int64_t non_finite, cropped;
     double origin[3];
     double largest; /* in magnitude, of the kept points' features */

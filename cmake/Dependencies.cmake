@@ -16,7 +16,7 @@ function(voxconv_find_library name header library package)
         set(where "(Debian and Ubuntu: ${package})")
         if(CMAKE_C_COMPILER MATCHES "-conda-")
             string(CONCAT where "from conda-forge, since its compiler does not see the system's libraries (conda "
-                                "install openblas jansson liblzf libpng check)")
+                                "install jansson liblzf libpng check)")
         endif()
         message(FATAL_ERROR "Cannot find ${header} and lib${library}. Install them ${where}, or set "
                             "${prefix}_INCLUDE_DIR and ${prefix}_LIBRARY.")
@@ -26,7 +26,6 @@ function(voxconv_find_library name header library package)
                           INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}")
 endfunction()
 
-voxconv_find_library(cblas cblas.h openblas libopenblas-dev)
 if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)
     voxconv_find_library(jansson jansson.h jansson libjansson-dev)
 

@@ -57,7 +57,7 @@ function(voxconv_install_library name)
     install(FILES "${generated}/${name}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 endfunction()
 
-voxconv_link_flags(links "${VOXCONV_CBLAS_LIBRARY}" ${OpenMP_C_LIBRARIES})
+voxconv_link_flags(links ${OpenMP_C_LIBRARIES})
 list(APPEND links -lpthread -ldl -lm)
 set(cuda_runtime "")
 if(VOXCONV_CUDA)

@@ -1,6 +1,6 @@
 # The libraries: voxconv and voxconv_runtime, each shared and as <name>_static.
 
-# Sets `result` to the sources, for this configuration, of the given folders of src/.
+# Sets `result` to the sources, for this configuration, of the given folders of src/ and all below them.
 function(voxconv_sources result)
     set(patterns "")
     foreach(folder IN LISTS ARGN)
@@ -9,7 +9,7 @@ function(voxconv_sources result)
             list(APPEND patterns "${PROJECT_SOURCE_DIR}/src/${folder}/*.cu")
         endif()
     endforeach()
-    file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
     if(NOT VOXCONV_WGMMA)
         list(FILTER sources EXCLUDE REGEX "_sm90a\\.cu$")
     endif()
@@ -17,7 +17,7 @@ function(voxconv_sources result)
 endfunction()
 
 set(public_headers "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-set(engine_links OpenMP::OpenMP_C voxconv::cblas Threads::Threads ${CMAKE_DL_LIBS} m)
+set(engine_links OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS} m)
 if(VOXCONV_CUDA)
     # CMake adds the C++ library by itself only in folders where CUDA is enabled, and a parent project may be C.
     list(APPEND engine_links CUDA::cudart_static stdc++)
@@ -59,7 +59,7 @@ voxconv_library(voxconv FOLDERS core alloc coords kernels ops LINKS ${engine_lin
 target_compile_definitions(voxconv_objects PRIVATE VXC_WGMMA=$<BOOL:${VOXCONV_WGMMA}>
                            "VXC_CUDA_ARCHS=\"${VOXCONV_ARCH_NAMES}\"")
 # As in a BLAS, the CPU's products fuse their multiply-adds where the processor can.
-set_property(SOURCE "${PROJECT_SOURCE_DIR}/src/kernels/row_product.c" PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+set_property(SOURCE "${PROJECT_SOURCE_DIR}/src/kernels/common/row_product.c" PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
 if(VOXCONV_CUDA)
     # cuBLAS is loaded on first use, from the library path or else from this folder.
@@ -67,7 +67,7 @@ if(VOXCONV_CUDA)
 endif()
 
 if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)
-    voxconv_library(voxconv_runtime FOLDERS io net LINKS voxconv::jansson m)
+    voxconv_library(voxconv_runtime FOLDERS shared io net LINKS voxconv::jansson m)
     target_include_directories(voxconv_runtime_objects SYSTEM PRIVATE "${VOXCONV_LZF_INCLUDE_DIR}")
     if(VOXCONV_LZF_SOURCE)
         # The code is not ours, so our warnings and the linter, which reads the compile commands, pass it over.

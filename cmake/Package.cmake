@@ -29,6 +29,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libjansson-dev, libopenblas-dev") # to link the archives
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libjansson-dev") # to link the archives
 
 include(CPack)

@@ -93,7 +93,8 @@ def as_field(positions: Tensor) -> ME.TensorField:
     """The input for `positions` [scans, points, 3]. `export()` tells the C side how to make the same."""
     scan = torch.arange(len(positions), device=positions.device).repeat_interleave(positions.shape[1])
     flat = positions.flatten(0, 1)
-    coordinates = torch.cat((scan[:, None], flat / VOXEL_SIZE), dim=1)
+    size = flat.new_full((), VOXEL_SIZE)  # For a plain number CUDA would multiply, and so round otherwise.
+    coordinates = torch.cat((scan[:, None], flat / size), dim=1)
     features = torch.stack((torch.ones_like(flat[:, 2]), flat[:, 2] * HEIGHT_SCALE), dim=1)
     return ME.TensorField(features, coordinates)
 
@@ -104,6 +105,7 @@ def export(model: Segmenter, example: Tensor, path: Path) -> None:
         as_field(example),
         path,
         voxel_size=VOXEL_SIZE,
+        voxel_precision="points",  # as_field() keeps the type of its positions.
         features=["one", "z"],
         feature_scales=[1, HEIGHT_SCALE],
         classes=CLASSES,

@@ -1,5 +1,5 @@
 /* The reader of the point-cloud format FORMAT. Each file is read plainly, and once more in another way. */
-#include "io/cloud.h"
+#include "io/cloud/cloud.h"
 
 #include <errno.h>
 #include <math.h>
@@ -27,6 +27,9 @@ static void expect_consistent(const vxc_cloud *cloud, size_t file_size) {
     /* LZF gives up to 88 bytes for one, and LAS packs up to 5 fields in a byte. */
     EXPECT(positions.rows * fields <=
            (int64_t)file_size * (vxc_cloud_get_format(cloud) == VXC_CLOUD_PCD ? 88 : 5));
+    if (vxc_cloud_assumption(cloud)) expect_printable(vxc_cloud_assumption(cloud));
+    (void)vxc_cloud_in_degrees(cloud);
+    (void)vxc_cloud_position_type(cloud);
     const void *previous = NULL;
     for (int64_t i = 0; i < fields; i++) {
         const char *name = vxc_cloud_field_name(cloud, i);
@@ -74,7 +77,8 @@ static reading read_checked(const char *path, size_t size, vxc_cloud_options opt
 }
 
 static const char *named(const char *path, uint64_t *choice) {
-    static const char *const names[] = {"unknown", "a.bin", "a.pcd.bin", "a.csv"};
+    static const char *const names[] = {"unknown", "a.bin", "a.pcd.bin", "a.csv",       "a.pts",
+                                        "a.obj",   "a.off", "a.ptx",     "points3D.txt"};
     const char *alias = path_beside(names[choose(choice, COUNT(names))]);
     EXPECT(symlink(path, alias) == 0 || errno == EEXIST);
     return alias;
@@ -112,12 +116,16 @@ void try_file(const char *path, size_t size, uint64_t choice) {
     /* So short a head may end inside the header, or misjudge the width of text. */
     const bool misjudged = screened && other.status == VXC_ERR_UNSUPPORTED;
     if (way == SCREENED) EXPECT(!plain.cloud == !other.cloud || misjudged);
-    if (way == LIMITED && plain.cloud && !misjudged)
+    const vxc_cloud_format format = FORMAT;
+    /* It may also misjudge the width of raw rows, and so their count. */
+    if (way == LIMITED && plain.cloud && !misjudged && !(screened && format == VXC_CLOUD_RAW))
         EXPECT(other.status == (points > options.max_points ? VXC_ERR_RANGE : VXC_OK));
     if (way == LIMITED && !plain.cloud) EXPECT(!other.cloud);
-    /* A raw file's name can change its layout. */
+    /* A file's name can change its layout, if it is raw or has the suffix of one kind of text. */
     const vxc_cloud_format found = vxc_cloud_get_format(other.cloud);
-    const bool same_reader = way == DETECTED && found == FORMAT && found != VXC_CLOUD_RAW;
+    const bool same_reader =
+        way == DETECTED && found == FORMAT && found != VXC_CLOUD_RAW &&
+        (found != VXC_CLOUD_TEXT || vxc_path_ends_with(path, "unknown") || vxc_path_ends_with(path, ".csv"));
     if (other.cloud && (way == SCREENED || way == LIMITED || same_reader))
         expect_same(plain.cloud, other.cloud);
     vxc_cloud_release(other.cloud);

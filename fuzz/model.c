@@ -1,5 +1,5 @@
 /* The model loader. A model that loads is saved, loads again as its equal, and is run. */
-#include "net/model.h"
+#include "net/model/model.h"
 
 #include "model_plan.h"
 #include "target.h"

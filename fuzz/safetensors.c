@@ -1,5 +1,5 @@
 /* The safetensors reader. The tensors of a file that opens must be found, and must be its data exactly. */
-#include "io/safetensors.h"
+#include "io/safetensors/safetensors.h"
 
 #include <stdio.h>
 #include <stdlib.h>

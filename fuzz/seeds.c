@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <voxconv/runtime.h>
 
-#include "io/safetensors_write.h"
+#include "io/safetensors/safetensors_write.h"
 #include "support/harness.h"
 
 enum { MAX_SEED = 4096 };

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails if library code queues GPU work, or waits for it, anywhere but in the launch gate (src/core/gate*).
+# Fails if library code queues GPU work, or waits for it, anywhere but in the launch gate (src/core/gate/).
 # Usage: check-gate.sh [root of the tree]
 set -euo pipefail
 cd "${1:-$(dirname "$0")/..}"
@@ -23,5 +23,5 @@ scan='
     }
     END { $? ||= $failed // 0 }'
 
-find src include -regextype posix-extended -regex '.*\.(c|h|cu|cuh)' ! -regex 'src/core/gate[^/]*' \
+find src include -regextype posix-extended -regex '.*\.(c|h|cu|cuh)' ! -path 'src/core/gate/*' \
     -exec perl -0777 -ne "$scan" {} + >&2

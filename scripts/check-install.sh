@@ -114,7 +114,7 @@ check_packages() {
     diff <(listing prefix) <(listing deb/usr) || fail "the .deb differs from the installation"
     try_tool deb/usr
     depends=$(sed -n 's/^Depends://p' deb/DEBIAN/control)
-    for package in libc6 libopenblas libjansson libpng; do
+    for package in libc6 libgomp libjansson libpng; do
         [[ $depends == *" $package"* ]] || fail "the .deb does not depend on $package:$depends"
     done
     [[ ! $depends =~ cuda|cublas|nvidia|voxconv ]] || fail "the .deb depends on too much:$depends"

@@ -4,8 +4,8 @@
 set -euo pipefail
 cd "${1:-$(dirname "$0")/..}"
 
-layers=(core alloc coords kernels ops io net)
-public_only=(include examples bench cli python)
+layers=(shared core alloc coords kernels ops io net)
+public_only=(include examples bench python)
 
 failed=0
 complain() {
@@ -33,6 +33,7 @@ check_folder() {
 
 for i in "${!layers[@]}"; do check_folder "src/${layers[i]}" "${layers[@]:0:i+1}"; done
 for folder in "${public_only[@]}"; do check_folder "$folder"; done
+check_folder cli shared # which needs only the public API, and is compiled into the tool too
 for entry in src/*; do
     [[ " ${layers[*]} " == *" ${entry#src/} "* ]] || complain "$entry is in no layer; see ${0##*/}"
 done

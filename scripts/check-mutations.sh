@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Shows that the tests of zero work can fail: takes one guard at a time out of a copy of the tree, and expects
-# a test that passed before to go red. The copy gets an unoptimised CPU build of only those tests.
+# a test that passed before to go red. Then shows that the build and the test of completeness find files in new
+# subfolders. The copy gets an unoptimised CPU build of only those tests.
 # Usage: check-mutations.sh [JOBS]
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
@@ -15,7 +16,7 @@ mutations=(
     'return vxc_activate(ctx, args, items, out->dtype);'
     'table/edges.next_to_nothing[cpu,relu]'
 
-    src/core/gate.h
+    src/core/gate/gate.h
     'if (!vxc_gate_admits(ctx, work)) return VXC_OK;'
     '(void)vxc_gate_admits(ctx, work);'
     'core/gate.turns_zero_work_away[cpu,range]'
@@ -41,7 +42,8 @@ ends_with() {
 
 touch "$tree/log"
 cp -R "$root"/{CMakeLists.txt,bench,cmake,examples,include,src,tests} "$tree"
-unwanted=(-name 'test_*')
+complete='table/complete.calls_every_operator[cpu]'
+unwanted=(-name 'test_*' ! -name test_complete.c)
 for ((i = 0; i < ${#mutations[@]}; i += 4)); do
     file=${mutations[i]} old=${mutations[i + 1]} suite=${mutations[i + 3]%%.*}
     count=$(grep -cF -- "$old" "$tree/$file" || true)
@@ -69,3 +71,23 @@ for ((i = 0; i < ${#mutations[@]}; i += 4)); do
     grep -E '^(FAIL| )' "$tree/log"
     printf '%s\n' "$original" >"$tree/$file"
 done
+
+# plant FILE TEXT
+plant() {
+    mkdir -p "$tree/${1%/*}"
+    printf '%b\n' "$2" >"$tree/$1"
+}
+
+build "the restored copy"
+ends_with '1 passed, 0 failed, 0 skipped' "$complete" || fail "$complete does not pass before any mutation"
+plant include/voxconv/new/planted.h 'VXC_API int vxc_planted(void);'
+plant src/kernels/new/deep/planted.c 'int vxc_planted(void);\nint vxc_planted(void) { return 7; }'
+plant tests/kernels/new/test_planted.c '#include "support/harness.h"\nint vxc_planted(void);
+TEST(planted, ON_CPU) { ck_assert_int_eq(vxc_planted(), 8); }'
+build "the copy with new subfolders"
+ends_with '0 passed, 1 failed, 0 skipped' planted || fail "a failing test in a subfolder does not run"
+grep -q 'vxc_planted() == 7' "$tree/log" || fail "the test in a subfolder fails for another reason"
+ends_with '0 passed, 1 failed, 0 skipped' "$complete" || fail "$complete misses a header in a subfolder"
+grep -q 'needs an entry for: vxc_planted' "$tree/log" || fail "$complete does not name the new function"
+echo "With an operator in a new subfolder:"
+grep -E '^(FAIL| )' "$tree/log"

@@ -32,7 +32,7 @@ MAKEFLAGS=--no-print-directory cmake --build "$build" --parallel "${JOBS:-$(getc
 if [[ -w /dev/shm ]]; then TMPDIR=/dev/shm; fi
 TMPDIR=$(mktemp -d "${TMPDIR:-/tmp}/voxconv-XXXXXX")
 trap 'rm -rf "$TMPDIR"' EXIT
-export TMPDIR OPENBLAS_NUM_THREADS=1 UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
+export TMPDIR UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
 
 cd "$build"
 rm -rf seeds

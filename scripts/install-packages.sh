@@ -4,7 +4,7 @@ set -euo pipefail
 
 # "package:command" is also satisfied by that command, however it was installed.
 case ${1:-} in
-build) wanted=(build-essential cmake:cmake pkg-config:pkg-config libopenblas-dev libjansson-dev libpng-dev liblzf-dev check) ;;
+build) wanted=(build-essential cmake:cmake pkg-config:pkg-config libjansson-dev libpng-dev liblzf-dev check) ;;
 lint) wanted=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck libomp-dev) ;;
 fuzz) wanted=(clang:clang libclang-rt-dev libomp-dev llvm:llvm-symbolizer) ;;
 package) wanted=(dpkg-dev:dpkg-shlibdeps file:file) ;;

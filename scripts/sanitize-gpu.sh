@@ -15,8 +15,9 @@ fi
 export VOXCONV_GPU_SANITIZER=1 VOXCONV_REQUIRE_GPU=1
 
 chosen=(kernels/every_kernel coords/schedules.sort_passes coords/schedules.near_windows_of_each_size
-    coords/schedules.sorts_fewer_rows core/tensor.copies_integers 'coords/kmap.matches_the_oracle[gpu,D=4'
+    coords/schedules.sorts_fewer_rows core/tensor.copies_ 'coords/kmap.matches_the_oracle[gpu,D=4'
     ops/weights.reorders 'ops/reduce.matches_the_oracle[gpu,f64' ops/reduce.averages_100000
+    'ops/fused_norm.matches_the_separate_calls[gpu,f64' 'ops/fused_norm.matches_the_separate_calls[gpu,f16'
     net/frames.replays_full net/frames.gives_each_points_output_voxel)
 
 for name in "${chosen[@]}"; do

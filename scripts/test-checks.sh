@@ -5,8 +5,9 @@ scripts=$(realpath "$(dirname "$0")")
 tree=$(mktemp -d)
 trap 'rm -rf "$tree"' EXIT
 
-mkdir -p "$tree"/{include/voxconv,examples,bench,python/native,src/{core,coords,kernels,ops}}
-touch "$tree"/{include/voxconv/api.h,src/core/context.h,src/ops/conv.h}
+mkdir -p "$tree"/{include/voxconv/runtime,examples,bench/measure,python/native} \
+    "$tree"/src/{core/gate,coords/hash,kernels/{conv,gate},ops}
+touch "$tree"/{include/voxconv/api.h,src/core/context.h,src/kernels/conv/conv.h,src/ops/conv.h}
 
 failed=0
 
@@ -27,10 +28,12 @@ expect() {
 for call in 'kernel<<<1, 1>>>()' 'cudaLaunchKernelEx(&c, k)' 'cuLaunchKernel(f)' 'cudaMemsetAsync(p, 0, n, s)' \
     'cudaMemcpy2DAsync(a)' 'cudaStreamSynchronize(s)' 'cudaDeviceSynchronize()' 'cub::DeviceScan::Sum(a)' \
     'thrust::sort(a, b)' 'using namespace thrust' 'cublasGemmEx(h)' 'cublasSgemm\n(h)'; do
-    expect caught gate src/kernels/planted.cu "$call;"
-    expect allowed gate src/core/gate_planted.cu "$call;"
+    expect caught gate src/kernels/conv/planted.cu "$call;"
+    expect allowed gate src/core/gate/planted.cu "$call;"
 done
 expect caught gate src/core/planted.c 'cudaMemset(p, 0, n);'
+expect caught gate src/core/gate_planted.c 'cudaMemset(p, 0, n);'
+expect caught gate src/kernels/gate/planted.c 'cudaMemset(p, 0, n);'
 expect caught gate src/ops/gate.c 'cudaMemset(p, 0, n);'
 expect caught gate src/coords/planted.cuh '/* a */ f("/*", \x27"\x27); cudaMemset(p, 0, n); f("*/");'
 expect allowed gate src/coords/planted.cu '/* no\ncudaMemset() */ f("cudaMemcpy"); // k<<<1, 1>>>'
@@ -38,6 +41,9 @@ expect allowed gate src/coords/planted.cu 'cub::BlockScan<int, 32> s; thrust::ma
 
 expect caught layers src/coords/planted.c '#include "ops/conv.h"'
 expect caught layers src/coords/planted.cu '#include "../ops/conv.h"'
+expect caught layers src/coords/hash/planted.h '#include "kernels/conv/conv.h"'
+expect caught layers src/coords/hash/planted.h '#include "../../ops/conv.h"'
+expect caught layers bench/measure/planted.c '#include "src/kernels/conv/conv.h"'
 expect caught layers src/core/planted.h '#  include <ops/conv.h>'
 expect caught layers examples/planted.c '#include "../src/core/context.h"'
 expect caught layers bench/planted.c '#include "core/context.h"'
@@ -50,6 +56,7 @@ expect allowed layers bench/planted.c '#include <voxconv/api.h>'
 expect caught headers include/voxconv/planted.h '#include <cuda_runtime_api.h>'
 expect caught headers include/voxconv/planted.h 'int f(int class);'
 expect caught headers include/voxconv/planted.h 'int f(int &x);'
+expect caught headers include/voxconv/runtime/planted.h 'int f(int class);'
 expect allowed headers include/voxconv/planted.h 'int f(int x);'
 
 exit "$failed"

@@ -10,7 +10,9 @@ endif()
 find_library(VOXCONV_SUBUNIT_LIBRARY NAMES libsubunit.a subunit) # only some builds of Check need it
 
 # table/test_complete.c needs the name of every public function, and may run where the headers are absent.
-file(GLOB public_headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/voxconv/*.h")
+file(GLOB_RECURSE all_headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/voxconv/*.h")
+set(public_headers ${all_headers})
+list(FILTER public_headers EXCLUDE REGEX "/include/voxconv/runtime/")
 set(function_list "${CMAKE_CURRENT_BINARY_DIR}/generated/public_functions.inc")
 set(list_script "${CMAKE_CURRENT_SOURCE_DIR}/table/list_functions.cmake")
 add_custom_command(OUTPUT "${function_list}" DEPENDS ${public_headers} "${list_script}" VERBATIM
@@ -30,8 +32,8 @@ function(voxconv_test_program target)
                           "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
 endfunction()
 
-file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.c */*.cu)
-list(FILTER test_sources EXCLUDE REGEX "^sequences/")
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c *.cu)
+list(FILTER test_sources EXCLUDE REGEX "^(sequences|standalone)/")
 list(TRANSFORM test_sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 if(NOT VOXCONV_CUDA)
     list(FILTER test_sources EXCLUDE REGEX "\\.cu$")
@@ -50,7 +52,9 @@ voxconv_test_program(voxconv_tests)
 
 if(VOXCONV_CUDA)
     list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE cuda_headers)
-    set_property(SOURCE core/test_gate.c PROPERTY COMPILE_OPTIONS ${cuda_headers})
+    set_property(SOURCE core/test_gate.c alloc/test_no_pools.c PROPERTY COMPILE_OPTIONS ${cuda_headers})
+    # alloc/ plays a GPU without memory pools.
+    target_link_options(voxconv_tests PRIVATE LINKER:--wrap=cudaDeviceGetAttribute LINKER:--wrap=cudaMemPoolCreate)
 endif()
 
 # failures/ refuses host allocations, looks for leaks among them, and saves thousands of files.
@@ -58,9 +62,8 @@ foreach(function malloc calloc realloc aligned_alloc strdup strndup free fsync)
     target_link_options(voxconv_tests PRIVATE "LINKER:--wrap=${function}")
 endforeach()
 
-# hazards/ counts the threads that are inside BLAS.
-target_link_options(voxconv_tests PRIVATE LINKER:--wrap=cblas_sgemm)
-target_link_libraries(voxconv_tests PRIVATE voxconv::cblas)
+# hazards/ loads the shared library in a forked child.
+add_dependencies(voxconv_tests voxconv)
 
 # cli/ runs the tool, and reads its pictures.
 target_compile_definitions(voxconv_tests PRIVATE VXC_TOOLS=$<BOOL:${VOXCONV_BUILD_TOOLS}>)
@@ -75,15 +78,23 @@ target_sources(voxconv_tests PRIVATE ${network_sources})
 target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/examples")
 
 # hazards/ shares the benchmark's training pass and its clouds.
-target_sources(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/bench/pass.c" "${PROJECT_SOURCE_DIR}/bench/patterns.c")
+target_sources(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/bench/workloads/pass.c" "${PROJECT_SOURCE_DIR}/bench/workloads/patterns.c")
 target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 
-# A model file that every release must load, as the bytes of a C array.
-set(old_model "${CMAKE_CURRENT_SOURCE_DIR}/net/version1.safetensors")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${old_model}")
-file(READ "${old_model}" old_model_bytes HEX)
-string(REGEX REPLACE "(..)" "0x\\1," old_model_bytes "${old_model_bytes}")
-file(CONFIGURE OUTPUT generated/version1_model.inc CONTENT "${old_model_bytes}\n")
+# Model files that every release must load, as the bytes of C arrays.
+foreach(version version1 version2)
+    set(old_model "${CMAKE_CURRENT_SOURCE_DIR}/net/${version}.safetensors")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${old_model}")
+    file(READ "${old_model}" old_model_bytes HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," old_model_bytes "${old_model_bytes}")
+    file(CONFIGURE OUTPUT generated/${version}_model.inc CONTENT "${old_model_bytes}\n")
+endforeach()
+
+# The program finds the recordings next to itself, so that a build folder can be copied to another machine.
+file(GLOB_RECURSE recordings CONFIGURE_DEPENDS reference/*.safetensors reference/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recordings})
+file(REMOVE_RECURSE "${CMAKE_CURRENT_BINARY_DIR}/reference")
+file(COPY reference DESTINATION . FILES_MATCHING PATTERN *.safetensors PATTERN *.json)
 
 add_test(NAME voxconv_tests COMMAND voxconv_tests)
 

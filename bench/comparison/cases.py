@@ -4,24 +4,40 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+DTYPES = {"f16": "fp16", "f32": "fp32", "tf32": "tf32"}  # as voxconv_bench names them, and as tables do
+_WIDTHS = (32, 64, 128, 256)
+
 
 @dataclass(frozen=True)
 class Test:
     title: str
+    defaults: dict[str, tuple[int, ...]]  # on a GPU: the types, each with its channels, or 0 for a network
     by_profiler: bool = False  # on a GPU; otherwise by the wall clock
-    of_layer: bool = True
+    on_largest_batch: bool = False
+    only_from_c: bool = False
+
+    @property
+    def of_layer(self) -> bool:
+        return self.defaults["f16"] != (0,)
 
 
 # The profiler slows every later launch of its process, so its tests come last.
 TESTS = {
-    "fresh": Test("3x3x3 from fresh coordinates"),
-    "network": Test("MinkUNet34C from fresh coordinates", of_layer=False),
-    "training": Test("MinkUNet34C training step", of_layer=False),
-    "forward": Test("3x3x3 forward, map cached", by_profiler=True),
-    "tf32": Test("3x3x3 forward, map cached", by_profiler=True),
-    "backward": Test("3x3x3 forward and both gradients", by_profiler=True),
+    "fresh": Test("3x3x3 from fresh coordinates", {"f16": _WIDTHS}),
+    "network": Test("MinkUNet34C from fresh coordinates", dict.fromkeys(DTYPES, (0,))),
+    "training": Test("MinkUNet34C training step", {"f16": (0,)}, on_largest_batch=True),
+    "forward": Test(
+        "3x3x3 forward, map cached", {"f16": _WIDTHS, "f32": _WIDTHS, "tf32": (64, 128)}, by_profiler=True
+    ),
+    "backward": Test("3x3x3 forward and both gradients", {"f16": _WIDTHS, "f32": _WIDTHS}, by_profiler=True),
+    "operators": Test(
+        "Memory-bound operators",
+        {"f16": (128,), "f32": (128,)},
+        by_profiler=True,
+        on_largest_batch=True,
+        only_from_c=True,
+    ),
 }
-TF32_CHANNELS = (64, 128)
 
 
 @dataclass(frozen=True)
@@ -35,11 +51,13 @@ class EngineEntry:
 ENGINES = {
     "c": EngineEntry("voxconv, C", adapter="auto", is_ours=True),
     "c-mma": EngineEntry("voxconv, C, mma.sync", adapter="mma", is_ours=True),
+    "c-fma": EngineEntry("voxconv, C, FMA", adapter="fma", is_ours=True),
     "pytorch": EngineEntry("voxconv, PyTorch", "voxconv", "minkowski.Voxconv", is_ours=True),
     "flexgemm": EngineEntry("FlexGEMM", "flex_gemm", "flexgemm.FlexGemm"),
     "flexgemm-tiles": EngineEntry("FlexGEMM, small tiles", "flex_gemm", "flexgemm.FlexGemmSmallTiles"),
     "torchsparse": EngineEntry("TorchSparse++", "torchsparse", "torchsparse.TorchSparse"),
     "spconv": EngineEntry("spconv", "spconv", "spconv.Spconv"),
+    "spconv-triton": EngineEntry("spconv-triton", "spconv_triton", "spconv_triton.SpconvTriton"),
     "spira": EngineEntry("Spira", "spira", "spira.Spira"),
 }
 
@@ -74,8 +92,10 @@ class SceneSpec:
 @dataclass(frozen=True)
 class Case:
     test: str
+    dtype: str
     scene: SceneSpec
     channels: int = 0  # in and out, of a layer
+    operator: str = ""  # in the results of that test
 
 
 @dataclass(frozen=True)
@@ -87,28 +107,28 @@ class Setup:
     threads: int
     build: Path
     folder: Path  # for voxels and references
+    repeats: int | None = None  # of voxconv_bench's timings
 
     @property
     def device(self) -> str:
         return "cuda" if self.on_gpu else "cpu"
 
-    def dtype(self, case: Case) -> str:
-        """As voxconv_bench names it."""
-        return "f32" if not self.on_gpu else "tf32" if case.test == "tf32" else "f16"
-
     def voxel_file(self, scene: SceneSpec) -> Path:
         return self.folder / f"{scene.name}.voxels"
 
 
-def list_cases(tests: list[str], scenes: list[SceneSpec], channels: list[int]) -> tuple[Case, ...]:
-    """Training runs on the largest batches only."""
+def list_cases(
+    tests: list[str], scenes: list[SceneSpec], dtypes: list[str] | None, channels: list[int] | None
+) -> tuple[Case, ...]:
+    """Without `dtypes` or `channels`, each test takes its own. Cases in tf32 come last."""
     largest = max(scene.batch for scene in scenes)
-    return tuple(
-        Case(name, scene, width)
+    cases = (
+        Case(name, dtype, scene, width)
         for name, test in TESTS.items()
         if name in tests
+        for dtype in dtypes or test.defaults
         for scene in scenes
-        if name != "training" or scene.batch == largest
-        for width in (channels if test.of_layer else [0])
-        if name != "tf32" or width in TF32_CHANNELS
+        if not test.on_largest_batch or scene.batch == largest
+        for width in (test.of_layer and channels) or test.defaults.get(dtype, test.defaults["f16"])
     )
+    return tuple(sorted(dict.fromkeys(cases), key=lambda case: case.dtype == "tf32"))

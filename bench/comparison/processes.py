@@ -74,7 +74,11 @@ class EngineProcess:
     def take_turn(self, timeout: float) -> Iterator[tuple[Case, str, Outcome]]:
         """A crash or a lost device costs one case, until the restarts or the time run out."""
         deadline, crashes, is_alive = time.monotonic() + timeout, 0, True
-        for case, variant in self._jobs:
+        for (case, variant), (before, _) in zip(self._jobs, self._jobs[:1] + self._jobs, strict=False):
+            # A tuner may take its choice for fp32 in tf32 too, as spconv's does.
+            if case.dtype == "tf32" != before.dtype:
+                self.stop()
+                is_alive = False
             if crashes > _RESTARTS or time.monotonic() > deadline:
                 yield case, variant, Outcome(note="not run: the engine's turn ended early")
                 continue

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .cases import Case, Setup
+from .cases import TESTS, Case, Setup
 from .data import Scene, load_scene
 from .engines.base import Engine
 from .engines.plain import Reference
@@ -46,23 +46,25 @@ class Expected:
         return max(per_voxel), max(of_weights, default=0)
 
 
-def limits(case: Case, dtype: str) -> tuple[float, float]:
+def limits(case: Case) -> tuple[float, float]:
     """On the two errors. They admit peers that accumulate in fp16.
 
     Rounding flips ReLUs all through a network, which moves its weight gradients far more than its scores.
     A gradient that is missing or belongs to another offset is off by 1 or more.
     """
     if case.channels:
-        return (1e-4, 1e-4) if dtype == "f32" else (1e-2, 1e-2)
-    return (1e-3, 0.1) if dtype == "f32" else (5e-2, 0.7)
+        return (1e-4, 1e-4) if case.dtype == "f32" else (1e-2, 1e-2)
+    return (1e-3, 0.1) if case.dtype == "f32" else (5e-2, 0.7)
 
 
 def _canonical(case: Case) -> Case:
-    return replace(case, test="forward") if case.test in ("fresh", "tf32") else case
+    test, dtype = "forward" if case.test == "fresh" else case.test, "f32" if case.dtype == "f32" else "f16"
+    return replace(case, test=test, dtype=dtype)
 
 
 def _path(setup: Setup, case: Case) -> Path:
-    return setup.folder / f"{case.scene.name}-{_canonical(case).test}-{case.channels}.pt"
+    case = _canonical(case)
+    return setup.folder / f"{case.scene.name}-{case.test}-{case.dtype}-{case.channels}.pt"
 
 
 def _as_cube(weights: Tensor) -> Tensor:
@@ -70,9 +72,9 @@ def _as_cube(weights: Tensor) -> Tensor:
 
 
 def write_references(setup: Setup) -> None:
-    engine_on = functools.cache(lambda spec: Reference(load_scene(setup, spec)))
-    for case in dict.fromkeys(map(_canonical, setup.cases)):
-        engine = engine_on(case.scene)
+    engine_on = functools.cache(Reference)
+    for case in dict.fromkeys(_canonical(case) for case in setup.cases if not TESTS[case.test].only_from_c):
+        engine = engine_on(load_scene(setup, case))
         statistics = gather_statistics(engine) if case.test == "network" else []
         with torch.set_grad_enabled(needs_gradients(case)):
             values = prepare(engine, case, torch.float32, statistics).values()

@@ -31,6 +31,7 @@ class Result(Outcome):
     dtype: str = ""
     scene: str = ""
     channels: int = 0
+    operator: str = ""
 
 
 _MEASURED = [field.name for field in fields(Outcome)]
@@ -58,14 +59,16 @@ def read_tsv(path: Path) -> list[dict[str, str]]:
 
 def read_results(paths: Iterable[Path]) -> list[Result]:
     """Where several files time an engine on one case, the last file counts."""
-    merged: dict[tuple[str, str, str, str, int], list[Result]] = {}
+    merged: dict[tuple[object, ...], list[Result]] = {}
     types = {field.name: field.type for field in fields(Result) if callable(field.type)}
     for path in paths:
-        latest: dict[tuple[str, str, str, str, int], list[Result]] = {}
+        latest: dict[tuple[object, ...], list[Result]] = {}
         for row in read_tsv(path):
             if list(row) != _COLUMNS:
                 raise ValueError(f"{path} was not written by compare.py")
             r = Result(**{name: types[name](text) for name, text in row.items() if text})
-            latest.setdefault((r.device, r.engine, r.test, r.scene, r.channels), []).append(r)
+            latest.setdefault(
+                (r.device, r.engine, r.test, r.dtype, r.scene, r.channels, r.operator), []
+            ).append(r)
         merged.update(latest)
     return [result for variants in merged.values() for result in variants]

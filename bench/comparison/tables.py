@@ -4,23 +4,22 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from .cases import ENGINES, TESTS
+from .cases import DTYPES, ENGINES, TESTS
 from .results import EXCUSED, Result
 
-_ORDER = ["forward", "tf32", "fresh", "backward", "network", "training"]
-_TYPES = {"f16": "fp16", "f32": "fp32", "tf32": "tf32"}
+_ORDER = ["forward", "fresh", "backward", "network", "training", "operators"]
 OURS = [name for name, entry in ENGINES.items() if entry.is_ours]
 
 
 @dataclass
 class Section:
-    """One test on one device."""
+    """One test in one type on one device."""
 
     device: str
     test: str
     dtype: str
-    # By scene and channels, then by engine: its fastest variant that gave the right result.
-    cases: dict[tuple[str, int], dict[str, Result]] = field(default_factory=dict)
+    # By scene, channels and operator, then by engine: its fastest variant that gave the right result.
+    cases: dict[tuple[str, int, str], dict[str, Result]] = field(default_factory=dict)
 
     @property
     def on_cpu(self) -> bool:
@@ -29,7 +28,7 @@ class Section:
     @property
     def title(self) -> str:
         is_mixed = self.test == "training" and self.dtype == "f16"
-        return f"{TESTS[self.test].title}, {'mixed precision' if is_mixed else _TYPES[self.dtype]}"
+        return f"{TESTS[self.test].title}, {'mixed precision' if is_mixed else DTYPES[self.dtype]}"
 
     @property
     def clock(self) -> str:
@@ -51,13 +50,13 @@ def _ratio(case: dict[str, Result], engine: str, quantity: str) -> float:
 
 
 def list_sections(results: Iterable[Result]) -> list[Section]:
-    sections: dict[tuple[str, str], Section] = {}
+    sections: dict[tuple[str, str, str], Section] = {}
     for r in results:
-        section = sections.setdefault((r.device, r.test), Section(r.device, r.test, r.dtype))
-        case = section.cases.setdefault((r.scene, r.channels), {})
+        section = sections.setdefault((r.device, r.test, r.dtype), Section(r.device, r.test, r.dtype))
+        case = section.cases.setdefault((r.scene, r.channels, r.operator), {})
         if r.microseconds and (r.engine not in case or r.microseconds < case[r.engine].microseconds):
             case[r.engine] = r
-    return sorted(sections.values(), key=lambda s: (s.on_cpu, s.device, _ORDER.index(s.test)))
+    return sorted(sections.values(), key=lambda s: (s.on_cpu, s.device, _ORDER.index(s.test), s.dtype))
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
@@ -75,13 +74,15 @@ def _figure(value: float) -> str:
 def _case_table(section: Section, quantity: str, unit: str, scale: float) -> str:
     engines = section.engines
     compared = [name for name in OURS if name != "c-mma" and section.ratios(name, quantity)]
-    header = [unit, *(ENGINES[name].title for name in engines), "Floor"]
+    header = [unit, *(ENGINES[name].title for name in engines), "Floor", "Time over floor"]
     rows = [header + [f"Ratio, {ENGINES[name].title.removeprefix('voxconv, ')}" for name in compared]]
-    for (scene, channels), case in section.cases.items():
+    for (scene, channels, operator), case in section.cases.items():
         figures = [getattr(case[name], quantity) * scale if name in case else 0 for name in engines]
-        figures.append(max((result.floor_microseconds for result in case.values()), default=0) * scale)
+        floor = scale * min(filter(None, (result.floor_microseconds for result in case.values())), default=0)
+        figures += [floor, figures[0] / floor if floor and operator else 0]
         figures += [_ratio(case, name, quantity) for name in compared]
-        rows.append([f"{scene}, C = {channels}" if channels else scene, *map(_figure, figures)])
+        label = ", ".join(filter(None, [scene, f"C = {channels}" if channels else "", operator]))
+        rows.append([label, *map(_figure, figures)])
     filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
     return _table(list(zip(*filled, strict=True)))
 
@@ -113,7 +114,7 @@ def _problems(results: list[Result]) -> list[str]:
         if not result.microseconds or result.note.startswith(EXCUSED):
             notes.setdefault((ENGINES[result.engine].title, result.note), []).append(result)
     lines = [
-        f"- {title} ({first.variant}), {first.test} on {first.scene}"
+        f"- {title} ({first.variant}), {first.test} in {first.dtype} on {first.scene}"
         f"{f' and {len(others)} more' if others else ''}: {note}"
         for (title, note), (first, *others) in notes.items()
     ]

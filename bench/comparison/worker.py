@@ -25,16 +25,21 @@ def load_engine(name: str) -> type[Engine]:
 
 
 def list_jobs(setup: Setup, kind: type[Engine]) -> list[tuple[Case, str]]:
-    variants = kind.gpu_variants if setup.on_gpu else kind.cpu_variants
-    return [(case, variant) for case in setup.cases for variant in variants.get(case.test, ())]
+    def variants(case: Case) -> dict[str, tuple[str, ...]]:
+        if not setup.on_gpu:
+            return kind.cpu_variants
+        return kind.gpu_variants if case.dtype == "f16" or kind.wide_variants is None else kind.wide_variants
+
+    cases = [case for case in setup.cases if not TESTS[case.test].only_from_c]
+    return [(case, variant) for case in cases for variant in variants(case).get(case.test, ())]
 
 
 def measure(setup: Setup, kind: type[Engine], case: Case, variant: str) -> Outcome:
-    dtype = setup.dtype(case)
-    torch.backends.cuda.matmul.allow_tf32 = dtype == "tf32"
-    engine, expected = kind(load_scene(setup, case.scene), variant), read_reference(setup, case)
+    dtype = torch.float16 if case.dtype == "f16" else torch.float32
+    torch.backends.cuda.matmul.allow_tf32 = case.dtype == "tf32"
+    engine, expected = kind(load_scene(setup, case), variant), read_reference(setup, case)
     with torch.set_grad_enabled(needs_gradients(case)):
-        work = prepare(engine, case, torch.float16 if dtype == "f16" else torch.float32, expected.statistics)
+        work = prepare(engine, case, dtype, expected.statistics)
         work.values()  # Tuning and map building come first, so that the check sees the code that is timed.
         errors = expected.errors(engine, work.values())
         work.run()
@@ -46,7 +51,7 @@ def measure(setup: Setup, kind: type[Engine], case: Case, variant: str) -> Outco
         else:
             timer, microseconds = "wall", timing.wall_time(work.run, setup.on_gpu)
     note = f"weight gradients within {errors[1]:.2g}" if errors[1] else ""
-    if any(error > limit for error, limit in zip(errors, limits(case, dtype), strict=True)):
+    if any(error > limit for error, limit in zip(errors, limits(case), strict=True)):
         if not engine.known_fault() or max(errors) > _MOST_EXCUSED:
             return Outcome(
                 error=errors[0], note=f"wrong result, in {microseconds:.0f} us; {note}".rstrip("; ")
@@ -90,7 +95,7 @@ def serve_engine(setup: Setup, parent: Connection, name: str) -> None:
     jobs = list_jobs(setup, kind)
     # What takes seconds the first time is done now, while the other processes start too.
     for case, _ in jobs:
-        load_scene(setup, case.scene)
+        load_scene(setup, case)
     if any(case.test == "training" for case, _ in jobs):
         torch.optim.SGD([torch.zeros(1)], lr=1)
     parent.send((_version(ENGINES[name].package), jobs))

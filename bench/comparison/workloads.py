@@ -1,6 +1,7 @@
 """Each test as a call to time, and the results that show whether it computes the right thing."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -89,7 +90,7 @@ def _training(engine: Engine, dtype: torch.dtype) -> Workload:
 
     def values() -> Values:
         optimizer.zero_grad()
-        with torch.autocast(features.device.type, torch.float16, enabled=dtype == torch.float16):
+        with torch.autocast(features.device.type, dtype) if dtype == torch.float16 else nullcontext():
             scores = network(engine.tensor(features))
             loss = nn.functional.cross_entropy(scores, labels)
         (loss * _LOSS_SCALE).backward()

@@ -35,10 +35,12 @@ typedef struct vxc_allocator {
 /* Aligned host memory, in transparent huge pages where a block spans some. The default on the CPU. */
 VXC_API vxc_status vxc_allocator_host(vxc_allocator *out);
 
-/* Plain cudaMalloc and cudaFree. It waits for the device, and cannot allocate during graph capture. */
+/* Plain cudaMalloc and cudaFree. It waits for the device, and cannot allocate during graph capture. The
+ * default on a GPU that lacks memory pools, as some virtual ones do. */
 VXC_API vxc_status vxc_allocator_cuda(int32_t device, vxc_allocator *out);
 
-/* A stream-ordered pool that keeps freed memory until it is released. The default on a GPU. */
+/* A stream-ordered pool that keeps freed memory until it is released. The default on a GPU. Gives
+ * VXC_ERR_UNSUPPORTED if the GPU has no pools. */
 VXC_API vxc_status vxc_allocator_pool(int32_t device, vxc_allocator *out);
 
 /* Hands out parts of the caller's buffer, which must outlive every user of the arena. A freed part is reused

@@ -19,7 +19,7 @@ typedef struct vxc_context_options {
     size_t struct_size;
     int32_t device;  /* a CUDA ordinal, VXC_DEVICE_CPU or VXC_DEVICE_AUTO */
     int32_t threads; /* on the CPU; 0 for OpenMP's default. A forked child uses one. */
-    void *stream;    /* a cudaStream_t, which must outlive the context's objects; NULL is the default */
+    void *stream;    /* a cudaStream_t, which must exist while the context is on it; NULL is the default */
     const vxc_allocator *allocator; /* copied; NULL for the default. It decides VXC_DEVICE_AUTO. */
 } vxc_context_options;
 
@@ -75,6 +75,23 @@ VXC_API const char *vxc_context_device_name(const vxc_context *ctx);
  * stream must still exist. If either stream is being captured, the ordering is left to the caller, who must
  * keep two calls that use one map from overlapping: a map holds state that its convolutions write. */
 VXC_API vxc_status vxc_context_set_stream(vxc_context *ctx, void *stream);
+
+/* Lets go of the stream, even if it fails, so that the caller may destroy it. Until vxc_context_set_stream()
+ * the context is on a stream of its own, which is ordered in the same way. Does nothing on the CPU. */
+VXC_API vxc_status vxc_context_detach_stream(vxc_context *ctx);
+
+typedef struct vxc_stream_info {
+    size_t struct_size;
+    uint64_t capture; /* names the graph capture that the stream is in, or was detached in; else 0 */
+    int32_t idle;     /* all work on the stream is done, and there is no capture */
+    int32_t reserved;
+} vxc_stream_info;
+
+#define VXC_STREAM_INFO_INIT                                                                                 \
+    { sizeof(vxc_stream_info), 0, 0, 0 }
+
+/* Does not wait. The CPU is always idle. */
+VXC_API vxc_status vxc_context_query_stream(vxc_context *ctx, vxc_stream_info *info);
 
 /* Waits for the stream. If kernels found faults that no call has reported yet, returns the first of them; the
  * later ones, which often follow from it, then count as reported too. */

@@ -5,11 +5,13 @@
 #include "kmap.h"
 
 /* A path that the device or type cannot take gives VXC_ERR_UNSUPPORTED. On every path 16-bit types accumulate
- * in fp32, and results repeat bit for bit. */
+ * in fp32, and results repeat bit for bit. The tensor cores emulate fp32, with a relative error near 1e-6. */
 typedef enum vxc_conv_path {
-    VXC_PATH_AUTO = 0,        /* the CPU's one path; on a GPU, the first fused path below that fits */
-    VXC_PATH_FUSED_WGMMA = 1, /* sm_90: fp16, bf16 and tf32 */
-    VXC_PATH_FUSED_MMA = 2,   /* sm_80 and later: fp16, bf16 and tf32 */
+    /* The CPU's one path. On a GPU, the first fused path below that fits, except that fp32 takes FMA where
+     * the tensor cores would be no faster. */
+    VXC_PATH_AUTO = 0,
+    VXC_PATH_FUSED_WGMMA = 1, /* sm_90: fp16, bf16, tf32 and fp32 */
+    VXC_PATH_FUSED_MMA = 2,   /* sm_80 and later: fp16, bf16, tf32 and fp32 */
     VXC_PATH_FUSED_FMA = 3,   /* any GPU: strict fp32, and fp64 */
     VXC_PATH_EXPLICIT = 4     /* gather, GEMM, scatter: every type and device. Waits on a map's first use. */
 } vxc_conv_path;
@@ -42,9 +44,10 @@ typedef struct vxc_epilogue {
 
 /* out[u] = epilogue(sum over j of in[map(u, j)] * W[j]).
  *   in       [input rows, Cin]
- *   weights  [K * Cin, Cout]: MinkowskiEngine's [K, Cin, Cout], flattened. They must be finite.
+ *   weights  [K * Cin, Cout]: MinkowskiEngine's [K, Cin, Cout], flattened
  *   out      [output rows, Cout]
- * The three have one floating type. With no input rows or channels the sum is 0. `epilogue` may be NULL. */
+ * The three have one floating type. With no input rows or channels the sum is 0. `epilogue` may be NULL.
+ * On a fused path, a weight that is not finite can make NaN of any row in its output channel. */
 VXC_API vxc_status vxc_conv_forward(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in,
                                     const vxc_tensor *weights, const vxc_conv_options *options,
                                     const vxc_epilogue *epilogue, const vxc_tensor *out);

@@ -27,7 +27,9 @@ VXC_API void vxc_manager_release(vxc_manager *manager);
  *
  * Faults that only the data can show are VXC_ERR_RANGE, VXC_ERR_DUPLICATE and VXC_ERR_OVERFLOW. On the CPU
  * the call that makes the set returns them. On a GPU the set, and every set derived from it, turns out empty,
- * and vxc_coords_count() returns the fault, or else the next vxc_context_synchronize() does. */
+ * and vxc_coords_count() returns the fault, or else the next vxc_context_synchronize() does.
+ *
+ * A set with D = 0 is ragged rows, which need not be distinct. See ragged.h. */
 typedef struct vxc_coords vxc_coords;
 
 /* Sends each of N items, such as points, to a row of a set or to none. See rowmap.h. */
@@ -51,21 +53,39 @@ VXC_API vxc_status vxc_coords_create(vxc_manager *manager, const vxc_tensor *row
 VXC_API vxc_status vxc_coords_unique(vxc_manager *manager, const vxc_tensor *rows,
                                      const vxc_coords_options *options, vxc_coords **out, vxc_rowmap **map);
 
+/* Rounding decides the voxel of a point on a border, and a scan that is stored in whole centimetres has many
+ * there. These two say how (p - origin) / size is rounded, so that it can match a network's training code. */
+typedef enum vxc_grid_precision {
+    VXC_PRECISION_F64 = 0,
+    VXC_PRECISION_F32 = 1,          /* p, the grid's numbers and each result are rounded to float */
+    VXC_PRECISION_F64_THEN_F32 = 2, /* only the quotient is */
+    VXC_PRECISION_OF_POINTS = 3,    /* VXC_PRECISION_F32 for VXC_F32 points, and else VXC_PRECISION_F64 */
+    VXC_PRECISION_OF_POINTS_THEN_F32 = 4 /* the same, but else VXC_PRECISION_F64_THEN_F32 */
+} vxc_grid_precision;
+
+typedef enum vxc_grid_scaling {
+    VXC_SCALING_DIVIDE = 0,
+    VXC_SCALING_MULTIPLY = 1,    /* by 1 / size, computed in double and then rounded to the precision */
+    VXC_SCALING_MULTIPLY_F32 = 2 /* the same, except that in float the size is rounded first */
+} vxc_grid_scaling;
+
 typedef struct vxc_voxel_grid {
     size_t struct_size;
     double size[VXC_MAX_DIMS];
     double origin[VXC_MAX_DIMS];
     double lower[VXC_MAX_DIMS]; /* points are kept where lower <= p < upper */
     double upper[VXC_MAX_DIMS];
+    vxc_grid_precision precision;
+    vxc_grid_scaling scaling;
 } vxc_voxel_grid;
 
 #define VXC_VOXEL_GRID_INIT(size)                                                                            \
     {                                                                                                        \
         sizeof(vxc_voxel_grid), VXC_EVERY_AXIS(size), VXC_EVERY_AXIS(0), VXC_EVERY_AXIS(-HUGE_VAL),          \
-            VXC_EVERY_AXIS(HUGE_VAL)                                                                         \
+            VXC_EVERY_AXIS(HUGE_VAL), VXC_PRECISION_F64, VXC_SCALING_DIVIDE                                  \
     }
 
-/* Puts point p in voxel floor((p - origin) / size), computed in double, then rounded down to the tensor
+/* Puts point p in voxel floor((p - origin) / size), by default in double, then rounded down to the tensor
  * stride. Voxels come in order of their first point. Points that are cropped or not finite are dropped.
  *   points  VXC_F32 or VXC_F64 [N, D or more]; the first D columns are the position
  *   batch   VXC_I32 [N, 1], or NULL for item 0

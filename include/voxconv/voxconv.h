@@ -12,6 +12,7 @@
 #include "kmap.h"
 #include "norm.h"
 #include "pool.h"
+#include "ragged.h"
 #include "rowmap.h"
 #include "status.h"
 #include "tensor.h"

@@ -4,7 +4,7 @@
 
 #include "alloc/builtin.h"
 #include "alloc/graph_lease.h"
-#include "core/gate_cuda.h"
+#include "core/gate/gpu.h"
 
 /* The spans cover the buffer in address order. */
 typedef struct span {

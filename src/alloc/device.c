@@ -1,6 +1,6 @@
 /* The two allocators of GPU memory: cudaMalloc, and a stream-ordered pool. */
 #include "alloc/builtin.h"
-#include "core/gate_cuda.h"
+#include "core/gate/gpu.h"
 
 #if VXC_CUDA
 
@@ -63,6 +63,8 @@ static vxc_status open_pool(device_state *self) {
 static vxc_status create(int32_t device, bool pooled, vxc_allocator *out) {
     static const vxc_builtin_kind kind = {device_allocate, device_free, device_finish, sizeof(device_state)};
     VXC_TRY(vxc_cuda_check_device(device));
+    VXC_ENSURE(!pooled || vxc_cuda_has_pools(device), VXC_ERR_UNSUPPORTED,
+               "GPU %d has no memory pools; use vxc_allocator_cuda() or an arena", device);
     VXC_TRY(vxc_builtin_create(&kind, device, out));
     if (!pooled) return VXC_OK;
     vxc_thread_state saved;

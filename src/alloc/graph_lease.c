@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/gate_cuda.h"
+#include "core/gate/gpu.h"
 
 struct vxc_lease {
     atomic_long references;

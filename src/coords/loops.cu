@@ -1,6 +1,6 @@
-// The kernels of this folder's loops.
-#include "coords/build_loops.h"
-#include "coords/pair_loops.h"
+// The kernels of the loops that have no .cu file of their own.
+#include "coords/kmap/pair_loops.h"
 #include "coords/read_loops.h"
-#include "coords/segment_loops.h"
-#include "coords/source_loops.h"
+#include "coords/rowmap/segment_loops.h"
+#include "coords/sets/build_loops.h"
+#include "coords/sets/source_loops.h"

@@ -2,9 +2,9 @@
 #ifndef VXC_COORDS_READ_LOOPS_H
 #define VXC_COORDS_READ_LOOPS_H
 
-#include "coords/schedule.h"
-#include "coords/segments.h"
-#include "coords/table.h"
+#include "coords/hash/table.h"
+#include "coords/rowmap/segments.h"
+#include "coords/schedule/schedule.h"
 #include "core/loop.h"
 #include "core/tensor.h"
 
@@ -63,7 +63,8 @@ typedef struct vxc_read_groups_args {
 
 /* The sort is stable, so entries past the count come after all live ones. */
 VXC_INLINE void vxc_read_groups_at(const vxc_read_groups_args *a, int64_t i) {
-    if (i < vxc_live(a->segments.entries)) *vxc_int_row(&a->items, i) = a->segments.order[i];
+    if (i < vxc_live(a->segments.entries))
+        *vxc_int_row(&a->items, i) = a->segments.order ? a->segments.order[i] : (int32_t)i;
     if (i <= vxc_live(a->rows)) *vxc_int_row(&a->starts, i) = (int32_t)vxc_segment_start(&a->segments, i);
 }
 VXC_LOOP(vxc_read_groups, vxc_read_groups_args)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "core/fault.h"
-#include "core/gate.h"
-#include "core/gate_cuda.h"
+#include "core/gate/gate.h"
+#include "core/gate/gpu.h"
 #include "core/memory.h"
 
 static vxc_status count_devices(int32_t *count) {
@@ -46,9 +46,9 @@ static vxc_status open_device(vxc_context *ctx) {
 }
 
 static vxc_status adopt_allocator(vxc_context *ctx, const vxc_allocator *given) {
+    if (!given && !vxc_on_gpu(ctx)) return vxc_allocator_host(&ctx->allocator);
     if (!given)
-        return vxc_on_gpu(ctx) ? vxc_allocator_pool(ctx->device, &ctx->allocator)
-                               : vxc_allocator_host(&ctx->allocator);
+        return (ctx->gpu.has_pools ? vxc_allocator_pool : vxc_allocator_cuda)(ctx->device, &ctx->allocator);
     ctx->allocator = *given;
     if (given->retain) given->retain(given->user);
     return VXC_OK;
@@ -62,7 +62,7 @@ static vxc_status create_on(int32_t device, const vxc_context_options *options, 
                          .threads = options->threads,
                          .stream = options->stream,
                          .allocator = VXC_ALLOCATOR_INIT,
-                         .tracer = vxc_find_tracer(),
+                         .profiler = vxc_find_profiler(),
                          .counters = VXC_DIAGNOSTICS_INIT};
     vxc_status status = open_device(ctx);
     if (status == VXC_OK) status = adopt_allocator(ctx, options->allocator);
@@ -148,17 +148,27 @@ int32_t vxc_context_device(const vxc_context *ctx) { return ctx ? ctx->device : 
 
 const char *vxc_context_device_name(const vxc_context *ctx) { return ctx ? ctx->name : ""; }
 
-static vxc_status set_stream(vxc_context *ctx, void *stream) {
-    if (stream == ctx->stream) return VXC_OK;
-    VXC_REQUIRE(vxc_on_gpu(ctx), "stream is not NULL, but the device is the CPU");
-    return VXC_IF_CUDA(vxc_cuda_switch_stream(ctx, stream));
-}
-
 vxc_status vxc_context_set_stream(vxc_context *ctx, void *stream) {
     VXC_REQUIRE(ctx, "%s: ctx is NULL", __func__);
-    /* Quietly: CUDA refuses even a look at the default stream while the new stream is being captured. */
-    vxc_enter_quietly(ctx);
-    return vxc_leave(ctx, __func__, set_stream(ctx, stream));
+    if (vxc_on_gpu(ctx)) return vxc_blame(__func__, VXC_IF_CUDA(vxc_cuda_set_stream(ctx, stream)));
+    VXC_REQUIRE(!stream, "%s: stream is not NULL, but the device is the CPU", __func__);
+    return VXC_OK;
+}
+
+vxc_status vxc_context_detach_stream(vxc_context *ctx) {
+    VXC_REQUIRE(ctx, "%s: ctx is NULL", __func__);
+    return vxc_on_gpu(ctx) ? vxc_blame(__func__, VXC_IF_CUDA(vxc_cuda_detach_stream(ctx))) : VXC_OK;
+}
+
+static vxc_status query_stream(const vxc_context *ctx, vxc_stream_info *info) {
+    vxc_stream_info now = VXC_STREAM_INFO_INIT;
+    now.idle = !vxc_on_gpu(ctx);
+    if (!now.idle) VXC_TRY(VXC_IF_CUDA(vxc_cuda_query_stream(ctx, &now)));
+    return vxc_write_struct("info", &now, info);
+}
+
+vxc_status vxc_context_query_stream(vxc_context *ctx, vxc_stream_info *info) {
+    VXC_RETURN_CALL(ctx, ctx, query_stream(ctx, info));
 }
 
 static vxc_status synchronize(vxc_context *ctx) {

@@ -2,15 +2,15 @@
 #ifndef VXC_CORE_CONTEXT_H
 #define VXC_CORE_CONTEXT_H
 
+#include "core/profiler.h"
 #include "core/status.h"
-#include "core/trace.h"
 #include "voxconv/context.h"
 
 VXC_BEGIN_C
 
 typedef struct vxc_block vxc_block;
 
-enum { VXC_FAULT_SLOTS = 64, VXC_FETCH_BYTES = 256, VXC_ROOMY_KERNELS = 61 };
+enum { VXC_MAX_BRANCHES = 32, VXC_FAULT_SLOTS = 64, VXC_FETCH_BYTES = 256, VXC_SMEM_OPT_IN_KERNELS = 61 };
 
 /* Host memory that the device can write. */
 typedef struct vxc_mailbox {
@@ -19,13 +19,26 @@ typedef struct vxc_mailbox {
     uint64_t fetched[VXC_FETCH_BYTES / 8]; /* where small results land */
 } vxc_mailbox;
 
+/* Nodes of the graph that is being captured. */
+typedef struct vxc_branches {
+    void *trunk;                  /* that the open branch starts from; NULL if its work stays in line */
+    void *tips[VXC_MAX_BRANCHES]; /* of the branches that are yet to be joined */
+    int32_t count;
+} vxc_branches;
+
 typedef struct vxc_gpu {
     int32_t arch; /* 90 for sm_90 */
     int32_t multiprocessors;
-    size_t shared_memory;                 /* the most that one block may have */
-    bool early_launch;                    /* our kernels may start while the one before them drains */
-    const void *roomy[VXC_ROOMY_KERNELS]; /* some kernels that have been allowed their shared memory */
-    void *event;
+    size_t shared_memory;  /* the most that one block may have */
+    bool dependent_launch; /* programmatic dependent launch: a kernel starts while the last one drains */
+    const void *smem_opt_in[VXC_SMEM_OPT_IN_KERNELS]; /* some kernels that have opted in to more than 48 KB of
+                                                         shared memory */
+    bool has_pools;
+    void *event;           /* the end of the work on the stream that the context left last */
+    void *own_stream;      /* for a detached context */
+    bool behind;           /* it has yet to wait for `event` */
+    uint64_t left_capture; /* that the context was detached in, or 0 */
+    vxc_branches branches;
     void *blas; /* made on first use */
 } vxc_gpu;
 
@@ -44,7 +57,7 @@ struct vxc_context {
     vxc_allocator allocator;
     vxc_gpu gpu;
     char name[280];
-    const vxc_tracer *tracer; /* NULL unless a profiler is attached */
+    const vxc_profiler *profiler; /* NULL unless a profiler is attached */
     /* NULL outside tests. The gate asks it before each piece of work, which fails if it does. */
     vxc_status (*veto)(const char *name);
 
@@ -53,7 +66,7 @@ struct vxc_context {
     uint64_t last_id;
     uint64_t last_fault; /* that was reported */
 
-    bool in_frame; /* of a plan; see ops/frame.h */
+    bool in_frame; /* of a plan; see ops/plan_support.h */
     int32_t depth; /* of nested scopes */
     vxc_thread_state caller;
     uint64_t capture;    /* the stream's graph capture during this call, or 0 */
@@ -86,7 +99,7 @@ vxc_status vxc_leave(vxc_context *ctx, const char *call, vxc_status status);
     do {                                                                                                     \
         VXC_REQUIRE(handle, "%s: %s is NULL", __func__, #handle);                                            \
         vxc_context *call_context = (context);                                                               \
-        const vxc_tracer *call_range = vxc_open_range(call_context->tracer, __func__);                       \
+        const vxc_profiler *call_range = vxc_open_range(call_context->profiler, __func__);                   \
         vxc_status call_status = vxc_enter(call_context);                                                    \
         if (call_status == VXC_OK) call_status = (work);                                                     \
         return vxc_close_range(call_range, vxc_leave(call_context, __func__, call_status));                  \

@@ -1,8 +1,8 @@
 /* What the build and the machine have. */
 #include <stdio.h>
 
-#include "core/gate.h"
-#include "core/gate_cuda.h"
+#include "core/gate/gate.h"
+#include "core/gate/gpu.h"
 
 vxc_status vxc_cuda_get_info(vxc_cuda_info *info) {
     vxc_cuda_info ours = VXC_CUDA_INFO_INIT;

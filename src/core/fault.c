@@ -15,11 +15,17 @@ vxc_status vxc_report_fault(vxc_context *ctx, uint64_t word) {
     int64_t detail = vxc_fault_detail(word);
     vxc_status status = VXC_ERR_RANGE;
     const char *cause = "gives a coordinate outside the range of int32";
-    switch (word >> VXC_FAULT_ID_BITS & 15) {
+    uint64_t kind = word >> VXC_FAULT_ID_BITS & 15;
+    switch (kind) {
     case VXC_FAULT_OVERFLOW:
-        return vxc_fail(VXC_ERR_OVERFLOW,
-                        "coordinate set %" PRIu64 " needs %" PRId64 " rows, more than its capacity", id,
-                        detail);
+    case VXC_FAULT_RAGGED_OVERFLOW:
+        return vxc_fail(VXC_ERR_OVERFLOW, "%s set %" PRIu64 " needs %" PRId64 " rows, more than its capacity",
+                        kind == VXC_FAULT_OVERFLOW ? "coordinate" : "ragged", id, detail);
+    case VXC_FAULT_NEGATIVE_LENGTH:
+        return vxc_fail(status, "segment %" PRId64 " of ragged set %" PRIu64 " has a negative length", detail,
+                        id);
+    case VXC_FAULT_TOTAL_LENGTH:
+        return vxc_fail(status, "the lengths of ragged set %" PRIu64 " add up to more than VXC_MAX_ROWS", id);
     case VXC_FAULT_NO_CELL:
         return vxc_fail(VXC_ERR_RANGE,
                         "row %" PRId64 " of coordinate set %" PRIu64 " is at no cell of the dense grid",

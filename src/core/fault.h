@@ -17,6 +17,9 @@ typedef enum vxc_fault_kind {
     VXC_FAULT_DUPLICATE,
     VXC_FAULT_COUNT,
     VXC_FAULT_OVERFLOW,
+    VXC_FAULT_NEGATIVE_LENGTH,
+    VXC_FAULT_TOTAL_LENGTH,
+    VXC_FAULT_RAGGED_OVERFLOW,
     VXC_FAULT_NO_CELL /* of one call, not of the set, which does not keep it */
 } vxc_fault_kind;
 

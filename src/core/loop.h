@@ -6,13 +6,13 @@
 #ifndef VXC_CORE_LOOP_H
 #define VXC_CORE_LOOP_H
 
-#include "core/gate.h"
+#include "core/gate/gate.h"
 
 enum { VXC_LOOP_GRAIN = 2048 };
 
 #ifdef __CUDACC__
 
-#include "core/gate.cuh"
+#include "core/gate/gate.cuh"
 
 #define VXC_LOOP(name, args)                                                                                 \
     extern "C" vxc_status name##_cuda(vxc_context *ctx, const args *a, int64_t count) {                      \

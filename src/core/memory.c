@@ -9,13 +9,13 @@ void vxc_layout_add(vxc_layout *layout, void *pointer_address, int64_t count, si
     if (!count || !element_size) return;
     size_t bytes = 0;
     size_t end = 0;
-    if (layout->count == VXC_MAX_PIECES || __builtin_mul_overflow(count, element_size, &bytes) ||
+    if (layout->count == VXC_MAX_SLICES || __builtin_mul_overflow(count, element_size, &bytes) ||
         __builtin_add_overflow(layout->size, bytes, &end) || end > INT64_MAX / 2) {
         layout->size = SIZE_MAX;
         return;
     }
-    layout->pieces[layout->count].pointer_address = pointer_address;
-    layout->pieces[layout->count++].offset = layout->size;
+    layout->slices[layout->count].pointer_address = pointer_address;
+    layout->slices[layout->count++].offset = layout->size;
     layout->size = (size_t)vxc_round_up((int64_t)end, VXC_ALIGNMENT);
 }
 
@@ -46,8 +46,8 @@ vxc_status vxc_allocate(vxc_context *ctx, const vxc_layout *layout, vxc_block **
         return status;
     }
     for (int32_t i = 0; i < layout->count; i++) {
-        void *piece = (char *)block->data + layout->pieces[i].offset;
-        memcpy(layout->pieces[i].pointer_address, &piece, sizeof piece);
+        void *slice = (char *)block->data + layout->slices[i].offset;
+        memcpy(layout->slices[i].pointer_address, &slice, sizeof slice);
     }
     *list = block;
     return VXC_OK;

@@ -6,7 +6,7 @@
 
 VXC_BEGIN_C
 
-enum { VXC_ALIGNMENT = 256, VXC_MAX_PIECES = 16 };
+enum { VXC_ALIGNMENT = 256, VXC_MAX_SLICES = 16 };
 
 struct vxc_block {
     void *data;
@@ -22,7 +22,7 @@ typedef struct vxc_layout {
     struct {
         void *pointer_address;
         size_t offset;
-    } pieces[VXC_MAX_PIECES];
+    } slices[VXC_MAX_SLICES];
 } vxc_layout;
 
 /* Adds `count` elements. The pointer is set when the layout is allocated; with no bytes it is NULL at once.

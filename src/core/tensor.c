@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/fault.h"
-#include "core/gate_cuda.h"
+#include "core/gate/gpu.h"
 
 static const char *const DTYPE_NAMES[] = {"VXC_F32", "VXC_F64", "VXC_F16", "VXC_BF16", "VXC_I32", "VXC_U8"};
 

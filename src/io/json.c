@@ -58,7 +58,7 @@ vxc_status vxc_json_parse(const char *what, const char *text, size_t size, json_
     *out = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
     if (*out) return VXC_OK;
     /* Jansson reports most failures of malloc() as bad syntax, or with no text. */
-    VXC_REQUIRE_HOST_MEMORY(errno != ENOMEM && *error.text &&
+    VXC_REQUIRE_HOST_MEMORY(errno != ENOMEM && json_error_code(&error) != json_error_unknown &&
                             json_error_code(&error) != json_error_out_of_memory);
     return VXC_FAIL(VXC_ERR_FORMAT, "%s is not JSON: byte %d: %s", what, error.position, error.text);
 }

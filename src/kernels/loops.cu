@@ -1,4 +1,3 @@
-// The kernels of this folder's loops.
-#include "kernels/conv_loops.h"
-#include "kernels/copy_loops.h"
-#include "kernels/reduce_loops.h"
+// The kernels of the loops that have no .cu file of their own.
+#include "kernels/common/copy_loops.h"
+#include "kernels/conv/loops.h"

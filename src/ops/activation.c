@@ -1,6 +1,6 @@
 /* Activation functions. */
-#include "kernels/activation_loops.h"
-#include "ops/alongside.h"
+#include "kernels/rowwise/activation_loops.h"
+#include "ops/same_rows.h"
 
 static vxc_status begin(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
                         vxc_activate_args *args) {
@@ -22,7 +22,7 @@ static vxc_status run(vxc_context *ctx, const vxc_tensor *out, vxc_activate_args
 static vxc_status forward(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
                           const vxc_tensor *out, vxc_activate_args *args) {
     VXC_TRY(begin(ctx, set, in, args));
-    VXC_TRY(vxc_check_alongside(ctx, set, "out", out, in));
+    VXC_TRY(vxc_check_same_rows(ctx, set, "out", out, in));
     VXC_TRY(vxc_check_apart("out", out, "in", in, true));
     return run(ctx, out, args);
 }
@@ -36,8 +36,8 @@ vxc_status vxc_activation_forward(vxc_context *ctx, const vxc_coords *set, vxc_a
 static vxc_status backward(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
                            const vxc_tensor *grad_out, const vxc_tensor *grad_in, vxc_activate_args *args) {
     VXC_TRY(begin(ctx, set, in, args));
-    VXC_TRY(vxc_check_alongside(ctx, set, "grad_out", grad_out, in));
-    VXC_TRY(vxc_check_alongside(ctx, set, "grad_in", grad_in, in));
+    VXC_TRY(vxc_check_same_rows(ctx, set, "grad_out", grad_out, in));
+    VXC_TRY(vxc_check_same_rows(ctx, set, "grad_in", grad_in, in));
     VXC_TRY(vxc_check_apart("grad_in", grad_in, "grad_out", grad_out, true));
     VXC_TRY(vxc_check_apart("grad_in", grad_in, "in", in, false));
     args->grad_out = *grad_out;

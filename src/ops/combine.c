@@ -1,6 +1,6 @@
-#include "coords/rowmap.h"
-#include "kernels/combine_loops.h"
-#include "kernels/copy_loops.h"
+#include "coords/rowmap/rowmap.h"
+#include "kernels/common/copy_loops.h"
+#include "kernels/rowwise/combine_loops.h"
 
 enum { SIDES = 2 };
 

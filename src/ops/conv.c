@@ -1,8 +1,8 @@
 /* Forward convolutions and linear layers, from plain weights or from a filter. */
 #include <stdlib.h>
 
-#include "ops/frame.h"
 #include "ops/layer.h"
+#include "ops/plan_support.h"
 
 struct vxc_filter {
     vxc_origin origin;
@@ -19,32 +19,32 @@ static vxc_status read_channel_term(vxc_context *ctx, const char *name, const vx
 }
 
 static vxc_status read_epilogue(vxc_context *ctx, const vxc_epilogue *given, const vxc_route *route,
-                                const vxc_tensor *out, vxc_product *product) {
-    vxc_finish *finish = &product->finish;
-    vxc_epilogue epilogue = VXC_EPILOGUE_INIT;
-    VXC_TRY(vxc_read_struct("epilogue", given, &epilogue));
-    *finish =
-        (vxc_finish){.out = *out, .relu = epilogue.relu != 0, .negative_slope = epilogue.negative_slope};
-    VXC_REQUIRE(isfinite(epilogue.negative_slope), "epilogue->negative_slope is not finite");
-    VXC_TRY(read_channel_term(ctx, "epilogue->scale", epilogue.scale, out, &finish->scale));
-    VXC_TRY(read_channel_term(ctx, "epilogue->bias", epilogue.bias, out, &finish->bias));
-    if (!epilogue.residual) return VXC_OK;
+                                const vxc_tensor *out, vxc_conv_problem *problem) {
+    vxc_epilogue_args *checked = &problem->epilogue;
+    vxc_epilogue wanted = VXC_EPILOGUE_INIT;
+    VXC_TRY(vxc_read_struct("epilogue", given, &wanted));
+    *checked =
+        (vxc_epilogue_args){.out = *out, .relu = wanted.relu != 0, .negative_slope = wanted.negative_slope};
+    VXC_REQUIRE(isfinite(wanted.negative_slope), "epilogue->negative_slope is not finite");
+    VXC_TRY(read_channel_term(ctx, "epilogue->scale", wanted.scale, out, &checked->scale));
+    VXC_TRY(read_channel_term(ctx, "epilogue->bias", wanted.bias, out, &checked->bias));
+    if (!wanted.residual) return VXC_OK;
     const char *name = "epilogue->residual";
-    VXC_TRY(vxc_check_features(ctx, name, epilogue.residual, route, VXC_OUTPUT_SIDE, &product->weights));
-    finish->residual = *epilogue.residual;
-    return vxc_check_apart("out", out, name, epilogue.residual, true);
+    VXC_TRY(vxc_check_features(ctx, name, wanted.residual, route, VXC_OUTPUT_SIDE, &problem->weights));
+    checked->residual = *wanted.residual;
+    return vxc_check_apart("out", out, name, wanted.residual, true);
 }
 
-/* `product` comes with its weights. */
+/* `problem` comes with its weights. */
 static vxc_status convolve(vxc_context *ctx, vxc_route *route, const vxc_tensor *in,
-                           const vxc_epilogue *epilogue, const vxc_tensor *out, vxc_product *product) {
-    VXC_TRY(vxc_check_features(ctx, "in", in, route, VXC_INPUT_SIDE, &product->weights));
-    VXC_TRY(vxc_check_features(ctx, "out", out, route, VXC_OUTPUT_SIDE, &product->weights));
+                           const vxc_epilogue *epilogue, const vxc_tensor *out, vxc_conv_problem *problem) {
+    VXC_TRY(vxc_check_features(ctx, "in", in, route, VXC_INPUT_SIDE, &problem->weights));
+    VXC_TRY(vxc_check_features(ctx, "out", out, route, VXC_OUTPUT_SIDE, &problem->weights));
     VXC_TRY(vxc_check_apart("out", out, "in", in, false));
-    VXC_TRY(vxc_check_apart("out", out, "weights", &product->plain.values, false));
-    VXC_TRY(read_epilogue(ctx, epilogue, route, out, product));
-    product->in = *in;
-    return vxc_run_layer(ctx, route, product);
+    VXC_TRY(vxc_check_apart("out", out, "weights", &problem->plain.values, false));
+    VXC_TRY(read_epilogue(ctx, epilogue, route, out, problem));
+    problem->in = *in;
+    return vxc_run_layer(ctx, route, problem);
 }
 
 /* With no `by_map`, each row of `set` reads itself. */
@@ -52,11 +52,11 @@ static vxc_status forward(vxc_context *ctx, bool by_map, vxc_kmap *map, const vx
                           const vxc_tensor *in, const vxc_tensor *weights, const vxc_conv_options *options,
                           const vxc_epilogue *epilogue, const vxc_tensor *out) {
     vxc_route route;
-    vxc_product product = {0};
+    vxc_conv_problem problem = {0};
     VXC_TRY(by_map ? vxc_route_by_map(ctx, map, &route) : vxc_route_by_row(ctx, set, in, &route));
-    VXC_TRY(vxc_describe_weights(ctx, weights, vxc_route_volume(&route), options, &product.weights));
-    product.plain.values = *weights;
-    return convolve(ctx, &route, in, epilogue, out, &product);
+    VXC_TRY(vxc_describe_weights(ctx, weights, vxc_route_volume(&route), options, &problem.weights));
+    problem.plain.values = *weights;
+    return convolve(ctx, &route, in, epilogue, out, &problem);
 }
 
 vxc_status vxc_conv_forward(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in, const vxc_tensor *weights,
@@ -126,8 +126,8 @@ static vxc_status apply(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in, c
     VXC_REQUIRE(filter->weights.volume == vxc_kmap_volume(map),
                 "filter has %" PRId64 " offsets, but map has %" PRId64, filter->weights.volume,
                 vxc_kmap_volume(map));
-    vxc_product product = {.weights = filter->weights};
-    return convolve(ctx, &route, in, epilogue, out, &product);
+    vxc_conv_problem problem = {.weights = filter->weights};
+    return convolve(ctx, &route, in, epilogue, out, &problem);
 }
 
 vxc_status vxc_filter_apply(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in, const vxc_filter *filter,
@@ -139,9 +139,9 @@ static vxc_status apply_by_row(vxc_context *ctx, const vxc_coords *set, const vx
                                const vxc_filter *filter, const vxc_epilogue *epilogue,
                                const vxc_tensor *out) {
     vxc_route route;
-    vxc_product product = {.weights = filter->weights};
+    vxc_conv_problem problem = {.weights = filter->weights};
     VXC_TRY(vxc_route_by_row(ctx, set, in, &route));
-    return convolve(ctx, &route, in, epilogue, out, &product);
+    return convolve(ctx, &route, in, epilogue, out, &problem);
 }
 
 vxc_status vxc_private_apply_by_row(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,

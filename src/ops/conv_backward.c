@@ -1,6 +1,6 @@
 /* The gradients of convolutions and linear layers. */
-#include "kernels/reduce.h"
-#include "kernels/weight_gradient.h"
+#include "kernels/reduce/reduce.h"
+#include "kernels/wgrad/wgrad.h"
 #include "ops/layer.h"
 
 typedef struct backward_job {
@@ -32,20 +32,20 @@ static vxc_status check_gradients(vxc_context *ctx, const backward_job *job) {
 
 /* The forward product, on the reversed map with transposed weights. */
 static vxc_status input_gradient(vxc_context *ctx, backward_job *job) {
-    vxc_product product = {.in = *job->grad_out,
-                           .finish.out = *job->wanted.in,
-                           .weights = job->weights,
-                           .plain = {.values = *job->plain_weights, .transposed = true}};
-    product.weights.in_channels = job->weights.out_channels;
-    product.weights.out_channels = job->weights.in_channels;
-    if (!job->route.map) return vxc_run_layer(ctx, &job->route, &product);
+    vxc_conv_problem problem = {.in = *job->grad_out,
+                                .epilogue.out = *job->wanted.in,
+                                .weights = job->weights,
+                                .plain = {.values = *job->plain_weights, .transposed = true}};
+    problem.weights.in_channels = job->weights.out_channels;
+    problem.weights.out_channels = job->weights.in_channels;
+    if (!job->route.map) return vxc_run_layer(ctx, &job->route, &problem);
     vxc_rows rows = vxc_route_rows(&job->route, VXC_INPUT_SIDE);
     if (!rows.bound) return VXC_OK;
-    if (!product.in.channels) return vxc_finish_rows(ctx, &(vxc_tensor){0}, rows, &product.finish);
+    if (!problem.in.channels) return vxc_run_epilogue(ctx, &(vxc_tensor){0}, rows, &problem.epilogue);
 
     vxc_route reverse = {0};
-    VXC_TRY(vxc_kmap_reverse(job->route.map, &reverse.map, &product.plain.mirrored));
-    vxc_status status = vxc_run_layer(ctx, &reverse, &product);
+    VXC_TRY(vxc_kmap_reverse(job->route.map, &reverse.map, &problem.plain.mirrored));
+    vxc_status status = vxc_run_layer(ctx, &reverse, &problem);
     vxc_kmap_release(reverse.map);
     return status;
 }
@@ -56,19 +56,19 @@ static bool has_no_pairs(const backward_job *job) {
 }
 
 static vxc_status weight_gradient(vxc_context *ctx, backward_job *job) {
-    vxc_outer_product product = {.in = *job->in,
+    vxc_wgrad_problem problem = {.in = *job->in,
                                  .grad_out = *job->grad_out,
                                  .weights = job->weights,
                                  .gradient = *job->wanted.weights};
     if (!has_no_pairs(job))
-        VXC_TRY(vxc_fetch_pair_counts(ctx, &job->route, &job->weights, &product.host_starts));
+        VXC_TRY(vxc_fetch_pair_counts(ctx, &job->route, &job->weights, &problem.host_starts));
     if (has_no_pairs(job))
-        return vxc_finish_rows(ctx, &(vxc_tensor){0}, vxc_exactly(product.gradient.rows),
-                               &(vxc_finish){.out = product.gradient});
-    VXC_TRY(vxc_route_pairs(ctx, &job->route, &product.pairs));
-    product.in_rows = vxc_route_rows(&job->route, VXC_INPUT_SIDE);
-    product.out_rows = vxc_route_rows(&job->route, VXC_OUTPUT_SIDE);
-    return vxc_run_outer_product(ctx, &product);
+        return vxc_run_epilogue(ctx, &(vxc_tensor){0}, vxc_exactly(problem.gradient.rows),
+                                &(vxc_epilogue_args){.out = problem.gradient});
+    VXC_TRY(vxc_route_pairs(ctx, &job->route, &problem.pairs));
+    problem.in_rows = vxc_route_rows(&job->route, VXC_INPUT_SIDE);
+    problem.out_rows = vxc_route_rows(&job->route, VXC_OUTPUT_SIDE);
+    return vxc_run_wgrad(ctx, &problem);
 }
 
 static vxc_status bias_gradient(vxc_context *ctx, const backward_job *job) {

@@ -1,4 +1,4 @@
-#include "kernels/copy_loops.h"
+#include "kernels/common/copy_loops.h"
 
 static vxc_status copy(vxc_context *ctx, const vxc_tensor *in, const vxc_tensor *out) {
     VXC_TRY(vxc_check_tensor(ctx, "in", in, VXC_ALL_TYPES, VXC_ANY, VXC_ANY));

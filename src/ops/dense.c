@@ -1,8 +1,8 @@
 /* Between sparse and dense tensors. */
-#include "coords/build.h"
-#include "coords/manager.h"
-#include "kernels/copy_loops.h"
-#include "kernels/dense_loops.h"
+#include "coords/sets/build.h"
+#include "coords/sets/manager.h"
+#include "kernels/common/copy_loops.h"
+#include "kernels/rowwise/dense_loops.h"
 
 static vxc_status read_grid(const vxc_dense_grid *grid, int32_t dims, vxc_dense_array *array) {
     *array = (vxc_dense_array){.grid = VXC_DENSE_GRID_INIT, .dims = dims, .cells = 1};
@@ -39,7 +39,7 @@ static vxc_status convert(vxc_context *ctx, const vxc_coords *set, const vxc_den
     const char *name = to_dense ? "in" : "out";
     vxc_move_cells_args args = {.to_dense = to_dense};
     vxc_dense_array *array = &args.array;
-    VXC_TRY(vxc_check_set(ctx, "set", set));
+    VXC_TRY(vxc_check_coordinates(ctx, "set", set));
     VXC_TRY(read_grid(grid, set->info.dims, array));
     VXC_TRY(vxc_check_tensor(ctx, name, sparse, VXC_FLOAT_TYPES, VXC_ANY, VXC_ANY));
     VXC_TRY(vxc_check_set_rows(name, sparse, set));

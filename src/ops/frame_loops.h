@@ -3,8 +3,8 @@
 #define VXC_OPS_FRAME_LOOPS_H
 
 #include "core/fault.h"
-#include "kernels/lanes.h"
-#include "ops/frame.h"
+#include "kernels/common/vector.h"
+#include "ops/plan_support.h"
 
 typedef struct vxc_load_points_args {
     vxc_point_batch from, to;
@@ -23,12 +23,12 @@ VXC_INLINE void vxc_load_points_at(const vxc_load_points_args *a, int64_t i) {
         if (count < 0) vxc_raise(a->faults, VXC_FAULT_COUNT, 0);
     }
     bool present = fits && i < count;
-    double v[VXC_LANES];
-    VXC_EACH_LANE(l) v[l] = (double)NAN;
+    double v[VXC_VECTOR_WIDTH];
+    VXC_EACH_ELEMENT(l) v[l] = (double)NAN;
     if (present) vxc_load(&a->from.positions, i, 0, v);
     vxc_store(&a->to.positions, i, 0, v);
     *vxc_int_row(&a->to.batch, i) = present && a->from.batch.data ? *vxc_int_row(&a->from.batch, i) : 0;
-    for (int64_t channel = 0; present && channel < a->to.features.channels; channel += VXC_LANES) {
+    for (int64_t channel = 0; present && channel < a->to.features.channels; channel += VXC_VECTOR_WIDTH) {
         vxc_load(&a->from.features, i, channel, v);
         vxc_store(&a->to.features, i, channel, v);
     }

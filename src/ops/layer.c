@@ -84,18 +84,18 @@ vxc_status vxc_route_pairs(vxc_context *ctx, const vxc_route *route, vxc_pairs *
     return VXC_OK;
 }
 
-vxc_status vxc_run_layer(vxc_context *ctx, vxc_route *route, vxc_product *product) {
+vxc_status vxc_run_layer(vxc_context *ctx, vxc_route *route, vxc_conv_problem *problem) {
     vxc_rows rows = vxc_route_rows(route, VXC_OUTPUT_SIDE);
-    if (!rows.bound || !product->finish.out.channels) return VXC_OK;
-    if (!vxc_route_rows(route, VXC_INPUT_SIDE).bound || !product->in.channels)
-        return vxc_finish_rows(ctx, &(vxc_tensor){0}, rows, &product->finish);
+    if (!rows.bound || !problem->epilogue.out.channels) return VXC_OK;
+    if (!vxc_route_rows(route, VXC_INPUT_SIDE).bound || !problem->in.channels)
+        return vxc_run_epilogue(ctx, &(vxc_tensor){0}, rows, &problem->epilogue);
 
-    VXC_TRY(vxc_fetch_pair_counts(ctx, route, &product->weights, &product->host_starts));
+    VXC_TRY(vxc_fetch_pair_counts(ctx, route, &problem->weights, &problem->host_starts));
     rows = vxc_route_rows(route, VXC_OUTPUT_SIDE);
     if (!rows.bound) return VXC_OK;
-    if (product->host_starts) VXC_TRY(vxc_route_pairs(ctx, route, &product->pairs));
-    product->schedule = route->map ? route->map->schedule : vxc_identity_schedule(rows);
-    product->schedule.out = rows;
-    product->in_rows = vxc_route_rows(route, VXC_INPUT_SIDE);
-    return vxc_run_product(ctx, product);
+    if (problem->host_starts) VXC_TRY(vxc_route_pairs(ctx, route, &problem->pairs));
+    problem->schedule = route->map ? route->map->schedule : vxc_identity_schedule(rows);
+    problem->schedule.out = rows;
+    problem->in_rows = vxc_route_rows(route, VXC_INPUT_SIDE);
+    return vxc_run_conv(ctx, problem);
 }

@@ -2,8 +2,8 @@
 #ifndef VXC_OPS_LAYER_H
 #define VXC_OPS_LAYER_H
 
-#include "coords/kmap.h"
-#include "kernels/conv.h"
+#include "coords/kmap/kmap.h"
+#include "kernels/conv/conv.h"
 
 /* Which input rows each output row reads: a kernel map's, or with no map its own. */
 typedef struct vxc_route {
@@ -39,7 +39,8 @@ vxc_status vxc_fetch_pair_counts(vxc_context *ctx, vxc_route *route, const vxc_p
 /* The route's pairs. Neither side is known to be empty. */
 vxc_status vxc_route_pairs(vxc_context *ctx, const vxc_route *route, vxc_pairs *pairs);
 
-/* Runs `product`, which comes with its checked input, finish and weights, or what is left of it if empty. */
-vxc_status vxc_run_layer(vxc_context *ctx, vxc_route *route, vxc_product *product);
+/* Runs `problem`, which comes with its checked input, epilogue and weights, or what is left of it if empty.
+ */
+vxc_status vxc_run_layer(vxc_context *ctx, vxc_route *route, vxc_conv_problem *problem);
 
 #endif

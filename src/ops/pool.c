@@ -1,9 +1,9 @@
 /* Local pooling and its gradient. */
 #include "voxconv/pool.h"
 
-#include "coords/kmap.h"
-#include "kernels/copy_loops.h"
-#include "kernels/pool_loops.h"
+#include "coords/kmap/kmap.h"
+#include "kernels/common/copy_loops.h"
+#include "kernels/reduce/pool_loops.h"
 
 static vxc_status pool_window(vxc_kernel_shape *shape, int32_t dims) {
     vxc_kernel_shape ours;
@@ -52,17 +52,15 @@ static vxc_status write_zeros(vxc_context *ctx, const vxc_coords *set, const vxc
     return vxc_copy_rows(ctx, &(vxc_tensor){.dtype = out->dtype}, NULL, vxc_set_rows(set), out);
 }
 
-static int64_t item_count(const vxc_schedule *schedule, const vxc_tensor *written) {
-    return vxc_item_count(schedule->tiles * VXC_TILE_ROWS, written->channels);
-}
-
 static vxc_status forward(vxc_context *ctx, vxc_kmap *map, vxc_reduction reduction, const vxc_tensor *in,
                           const vxc_tensor *out) {
     VXC_TRY(vxc_check_kmap(ctx, map));
     VXC_TRY(check_call(ctx, reduction, (operand){"in", in, map->in}, (operand){"out", out, map->out}));
     if (vxc_kmap_is_empty(map) || !out->channels) return write_zeros(ctx, map->out, out);
     vxc_pool_args args = {.schedule = map->schedule, .reduction = reduction, .in = *in, .out = *out};
-    return vxc_pool_rows(ctx, &args, item_count(&args.schedule, out), out->dtype);
+    bool picks = reduction == VXC_REDUCE_MAX || reduction == VXC_REDUCE_FIRST;
+    return (picks ? vxc_pool_picks : vxc_pool_sums)(ctx, &args, vxc_walk_count(&args.schedule, out->channels),
+                                                    out->dtype);
 }
 
 vxc_status vxc_pool_forward(vxc_context *ctx, vxc_kmap *map, vxc_reduction reduction, const vxc_tensor *in,
@@ -70,17 +68,20 @@ vxc_status vxc_pool_forward(vxc_context *ctx, vxc_kmap *map, vxc_reduction reduc
     VXC_RETURN_CALL(ctx, ctx, forward(ctx, map, reduction, in, out));
 }
 
-/* Fills args->notes. `in` is read for a maximum only. */
-static vxc_status take_notes(vxc_context *ctx, const vxc_kmap *map, const vxc_tensor *in,
-                             vxc_pool_args *args) {
-    vxc_pool_args pass = {.schedule = map->schedule, .reduction = args->reduction};
-    bool maximum = args->reduction == VXC_REDUCE_MAX;
-    if (maximum) pass.in = *in;
+static vxc_status take_notes(vxc_context *ctx, const vxc_kmap *map, vxc_pool_args *args) {
     vxc_layout scratch = {0};
-    vxc_layout_tensor(&scratch, &pass.notes, map->out->bound, maximum ? in->channels : 1, VXC_I32);
+    VXC_LAYOUT_ADD(&scratch, args->notes, map->out->bound);
     VXC_TRY(vxc_scratch(ctx, &scratch));
-    args->notes = pass.notes;
-    return vxc_pool_notes(ctx, &pass, item_count(&pass.schedule, &pass.notes), args->out.dtype);
+    return vxc_pool_notes(ctx, args, vxc_walk_count(&args->schedule, 1));
+}
+
+static vxc_status find_taken(vxc_context *ctx, const vxc_kmap *map, vxc_pool_args *args) {
+    args->digits = 1;
+    while ((int64_t)(map->schedule.volume - 1) >> 8 * args->digits) args->digits++;
+    vxc_layout scratch = {0};
+    VXC_LAYOUT_ADD(&scratch, args->taken, vxc_item_count(map->out->bound, args->in.channels) * args->digits);
+    VXC_TRY(vxc_scratch(ctx, &scratch));
+    return vxc_pool_taken(ctx, args, vxc_walk_count(&args->schedule, args->in.channels), args->in.dtype);
 }
 
 static vxc_status backward(vxc_context *ctx, vxc_kmap *map, vxc_reduction reduction, const vxc_tensor *in,
@@ -91,13 +92,19 @@ static vxc_status backward(vxc_context *ctx, vxc_kmap *map, vxc_reduction reduct
     if (reduction == VXC_REDUCE_MAX) VXC_TRY(check_input(ctx, (operand){"in", in, map->in}, written));
     if (vxc_kmap_is_empty(map) || !grad_in->channels) return write_zeros(ctx, map->in, grad_in);
 
-    vxc_pool_args args = {.reduction = reduction, .in = *grad_out, .out = *grad_in};
-    if (reduction != VXC_REDUCE_SUM) VXC_TRY(take_notes(ctx, map, in, &args));
+    vxc_pool_args args = {.schedule = map->schedule, .reduction = reduction, .out = *grad_in};
+    if (reduction == VXC_REDUCE_MAX) {
+        args.in = *in;
+        VXC_TRY(find_taken(ctx, map, &args));
+    } else if (reduction != VXC_REDUCE_SUM) {
+        VXC_TRY(take_notes(ctx, map, &args));
+    }
+    args.in = *grad_out;
     vxc_kmap *reverse = NULL;
     VXC_TRY(vxc_kmap_reverse(map, &reverse, &args.mirrored));
     args.schedule = reverse->schedule;
-    vxc_status status = (reduction == VXC_REDUCE_SUM ? vxc_pool_rows : vxc_unpool_rows)(
-        ctx, &args, item_count(&args.schedule, grad_in), grad_in->dtype);
+    vxc_status status = (reduction == VXC_REDUCE_MAX ? vxc_unpool_maxima : vxc_pool_sums)(
+        ctx, &args, vxc_walk_count(&args.schedule, grad_in->channels), grad_in->dtype);
     vxc_kmap_release(reverse);
     return status;
 }

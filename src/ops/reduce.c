@@ -1,8 +1,8 @@
 /* Moving features along a row map, in both directions. */
-#include "kernels/reduce.h"
-#include "coords/rowmap.h"
-#include "kernels/copy_loops.h"
-#include "kernels/spread_loops.h"
+#include "kernels/reduce/reduce.h"
+#include "coords/rowmap/rowmap.h"
+#include "kernels/common/copy_loops.h"
+#include "kernels/rowwise/spread_loops.h"
 
 static vxc_status check_reduction(vxc_context *ctx, const vxc_rowmap *map, vxc_reduction reduction) {
     VXC_TRY(vxc_check_rowmap(ctx, map));
@@ -60,7 +60,7 @@ vxc_status vxc_reduce(vxc_context *ctx, vxc_rowmap *map, vxc_reduction reduction
 
 static vxc_status find_winners(vxc_context *ctx, vxc_rows rows, int64_t work, vxc_spread_args *args) {
     const vxc_tensor *in = &args->in;
-    int64_t elements = rows.bound * in->channels;
+    int64_t elements = rows.bound * vxc_padded_width(in->channels);
     vxc_layout scratch = {0};
     VXC_LAYOUT_ADD(&scratch, args->winners, elements);
     vxc_layout_tensor(&scratch, &args->maxima, rows.bound, in->channels, in->dtype);

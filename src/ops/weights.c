@@ -1,8 +1,8 @@
 /* Weights saved by other libraries. */
 #include "voxconv/weights.h"
 
-#include "coords/window.h"
-#include "kernels/import_loops.h"
+#include "coords/kmap/window.h"
+#include "kernels/conv/import_loops.h"
 
 static vxc_weight_pitches pitches_of(vxc_weight_layout layout, int64_t volume, int64_t in, int64_t out) {
     if (layout == VXC_LAYOUT_SPCONV_KRSC) return (vxc_weight_pitches){in, 1, volume * in};

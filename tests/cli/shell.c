@@ -122,14 +122,19 @@ static void add_identity(vxc_model *model, vxc_node node, int volume, int offset
 }
 
 void put_model(model_kind kind) {
+    put_model_of_classes(kind, (const char *const[]){"high", "bright", "plain"});
+}
+
+void put_model_of_classes(model_kind kind, const char *const classes[3]) {
     vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(1);
     grid.upper[0] = 1e6;
+    if (kind == SINGLE) grid.precision = VXC_PRECISION_F32;
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
     input.grid = &grid;
     input.feature_count = input.class_count = 3;
     input.features = (const char *const[]){"z", "intensity", "one"};
     input.feature_scales = (const double[]){1, 2, 1};
-    input.classes = (const char *const[]){"high", "bright", "plain"};
+    input.classes = classes;
     vxc_model *model = NULL;
     OK(vxc_model_create(&input, &model));
     defer(release_built_model, model);

@@ -45,6 +45,7 @@ json_t *member(json_t *json, const char *path);
  * "high", "bright" and "plain" in a voxel; then the kind says what follows. */
 typedef enum model_kind {
     SCORES,
+    SINGLE,  /* nothing, but it voxelises in float32 */
     POOLED,  /* their mean over the cloud */
     DILATED, /* seven layers that pass them on, while each grows the set by a voxel on every side */
     SHIFTED  /* a layer whose set is one voxel along x from the input's */
@@ -52,6 +53,7 @@ typedef enum model_kind {
 
 /* Saves it as "model". */
 void put_model(model_kind kind);
+void put_model_of_classes(model_kind kind, const char *const classes[3]);
 
 /* A KITTI file of points 30 apart, in rows of 1000, in which point i has the label i % 3. */
 void put_scan(const char *name, int points);

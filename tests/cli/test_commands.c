@@ -81,7 +81,7 @@ TEST(inspects_a_cloud_in_full_precision, ON_CPU) {
                               {393000.2, 3689000.3, -0.5, 7},
                               {393001, 3689000.3, 1.0 / 3, 7}};
     put_file("a.dat", rows, sizeof rows);
-    ASSERT_SAYS(tool(3, "inspect a.dat").err, "see --columns");
+    ASSERT_SAYS(tool(3, "inspect a.dat").err, "with --columns");
     const char *inspect = "inspect a.dat --json --format raw --raw-type float64 --columns x,y,z,range";
     json_t *json = tool(0, inspect).json;
     ck_assert_int_eq(json_object_size(json), 5);

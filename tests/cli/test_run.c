@@ -104,6 +104,71 @@ TEST(fills_and_scales_fields, ON_BOTH) {
     ASSERT_COUNT(tool_run(0, "model a.bin --origin 0,0,-10").json, "files.0.label_counts.0", 30);
 }
 
+TEST(says_what_it_assumed_and_counts_the_voxels, ON_BOTH) {
+    begin(SCORES);
+    const char rows[] = "0.5 0.5 0.5 0.25\n0.75 0.5 0.5 0.5\n3.5 0.5 0.5 0.75\n";
+    put_file("a.xyz", rows, strlen(rows));
+    json_t *json = tool_run(0, "model a.xyz").json;
+    ASSERT_COUNT(json, "files.0.voxels", 2);
+    ck_assert_double_eq(json_real_value(member(json, "files.0.voxel_size.2")), 1);
+    ASSERT_TEXT(json, "files.0.assumed", "the columns are x,y,z,intensity");
+    const char *said = tool(0, "run model a.xyz --device cpu").out;
+    ASSERT_SAYS(said, "3 points in 2 voxels of 1,");
+    ASSERT_SAYS(said, "assumed that the columns are x,y,z,intensity");
+}
+
+TEST(refuses_a_field_that_is_in_doubt, ON_CPU) {
+    begin(SCORES);
+    const char rows[] = "0.5 0.5 0.5 200 100 50 3\n1.5 0.5 0.5 20 10 5 7\n";
+    put_file("a.txt", rows, strlen(rows));
+    ASSERT_SAYS(tool_run(3, "model a.txt --fill intensity=0").err,
+                "--columns x,y,z,red,green,blue,_ or --columns x,y,z,intensity,red,green,blue");
+    ASSERT_COUNT(tool_run(0, "model a.txt --columns x,y,z,intensity,red,green,blue").json,
+                 "files.0.label_counts.1", 2);
+    ASSERT_SAYS(tool(0, "inspect a.txt").out, "would both fit");
+}
+
+TEST(a_column_with_units_is_not_filled, ON_CPU) {
+    begin(SCORES);
+    const char rows[] = "x,y,z,intensity\n0.5,0.5,0.5,40%\n";
+    put_file("a.csv", rows, strlen(rows));
+    ASSERT_SAYS(tool_run(3, "model a.csv --fill intensity=0").err, "has words, units");
+    ASSERT_COUNT(tool_run(0, "model a.csv --fill intensity=0 --columns x,y,z,_").json, "files.0.points", 1);
+}
+
+TEST(refuses_degrees, ON_CPU) {
+    begin(SCORES);
+    const char rows[] = "lon,lat,alt,intensity\n8.5401,47.3701,408,1\n8.5402,47.3703,408,1\n";
+    put_file("a.csv", rows, strlen(rows));
+    ASSERT_SAYS(tool_run(3, "model a.csv").err, "longitude and latitude");
+    ck_assert(json_is_true(member(tool(0, "inspect a.csv --json").json, "degrees")));
+    ASSERT_COUNT(tool_run(0, "model a.csv --origin mean --scale x=75400 --scale y=111200").json,
+                 "files.0.voxels", 2);
+}
+
+TEST(refuses_survey_coordinates_that_float32_would_merge, ON_CPU) {
+    begin(SINGLE);
+    const char far[] = "x,y,z,intensity\n1,32500000.25,0,1\n1,32500001,0,1\n1,32499999.5,0,1\n";
+    const char stray[] = "x,y,z,intensity\n1,32500000.25,0,1\n1,200,0,1\n1,300,0,1\n";
+    put_file("far.csv", far, strlen(far));
+    put_file("stray.csv", stray, strlen(stray));
+    ASSERT_SAYS(tool_run(3, "model far.csv").err, "where y is beyond");
+    ASSERT_COUNT(tool_run(0, "model far.csv --origin 0,32500000,0").json, "files.0.voxels", 3);
+    ASSERT_COUNT(tool_run(0, "model stray.csv").json, "files.0.voxels", 3);
+    put_model(SCORES);
+    ASSERT_COUNT(tool_run(0, "model far.csv").json, "files.0.voxels", 3);
+}
+
+TEST(keeps_a_ply_header_in_ascii, ON_CPU) {
+    enter_folder();
+    put_model_of_classes(SCORES, (const char *const[]){"Stra\xC3\x9F"
+                                                       "e",
+                                                       "a\\b", "plain"});
+    put_scan("a.bin", 30);
+    tool_run(0, "model a.bin -o a.ply");
+    ASSERT_SAYS(get_file("a.ply", NULL), "comment label 0 Stra\\u00DFe\ncomment label 1 a\\\\b\n");
+}
+
 TEST(offers_a_remedy_for_large_values, ON_BOTH) {
     begin(SCORES);
     const float far[][4] = {{0, 0, 1e5F, 0}, {0, 0, 1e5F + 8, 0}}, bright[] = {0, 0, 0, 6e4F},
@@ -218,7 +283,7 @@ TEST_TABLE(runs_a_real_scene, ON_BOTH, scenes) {
     ck_assert_ptr_nonnull(path);
     defer(free, path);
     begin(SCORES);
-    const char *cloud = text("'%s' %s", path, strstr(scenes[item].name, "sunrgbd") ? "--columns 6" : "");
+    const char *cloud = text("'%s'", path);
     json_t *json = tool_run(0, text("model %s --fill intensity=0 -o a.ply", cloud)).json;
     ASSERT_COUNT(json, "files.0.points", scenes[item].points);
     ASSERT_COUNT(json, "files.0.dropped", scenes[item].points - scenes[item].finite);

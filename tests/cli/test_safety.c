@@ -1,4 +1,5 @@
 /* `run` loses no file and leaves no part of one. */
+#include <png.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -76,9 +77,30 @@ TEST(spares_a_namesake_beside_the_cloud, ON_CPU) {
     ck_assert_str_eq(get_file("a.ply", NULL), "original\n");
 }
 
+TEST(replaces_by_default_only_its_own_picture, ON_CPU) {
+    begin_with_scan(30);
+    tool_run(0, "model a.bin --png");
+    tool_run(0, "model a.bin --png");
+    png_image photograph = {.version = PNG_IMAGE_VERSION, .width = 1, .height = 1, .format = PNG_FORMAT_RGB};
+    ck_assert(png_image_write_to_file(&photograph, in_folder("a.png"), 0, "rgb", 0, NULL));
+    shell(0, "cp a.png copy");
+    ASSERT_SAYS(tool_run(2, "model a.bin --png").err, "a.png exists and is not a picture that voxconv drew");
+    tool_run(2, "model a.bin -o a.ply --png");
+    shell(0, "cmp a.png copy && test ! -e a.ply");
+    tool_run(0, "model a.bin --png a.png");
+    shell(1, "cmp a.png copy");
+}
+
 TEST(writes_through_a_link, ON_CPU) {
     begin_with_scan(30);
     shell(0, "echo old >target.ply && ln -s target.ply link.ply");
     tool_run(0, "model a.bin -o link.ply");
     shell(0, "test -L link.ply && head -1 target.ply | grep -qx ply");
+}
+
+TEST(keeps_the_mode_of_an_earlier_output, ON_CPU) {
+    begin_with_scan(30);
+    shell(0, "echo old >b.ply && chmod 600 b.ply");
+    tool_run(0, "model a.bin -o b.ply");
+    ck_assert_str_eq(shell(0, "stat -c %a b.ply; head -1 b.ply").out, "600\nply\n");
 }

@@ -1,7 +1,7 @@
 /* The searches of a window, on both sides of each choice that the CPU makes. */
-#include "coords/kmap.h"
-#include "coords/probe_queue.h"
-#include "coords/schedule_build.h"
+#include "coords/hash/probe_queue.h"
+#include "coords/kmap/kmap.h"
+#include "coords/schedule/build.h"
 #include "support/shapes.h"
 
 /* side^3 rows that lie `pitch` apart. */
@@ -28,7 +28,7 @@ TEST(of_a_window_with_more_bricks_than_the_queue_holds, ON_CPU) {
     assert_map(make_map(make_set(NULL, rows), &shape, TO_STRIDED, NULL));
 }
 
-/* Few outputs do without the sieve. */
+/* Few outputs do without the Bloom filter. */
 TEST(of_many_inputs_for_any_number_of_outputs, ON_BOTH) {
     twin_set in = make_set(NULL, lattice(6, 3));
     for (int side = 1; side <= 5; side++) {
@@ -46,17 +46,17 @@ static uint32_t hash_near(const vxc_table *table, int64_t row, int corner) {
 
 /* Each row is in the corner of its brick, and the seven around that corner are absent. With a random hash,
  * 1.7% of them would pass. */
-TEST(sieve_passes_every_brick_and_few_others, ON_CPU) {
+TEST(bloom_passes_every_brick_and_few_others, ON_CPU) {
     enum { SIDE = 16, ROWS = SIDE * SIDE * SIDE };
     for (int shift = 3; shift <= 27; shift++) {
         size_t mark = scope_mark();
         const vxc_table *table = &make_set(NULL, lattice(SIDE, INT64_C(1) << shift)).handle->table;
-        vxc_sieve sieve = {.words = scratch(ROWS * sizeof *sieve.words)};
-        OK(vxc_sieve_fill(fx.ctx, &sieve, table, ROWS));
+        vxc_bloom bloom = {.words = scratch(ROWS * sizeof *bloom.words)};
+        OK(vxc_bloom_fill(fx.ctx, &bloom, table, ROWS));
         int passed[2] = {0, 0};
         for (int row = 0; row < ROWS; row++)
             for (int corner = 0; corner < 8; corner++)
-                passed[corner > 0] += vxc_sieve_passes(sieve, hash_near(table, row, corner));
+                passed[corner > 0] += vxc_bloom_passes(bloom, hash_near(table, row, corner));
         ck_assert_int_eq(passed[0], ROWS);
         ck_assert_msg(passed[1] < 0.03 * 7 * ROWS, "%d absent bricks pass at pitch 2^%d", passed[1], shift);
         unwind(mark);
@@ -82,7 +82,7 @@ TEST(in_parts_as_on_a_gpu, ON_CPU) {
     int by_brick = 0;
     for (int trial = 0; trial < 200; trial++) {
         size_t mark = scope_mark();
-        twin_map map = random_map(1 + trial % 3, (output_rule)(trial % OUTPUT_RULES), 4000);
+        twin_map map = random_map(1 + trial % 7, (output_rule)(trial % OUTPUT_RULES), 4000);
         vxc_search search = vxc_plan_search(map.handle);
         search.split = VXC_BRICK_AXES;
         if (search.by_brick && map.in.expected.rows.rows) {

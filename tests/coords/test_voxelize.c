@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "support/layers.h"
 
 static const char *case_label(int item) { return text("D=%d,%s", item / 2 + 1, dtype_name(item % 2)); }
@@ -37,6 +39,49 @@ TEST(divides_in_double_at_borders, ON_BOTH) {
     }
 }
 
+static double cell_in_float(float p, double origin, double size, vxc_grid_scaling scaling) {
+    float shifted = p - (float)origin;
+    if (scaling == VXC_SCALING_DIVIDE) return floorf(shifted / (float)size);
+    return floorf(shifted * (scaling == VXC_SCALING_MULTIPLY ? (float)(1 / size) : 1 / (float)size));
+}
+
+/* NaN for a point that is cropped. */
+static double cell_of(double p, vxc_dtype dtype, const vxc_voxel_grid *grid) {
+    double origin = grid->origin[0], size = grid->size[0], lower = grid->lower[0], upper = grid->upper[0];
+    if (grid->precision == VXC_PRECISION_F32 ||
+        (grid->precision >= VXC_PRECISION_OF_POINTS && dtype == VXC_F32))
+        return (float)p < (float)lower || (float)p >= (float)upper
+                   ? NAN
+                   : cell_in_float((float)p, origin, size, grid->scaling);
+    double q = grid->scaling == VXC_SCALING_DIVIDE ? (p - origin) / size : (p - origin) * (1 / size);
+    if (p < lower || p >= upper) return NAN;
+    bool narrowed =
+        grid->precision == VXC_PRECISION_F64_THEN_F32 || grid->precision == VXC_PRECISION_OF_POINTS_THEN_F32;
+    return floor(narrowed ? (float)q : q);
+}
+
+/* Every point is on a border. As floats, both bounds are just below their doubles. */
+TEST_EACH(rounds_as_the_grid_says, ON_BOTH, 5 * 3, text("precision %d, scaling %d", item / 3, item % 3)) {
+    vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(0.001);
+    grid.precision = (vxc_grid_precision)(item / 3);
+    grid.scaling = (vxc_grid_scaling)(item % 3);
+    grid.origin[0] = 0.3;
+    grid.lower[0] = -1.1;
+    grid.upper[0] = 1.9;
+    for (vxc_dtype dtype = VXC_F32; dtype <= VXC_F64; dtype++) {
+        matrix points = zeros(4001, 1);
+        for (int64_t r = 0; r < points.rows; r++) points.values[r] = (double)(r - 2000) / 500;
+        points = rounded(points, dtype);
+        matrix cells = zeros(points.rows, 1);
+        for (int64_t r = 0; r < points.rows; r++) cells.values[r] = cell_of(points.values[r], dtype, &grid);
+        oracle_voxels expected = oracle_voxelize(cells, zeros(points.rows, 1), 1, GRID(1), STRIDE(1));
+        twin_set set = {make_manager(1), NULL, set_of(expected.rows)};
+        MAKE(set.handle,
+             vxc_voxelize(set.manager, input(points, dtype), NULL, &grid, NULL, &set.handle, NULL));
+        assert_equal("voxels", read_set(set), expected.rows);
+    }
+}
+
 TEST(reaches_both_ends_of_int32, ON_BOTH) {
     twin_voxels voxels =
         make_voxels(make_manager(1), MATRIX(1, 0x1p31 - 0.5, -0x1p31, -0.5), VXC_F64, NULL, GRID(1), NULL);
@@ -69,6 +114,11 @@ TEST(refuses_bad_arguments, ON_BOTH) {
     vxc_voxel_grid bad_origin = VXC_VOXEL_GRID_INIT(1), bad_bound = VXC_VOXEL_GRID_INIT(1);
     bad_origin.origin[2] = INFINITY;
     bad_bound.lower[1] = NAN;
+    vxc_voxel_grid bad_precision = VXC_VOXEL_GRID_INIT(1), bad_scaling = VXC_VOXEL_GRID_INIT(1);
+    vxc_voxel_grid tiny = VXC_VOXEL_GRID_INIT(1e-50);
+    memset(&bad_precision.precision, 1, sizeof bad_precision.precision);
+    memset(&bad_scaling.scaling, 1, sizeof bad_scaling.scaling);
+    tiny.precision = VXC_PRECISION_F32;
     const struct {
         const char *words;
         const vxc_tensor *points, *batch;
@@ -82,6 +132,9 @@ TEST(refuses_bad_arguments, ON_BOTH) {
                  {"size", points, NULL, GRID(0)},
                  {"size", points, NULL, GRID(-1)},
                  {"size", points, NULL, GRID(NAN)},
+                 {"fit a float", points, NULL, &tiny},
+                 {"precision", points, NULL, &bad_precision},
+                 {"scaling", points, NULL, &bad_scaling},
                  {"origin", points, NULL, &bad_origin},
                  {"lower", points, NULL, &bad_bound}};
     for (int i = 0; i < COUNT(cases); i++) {

@@ -1,6 +1,6 @@
 /* The gate itself, which operators never show zero work or a launch that CUDA refuses. */
-#include "core/gate_cuda.h"
-#include "kernels/copy_loops.h"
+#include "core/gate/gpu.h"
+#include "kernels/common/copy_loops.h"
 #include "support/layers.h"
 
 enum { WORDS = 64 };
@@ -39,10 +39,10 @@ static vxc_status scan_nothing(const vxc_tensor *words) {
 }
 
 static vxc_status multiply_nothing(const vxc_tensor *words) {
-    vxc_tensor none = vxc_tensor_view(words->data, 0, 1, VXC_F32), one = none;
-    one.rows = 1;
-    if (!fx.gpu) return vxc_parallel_blas(fx.ctx, count_range, &one, 0);
-    return VXC_IF_CUDA(vxc_gemm_cuda(fx.ctx, &(vxc_gemm){.a = none, .b = one, .c = none}, NULL));
+    vxc_tensor none = vxc_tensor_view(words->data, 0, 1, VXC_F32);
+    vxc_gemm gemm = {.a = none, .b = vxc_tensor_view(words->data, 1, 1, VXC_F32), .c = none};
+    (void)gemm; /* in a build without CUDA */
+    return VXC_IF_CUDA(vxc_gemm_cuda(fx.ctx, &gemm, NULL));
 }
 
 static const struct {
@@ -55,6 +55,7 @@ static const struct {
 static vxc_status refuse(const char *name) { return vxc_fail(VXC_ERR_CUDA, "%s got past the gate", name); }
 
 TEST_TABLE(turns_zero_work_away, ON_BOTH, requests) {
+    if (!fx.gpu && requests[item].request == multiply_nothing) skip_test("only a GPU calls a BLAS");
     const vxc_tensor *words = output(WORDS, 1, VXC_I32);
     vxc_diagnostics before = diagnostics();
     ranges_run = 0;

@@ -57,7 +57,58 @@ TEST(orders_a_new_stream_after_the_old, ON_GPU) {
     assert_line_still_sums();
 }
 
+static vxc_stream_info stream_info(void) {
+    vxc_stream_info info = VXC_STREAM_INFO_INIT;
+    OK(vxc_context_query_stream(fx.ctx, &info));
+    return info;
+}
+
+/* Item 0 goes on with the context's own stream, and item 1 with another of the caller's. */
+TEST_EACH(outlives_a_stream_that_it_has_let_go, ON_GPU, 2, item ? "moved" : "detached") {
+    use_allocator(NULL); /* the fixture's insists on the fixture's stream */
+    load_kernels();
+    void *first = fx.stream, *doomed = NULL;
+    twin_map map = make_cube_map(LINE);
+    const vxc_tensor *weights = input(filled(27, 1, 1), VXC_F32), *out = output(3, 1, VXC_F32);
+    OK(vxc_context_synchronize(fx.ctx));
+    ck_assert(stream_info().idle);
+    CUDA(create_stream(&doomed));
+    move_to(doomed);
+    const vxc_tensor *in = arrives_late(LINE_FEATURES, VXC_F32);
+    OK(vxc_context_detach_stream(fx.ctx));
+    OK(vxc_context_detach_stream(fx.ctx));
+    cuda_api.destroy_stream(doomed);
+    fx.stream = first;
+    if (item) move_to(first);
+    OK(vxc_conv_forward(fx.ctx, map.handle, in, weights, NULL, NULL, out));
+    ck_assert(!stream_info().idle);
+    OK(vxc_context_synchronize(fx.ctx));
+    ck_assert(stream_info().idle);
+    move_to(first);
+    assert_equal("sums", fetch(out), LINE_SUMS);
+}
+
+TEST(names_each_capture, ON_GPU) {
+    uint64_t names[2];
+    for (int i = 0; i < COUNT(names); i++) {
+        void *graph = NULL;
+        ck_assert_uint_eq(stream_info().capture, 0);
+        CUDA(begin_capture(fx.stream));
+        names[i] = stream_info().capture;
+        OK(vxc_context_detach_stream(fx.ctx));
+        ck_assert_uint_eq(stream_info().capture, names[i]);
+        ck_assert(!stream_info().idle);
+        CUDA(end_capture(fx.stream, &graph));
+        cuda_api.destroy_graph(graph);
+        move_to(fx.stream);
+    }
+    ck_assert(names[0] && names[1] && names[0] != names[1]);
+}
+
 TEST(has_none_on_the_cpu, ON_CPU) {
+    OK(vxc_context_detach_stream(fx.ctx));
+    ck_assert(stream_info().idle && !stream_info().capture);
+    REFUSED(VXC_ERR_INVALID, "info", vxc_context_query_stream(fx.ctx, NULL));
     OK(vxc_context_set_stream(fx.ctx, NULL));
     REFUSED(VXC_ERR_INVALID, "stream", vxc_context_set_stream(fx.ctx, scratch(1)));
 }

@@ -57,6 +57,18 @@ TEST(converts_to_nearest_even, ON_BOTH) {
     }
 }
 
+TEST(copies_wide_rows_at_every_alignment, ON_BOTH) {
+    const matrix values = random_matrix(9, 21);
+    for (vxc_dtype from = VXC_F32; from <= VXC_BF16; from++) {
+        for (int shift = 0; shift < 8; shift++) {
+            const vxc_dtype to = shift % 2 ? VXC_F32 : VXC_F16;
+            const vxc_tensor *out = output_with(values.rows, values.cols, to, (layout){1, shift});
+            OK(vxc_tensor_copy(fx.ctx, input(rounded(values, from), from), out));
+            assert_equal(dtype_name(from), fetch(out), rounded(rounded(values, from), to));
+        }
+    }
+}
+
 TEST(copies_integers, ON_BOTH) {
     for (vxc_dtype dtype = VXC_I32; dtype <= VXC_U8; dtype++) {
         matrix values = MATRIX(2, 0, 1, 2, dtype == VXC_I32 ? INT32_MAX : 255);

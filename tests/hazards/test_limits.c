@@ -1,7 +1,7 @@
 /* Input past each limit of the engine. tests/io/ has the limits of files. */
 #include <stdio.h>
 
-#include "bench/common.h"
+#include "bench/harness/common.h"
 #include "hazards/refusal.h"
 
 LIMIT(axes, ON_BOTH, VXC_ERR_INVALID, "not 1 to 7") {

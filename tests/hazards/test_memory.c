@@ -2,7 +2,7 @@
 #include <malloc.h>
 #include <stdio.h>
 
-#include "bench/pass.h"
+#include "bench/workloads/pass.h"
 #include "hazards/gpu_memory.h"
 #include "hazards/hazard.h"
 #include "net/graphs.h"

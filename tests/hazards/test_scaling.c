@@ -1,9 +1,8 @@
 /* Nothing is quadratic in the points, however they lie. `voxconv_bench --scaling` gives the figures. */
 #include <time.h>
 
-#include "bench/pass.h"
-#include "bench/patterns.h"
-#include "coords/set.h"
+#include "bench/workloads/pass.h"
+#include "bench/workloads/patterns.h"
 #include "hazards/hazard.h"
 
 enum { CHANNELS = 4, FACTOR = 10 };
@@ -42,13 +41,13 @@ static double seconds_now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* Lowers each stage's time to this run's. */
-static void time_stages(pass *work, double *least) {
-    for (pass_stage stage = 0; stage < PASS_STAGES; stage++) {
+/* Lowers each part's time to this run's. */
+static void time_parts(pass *work, double *least) {
+    for (pass_part part = 0; part < PASS_PARTS; part++) {
         double start = seconds_now();
-        OK(pass_run_stage(work, stage));
+        OK(pass_run_part(work, part));
         OK(vxc_context_synchronize(work->ctx));
-        least[stage] = fmin(least[stage], seconds_now() - start);
+        least[part] = fmin(least[part], seconds_now() - start);
     }
     pass_clear(work);
 }
@@ -70,48 +69,19 @@ TEST_TABLE(of_time_and_memory, ON_BOTH, patterns) {
     vxc_allocator *memory[2];
     pass *small = make_pass(&patterns[item], count, &memory[0]);
     pass *large = make_pass(&patterns[item], FACTOR * count, &memory[1]);
-    double seconds[2][PASS_STAGES];
-    for (int stage = 0; stage < PASS_STAGES; stage++) seconds[0][stage] = seconds[1][stage] = HUGE_VAL;
+    double seconds[2][PASS_PARTS];
+    for (int part = 0; part < PASS_PARTS; part++) seconds[0][part] = seconds[1][part] = HUGE_VAL;
     int slow = 0;
-    time_stages(small, seconds[0]);
-    for (int attempt = 0; attempt < attempts && slow < PASS_STAGES; attempt++) {
-        time_stages(small, seconds[0]);
-        time_stages(large, seconds[1]);
+    time_parts(small, seconds[0]);
+    for (int attempt = 0; attempt < attempts && slow < PASS_PARTS; attempt++) {
+        time_parts(small, seconds[0]);
+        time_parts(large, seconds[1]);
         slow = 0;
-        while (slow < PASS_STAGES && seconds[1][slow] <= MOST_GROWTH * seconds[0][slow] + too_short_to_judge)
+        while (slow < PASS_PARTS && seconds[1][slow] <= MOST_GROWTH * seconds[0][slow] + too_short_to_judge)
             slow++;
     }
-    if (slow < PASS_STAGES)
+    if (slow < PASS_PARTS)
         ck_abort_msg("%s takes %.3f ms for %" PRId64 " points, and %.3f ms for %d times as many",
-                     pass_stage_names[slow], 1e3 * seconds[0][slow], count, 1e3 * seconds[1][slow], FACTOR);
+                     pass_part_names[slow], 1e3 * seconds[0][slow], count, 1e3 * seconds[1][slow], FACTOR);
     ck_assert_uint_le(usage_of(memory[1]).peak_bytes, 12 * usage_of(memory[0]).peak_bytes);
-}
-
-/* What a search for an absent brick reads, on average over the slots where it could start. */
-static double mean_probes(const vxc_table *table) {
-    int64_t total = 0, run = 0;
-    for (uint32_t slot = 0; slot < table->slots; slot++) {
-        run = table->bricks[slot].owner ? run + 1 : 0;
-        total += run + 1;
-    }
-    return (double)total / table->slots;
-}
-
-/* Both backends use one hash. A random one needs 2.5 probes in a table that is half full. */
-TEST_EACH(of_probes_on_any_lattice, ON_CPU, VXC_MAX_DIMS, text("D=%d", item + 1)) {
-    enum { ROWS = 4096 };
-    int dims = item + 1, side = (int)ceil(pow(ROWS, 1.0 / dims));
-    vxc_manager *manager = make_manager(dims);
-    vxc_tensor rows =
-        vxc_tensor_view(scratch(ROWS * (1 + VXC_MAX_DIMS) * sizeof(int32_t)), ROWS, 1 + dims, VXC_I32);
-    for (int64_t pitch = 1; pitch * (side - 1) <= INT32_MAX; pitch *= 2) {
-        for (int r = 0; r < ROWS; r++)
-            for (int axis = 1, rest = r; axis <= dims; axis++, rest /= side)
-                vxc_int_row(&rows, r)[axis] = (int32_t)(rest % side * pitch);
-        vxc_coords *set = NULL;
-        MAKE(set, vxc_coords_create(manager, &rows, NULL, &set));
-        double probes = mean_probes(&set->table);
-        ck_assert_msg(probes < 3.5, "a search takes %.1f probes at pitch %" PRId64, probes, pitch);
-        drop(set);
-    }
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bench/pass.h"
+#include "bench/workloads/pass.h"
 #include "hazards/hazard.h"
 #include "net/graphs.h"
 

@@ -49,15 +49,25 @@ TEST(raw_layout_can_be_stated, ON_CPU) {
     assert_unreadable(path, CLOUD_OPTIONS(.raw_columns = 5, .max_points = 3), VXC_ERR_RANGE, "4 points");
 }
 
-TEST(raw_data_of_another_layout_is_refused, ON_CPU) {
-    for (int columns = 3; columns <= 8; columns++) {
-        const char *words = text("rows of %d columns", columns);
-        if (columns != 4)
-            assert_unreadable(save(scan("a.bin", "f4", 600, columns)), NULL, VXC_ERR_FORMAT, words);
-        if (columns != 5)
-            assert_unreadable(save(scan("a.pcd.bin", "f4", 600, columns)), NULL, VXC_ERR_FORMAT, words);
-    }
-    assert_unreadable(save(scan("a.bin", "f8", 600, 4)), NULL, VXC_ERR_FORMAT, "state the type");
+TEST(raw_data_of_another_layout_is_read_by_its_values, ON_CPU) {
+    for (int columns = 3; columns <= 7; columns++)
+        for (int way = 0; way < 3; way++) {
+            note(NOTE_CASE, "%d columns, way %d", columns, way);
+            vxc_cloud *cloud =
+                read_draft(scan(way == 1 ? "a.pcd.bin" : "a.bin", way == 2 ? "f8" : "f4", 600, columns));
+            ck_assert(vxc_cloud_positions(cloud).rows == 600 && vxc_cloud_field_count(cloud) == columns);
+            ck_assert_ptr_nonnull(strstr(vxc_cloud_assumption(cloud), way == 2 ? "float64" : "float32"));
+            ck_assert_int_eq(vxc_cloud_position_type(cloud), way == 2 ? VXC_F64 : VXC_F32);
+        }
+}
+
+TEST(raw_data_in_doubt_or_cut_short_is_refused, ON_CPU) {
+    assert_unreadable(save(scan("a.bin", "f8", 600, 4)), CLOUD_OPTIONS(.raw_columns = 4), VXC_ERR_FORMAT,
+                      "--raw-type");
+    assert_unreadable(save(scan("a.bin", "f4", 600, 8)), NULL, VXC_ERR_FORMAT, "--columns 4 or --columns 8");
+    draft *cut = scan("a.bin", "f4", 600, 4);
+    cut->size -= 12; /* which leaves whole rows of 3 */
+    assert_unreadable(save(cut), NULL, VXC_ERR_FORMAT, "truncated");
     assert_unreadable(save(scan("a.bin", "i4", 600, 4)), NULL, VXC_ERR_FORMAT, "state the type");
     draft *file = new_draft("a.bin");
     put_text(file, "1.5 2.5 3.5 0.5\n4.5 5.5 6.5 0.5\n");
@@ -90,7 +100,8 @@ static const struct {
             {"normals", NULL, 3, {0.6, 0, 0.8}, "column3 column4 column5"},
             {"lidar_extras", NULL, 3, {0.3, 31, 0.05}, "column3 column4 column5"},
             {"intensity_first", NULL, 4, {-900, 1, 2, 3}, "intensity red green blue"},
-            {"label_last", NULL, 4, {9, 1, 2, 3}, "red green blue column6"},
+            {"label_last", NULL, 4, {9, 1, 2, -1}, "red green blue column6"},
+            {"label_or_intensity", NULL, 4, {9, 1, 2, 3}, "column3 column4 column5 column6"},
             {"aliases", "Easting,Northing,Elevation,remission,R,G,B", 4, {0}, "intensity red green blue"},
             {"best_alias", "x,y,z,reflectivity,Intensity,r", 3, {0}, "reflectivity intensity r"},
             {"repeats", "x,y,z,a,a,x,", 4, {0}, "a a_4 x_5 column6"},
@@ -106,8 +117,13 @@ TEST_TABLE(names, ON_CPU, rows) {
 
 static const struct {
     const char *name, *start;
-} foreign[] = {{"gzip", "\x1f\x8b\x08"}, {"zip", "PK\x03\x04"},   {"xz", "\xfd\x37zXZ"},
-               {"E57", "ASTM-E57"},      {"ROS", "#ROSBAG V2.0"}, {"LFS", "version https://git-lfs"}};
+} foreign[] = {{"gzip", "\x1f\x8b\x08"},
+               {"zip", "PK\x03\x04"},
+               {"xz", "\xfd\x37zXZ"},
+               {"E57", "ASTM-E57"},
+               {"Arrow", "ARROW1"},
+               {"ROS", "#ROSBAG V2.0"},
+               {"LFS", "version https://git-lfs"}};
 
 TEST_TABLE(other_kinds_of_file_are_named, ON_CPU, foreign) {
     draft *file = new_draft("cloud.bin");
@@ -116,6 +132,14 @@ TEST_TABLE(other_kinds_of_file_are_named, ON_CPU, foreign) {
     assert_unreadable(save(file), NULL, VXC_ERR_UNSUPPORTED, foreign[item].name);
     ck_assert_int_eq(vxc_cloud_positions(read_path(save(file), CLOUD_OPTIONS(.format = VXC_CLOUD_RAW))).rows,
                      2);
+}
+
+TEST(archives_of_clouds_are_named_by_their_suffix, ON_CPU) {
+    draft *file = new_draft("cloud.npz");
+    put_text(file, "PK\x03\x04");
+    assert_unreadable(save(file), NULL, VXC_ERR_UNSUPPORTED, "np.column_stack");
+    file->name = "cloud.sog";
+    assert_unreadable(save(file), NULL, VXC_ERR_UNSUPPORTED, "Gaussian splats");
 }
 
 TEST(only_regular_files_are_read, ON_CPU) {

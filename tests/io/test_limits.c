@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "io/capped.h"
-#include "io/cloud.h"
+#include "io/cloud/cloud.h"
 
 #define OVER (((int64_t)1 << 30) + 1)
 #define GIGABYTES(count) ((int64_t)(count) << 30)

@@ -30,7 +30,7 @@ TEST_EACH(image_in_every_layout, ON_CPU, COUNT(types), types[item]) {
             put(file, types[item], sign * (30 * h + 10 * w + c));
         }
         vxc_cloud *cloud = read_draft(file);
-        assert_fields(cloud, "x y z intensity");
+        assert_fields(cloud, sign < 0 ? "x y z intensity" : "x y z column3"); /* which may be labels */
         ck_assert_int_eq(vxc_cloud_positions(cloud).rows, 6);
         for (int i = 0; i < 24; i++) {
             int point = i / 4, expected = sign * (10 * point + i % 4);

@@ -82,8 +82,17 @@ TEST(colour_declared_as_float, ON_CPU) {
     put_text(file, "FIELDS x y z rgb\nPOINTS 3\nDATA ascii\n0 0 0 %.9g\n0 0 0 %.9g\n0 0 0 4.2108e+06\n",
              ldexp(0x102030, -149), -ldexp(0x902030, 104));
     cloud = read_draft(file);
-    ASSERT_FIELD(cloud, "red", 0x10, 0x10, 0x40);
-    ASSERT_FIELD(cloud, "blue", 0x30, 0x30, 0x70);
+    ASSERT_FIELD(cloud, "red", 0x10, 0x10, 128);
+    ASSERT_FIELD(cloud, "green", 0x20, 0x20, 128);
+    ASSERT_FIELD(cloud, "blue", 0x30, 0x30, 224);
+
+    file = new_draft("cloud.pcd");
+    put_text(file,
+             "FIELDS x y z rgb\nTYPE F F F F\nPOINTS 3\nDATA ascii\n0 0 0 4210800\n0 0 0 %u\n0 0 0 nan\n",
+             0xFF102030);
+    ASSERT_FIELD(read_draft(file), "blue", 224, 0x30, NAN);
+    replace(file, "F F F F", "F F F U");
+    ASSERT_FIELD(read_draft(file), "blue", 0x70, 0x30, NAN);
 }
 
 TEST(oldest_header, ON_CPU) {

@@ -133,3 +133,13 @@ static const damage damages[] = {
     {"more values", "face 1", "face 0", VXC_ERR_FORMAT}};
 
 TEST_TABLE(refuses, ON_CPU, damages) { assert_damage_refused(mesh(0, false), &damages[item]); }
+
+TEST(booleans_are_bytes_and_packed_splats_are_named, ON_CPU) {
+    draft *file = new_draft("cloud.ply");
+    put_text(file, "ply\nformat binary_little_endian 1.0\nelement vertex 1\nproperty bool on\n"
+                   "property uchar x\nproperty uchar y\nproperty uchar z\nend_header\n\1\2\3\4");
+    ASSERT_FIELD(read_draft(file), "on", 1);
+    ASSERT_FIELD(read_draft(file), "z", 4);
+    replace(file, "bool on", "uint packed_position");
+    assert_unreadable(save(file), NULL, VXC_ERR_UNSUPPORTED, "Gaussian splats");
+}

@@ -19,6 +19,13 @@ static int64_t finite_points(const vxc_cloud *cloud, double (**out)[3]) {
     return count;
 }
 
+/* Sides 0 to 2 are the least x, y and z, and 3 to 5 the greatest. */
+static double bound_of(double (*points)[3], int64_t count, int side) {
+    double bound = NAN;
+    for (int64_t i = 0; i < count; i++) bound = (side < 3 ? fmin : fmax)(bound, points[i][side % 3]);
+    return bound;
+}
+
 TEST(formats_match_other_readers, ON_CPU) {
     FILE *table = fopen(test_data("data/formats/expected.tsv"), "r");
     ck_assert_ptr_nonnull(table);
@@ -35,8 +42,7 @@ TEST(formats_match_other_readers, ON_CPU) {
         ck_assert_int_eq(vxc_cloud_positions(cloud).rows, strtol(rest, &rest, 10));
         ck_assert_int_eq(finite, strtol(rest, &rest, 10));
         for (int side = 0; side < 6; side++) {
-            double expected = strtod(rest, &rest), bound = NAN;
-            for (int64_t i = 0; i < finite; i++) bound = (side < 3 ? fmin : fmax)(bound, points[i][side % 3]);
+            double expected = strtod(rest, &rest), bound = bound_of(points, finite, side);
             ck_assert_msg(fabs(bound - expected) <= 1e-12 * fabs(expected), "bound %d is %.15g, not %.15g",
                           side, bound, expected);
         }
@@ -46,25 +52,67 @@ TEST(formats_match_other_readers, ON_CPU) {
 
 static const struct {
     const char *name;
-    int64_t raw_columns, points;
+    int64_t points;
     double voxel_size;
     int64_t voxels;
     const char *field;
-} scenes[] = {{"semantickitti_000000.bin", 0, 123389, 0.05, 94444, "intensity"},
-              {"kitti_000000.bin", 0, 124668, 0.05, 91767, "intensity"},
-              {"nuscenes_lidar_top.pcd.bin", 0, 34688, 0.05, 23112, "ring"},
-              {"scannet_scene0451_01.npy", 0, 107046, 0.02, 104170, "blue"},
-              {"pcl_office1.pcd", 0, 307200, 0.02, 67104, "blue"},
-              {"sunrgbd_000017.bin", 6, 50000, 0.02, 29686, "blue"},
-              {"bun_zipper.ply", 0, 35947, 0.002, 15805, "intensity"},
-              {"aerial_hexbin_crop.las", 0, 38367, 1, 28293, "gps_time"}};
+} scenes[] = {{"semantickitti_000000.bin", 123389, 0.05, 94444, "intensity"},
+              {"kitti_000000.bin", 124668, 0.05, 91767, "intensity"},
+              {"nuscenes_lidar_top.pcd.bin", 34688, 0.05, 23112, "ring"},
+              {"scannet_scene0451_01.npy", 107046, 0.02, 104170, "blue"},
+              {"pcl_office1.pcd", 307200, 0.02, 67104, "blue"},
+              {"sunrgbd_000017.bin", 50000, 0.02, 29686, "blue"},
+              {"bun_zipper.ply", 35947, 0.002, 15805, "intensity"},
+              {"aerial_hexbin_crop.las", 38367, 1, 28293, "gps_time"}};
+
+/* The bounds are from other readers, to six decimals. */
+static const struct {
+    const char *name;
+    int64_t finite;
+    double bounds[6];
+    const char *field;
+    double first;
+} others[] = {
+    {"ouster_frame.csv", 1024, {-193.4115, -2.5778, -3.4631, 0, 9.5606, 11.4387}, "intensity", 0},
+    {"obj_meshlab.obj", 4, {37.934464, 8.421069, 1.344739, 44.082806, 19.293715, 3.516231}, "x", 38.638046},
+    {"obj_meshlab_normals.obj",
+     4,
+     {37.934464, 8.421069, 1.344739, 44.082806, 19.293715, 3.516231},
+     "x",
+     38.638046},
+    {"text_rgba.xyz",
+     101,
+     {665171.37498, 5648298.096676, 228.049194, 665187.870931, 5648381.899135, 245.90329},
+     "red",
+     117},
+    {"ptx_transform.ptx",
+     4,
+     {-3.034407, -3.173781, -1.825115, -3.03436, -3.16853, -1.822068},
+     "intensity",
+     0.5},
+    {"ply_bool.ply", 6, {0, 0, 0, 1, 1, 1}, "is_green", 0},
+    {"off_ball.off", 1900, {-10.9128, -6.91992, -6.92778, 2.9146, 6.92261, 6.92651}, "x", -0.25829},
+    {"waymo_six_columns.bin",
+     800,
+     {-58.211426, -0.06543, 2.411812, 7.733765, 17.661133, 4.357651},
+     "intensity",
+     0.1904296875}};
+
+TEST_TABLE(file_of_another_program, ON_CPU, others) {
+    vxc_cloud *cloud = read_path(test_data(text("data/failing/%s", others[item].name)), NULL);
+    double(*points)[3] = NULL;
+    ck_assert_int_eq(finite_points(cloud, &points), others[item].finite);
+    for (int side = 0; side < 6; side++)
+        ck_assert_double_eq_tol(bound_of(points, others[item].finite, side), others[item].bounds[side], 1e-6);
+    ck_assert_double_eq(value_of(cloud, others[item].field, 0), others[item].first);
+}
 
 static int compare_cells(const void *a, const void *b) { return memcmp(a, b, 3 * sizeof(int64_t)); }
 
 TEST_TABLE(scene, ON_CPU, scenes) {
     const char *path = test_data(text("data/scenes/%s", scenes[item].name));
-    if (scenes[item].raw_columns) assert_unreadable(path, NULL, VXC_ERR_FORMAT, "rows of 6 columns");
-    vxc_cloud *cloud = read_path(path, CLOUD_OPTIONS(.raw_columns = scenes[item].raw_columns));
+    vxc_cloud *cloud = read_path(path, NULL);
+    ck_assert(!vxc_cloud_in_degrees(cloud));
     ck_assert_int_eq(vxc_cloud_positions(cloud).rows, scenes[item].points);
     ck_assert(value_of(cloud, scenes[item].field, 0) >= 0);
 

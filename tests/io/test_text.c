@@ -61,6 +61,10 @@ typedef struct example {
 #define ROWS "1.5 2.25 3.5\n-4 5.5 6.5\n"
 #define CSV "1.5,2.25,3.5\n-4,5.5,6.5\n"
 #define ONE "x 1.5, y 2, z 3"
+#define PTX(rows) "1\n" rows "\n10 20 30\n0 1 0\n-1 0 0\n0 0 1\n0 1 0 0\n-1 0 0 0\n0 0 1 0\n10 20 30 1\n"
+#define COLMAP                                                                                               \
+    "# 3D point list\n#   POINT3D_ID, X, Y, Z, R, G, B, ERROR, TRACK[] as (IMAGE_ID, POINT2D_IDX)\n# "       \
+    "Number of points: 2, mean track length: 2.5\n"
 #define NONE "x, y, z"
 
 static const example readable[] = {
@@ -94,7 +98,33 @@ static const example readable[] = {
     {"decorated names", "z_m,Point X,Y coord,Normal X\n3,1.5,2,1\n", ONE ", Normal X 1", NULL},
     {"survey", "Point,Northing,Easting,Elev,Code\nP1,2,1.5,3,\"oak, \"\"old\"\"\"\n", ONE, NULL},
     {"line breaks in a cell", "x,y,z,note\n1.5,2.25,3.5,\"gate 2,\r\n\nwest\"\n-4,5.5,6.5,oak\n", TWO, NULL},
-    {"Markdown fence", "```csv\n" CSV "```\n", TWO, NULL},
+    {"Ouster",
+     "# frame num: 0\n# TIMESTAMP (ns), REFLECTIVITY (%), X1 (m), Y1 (m), Z1 (m), X2 (m), Y2 (m), Z2 "
+     "(m)\n9,40,1.5,2,3,4,5,6\n",
+     ONE ", TIMESTAMP 9, intensity 40, X2 4, Y2 5, Z2 6", NULL},
+    {"VeloView", "intensity,laser_id,Points_m_XYZ:0,Points_m_XYZ:1,Points_m_XYZ:2\n40,0,1.5,2,3\n",
+     ONE ", intensity 40, laser_id 0", NULL},
+    {"float colours", "//X Y Z Rf Gf Bf\n1.5 2 3 0.5 0.25 0.125\n", ONE ", red 0.5, green 0.25, blue 0.125",
+     NULL},
+    {"lengths before angles", "lon,lat,alt,e,n\n8,9,3,1.5,2\n", ONE ", lon 8, lat 9", NULL},
+    {"a sentence as long as a row", "# made by the scanner\n1.5 2 3 0.5\n", ONE ", intensity 0.5", NULL},
+    {"a title that starts like OFF", "OFFICE 2\n" ROWS, TWO, NULL},
+    {"OBJ",
+     "mtllib a.mtl\no box\nv 1.5 2.25 3.5 # first\nvn 0 0 1\nvt 0 1 0\nv -4 5.5 6.5 1\nf 1//1 2//1 \\\n "
+     "1//1\nl 1 2 1\n",
+     TWO, NULL},
+    {"OBJ with colours", "v 1.5 2.25 3.5\nv -4 5.5 6.5 1 0.5 0\n",
+     TWO ", red nan 1, green nan 0.5, blue nan 0", NULL},
+    {"OFF", "OFF\n# a remark\n2 1 0\n" ROWS "3 0 1 0\n", TWO, NULL},
+    {"ModelNet", "OFF2 0 0\n" ROWS, TWO, NULL},
+    {"OFF with normals and colours", "CNOFF\n1 0 0\n1.5 2 3 0 0 1 4 5 6 255\n",
+     ONE ", nx 0, ny 0, nz 1, red 4, green 5, blue 6", NULL},
+    {"PTX", PTX("2") "1 2 3 0.25\n0 0 0 0.5\n" PTX("1") "0 0 1 1\n",
+     "x 8 nan 10, y 21 nan 20, z 33 nan 31, intensity 0.25 0.5 1", NULL},
+    {"PTX with colours", PTX("1") "1 2 3 0.25 4 5 6\n",
+     "x 8, y 21, z 33, intensity 0.25, red 4, green 5, blue 6", NULL},
+    {"COLMAP", COLMAP "7 1.5 2.25 3.5 200 190 180 0.3 3 41 6 37\n4 -4 5.5 6.5 10 20 30 0.2 3 38 7 36 6 12\n",
+     TWO ", point3d_id 7 4, red 200 10, green 190 20, blue 180 30, error 0.3 0.2", NULL},
     {"z before height", "height,x,y,z\n9,1.5,2,3\n", ONE ", height 9", NULL},
     {"pandas index", ",x,y,z\n0,1.5,2,3\n", ONE ", column3 0", NULL},
     {"unknown header", "a,b,c\n" CSV, TWO, NULL},
@@ -167,12 +197,44 @@ static const example refusable[] = {
     {"no z", "x,y,speed\n" CSV, "has 0 columns for z", NULL},
     {"x twice", "x,y,z,x\n1,2,3,4\n", "has 2 columns for x", NULL},
     {"unknown wide header", "a,b,c,d\n1.5,2,3,4\n", "does not name x, y and z", NULL},
+    {"unknown names in a comment", "# stamp, u, v, w\n0.5,1.5,2,3\n", "does not name x, y and z", NULL},
+    {"unknown names with spaces", "# time a b c\n0.5 1.5 2 3\n", "does not name x, y and z", NULL},
+    {"too few names in a comment", "# t x y z\n0.5 1.5 2 3 4\n", "has 4 names", NULL},
+    {"other names in a sentence", "# the columns are x y z range intensity\n1.5 2 3 0.5 70\n", "has 8 names",
+     NULL},
+    {"unknown names in another order", "Zval,Yval,Xval\n" CSV, "does not name x, y and z", NULL},
+    {"unknown names of degrees", "LatDeg,LonDeg,AltM\n" CSV, "does not name x, y and z", NULL},
+    {"prefixed names of degrees", "gps_lat,gps_lon,gps_alt\n" CSV, "does not name x, y and z", NULL},
+    {"whole units in a position", "1mm,2mm,3mm,40,50,60\n", "a position that has units", NULL},
+    {"polar", "range theta phi\n" ROWS, "does not name x, y and z", NULL},
+    {"northing first", "P1 5648349.8 665187.5 241.7\n", "--columns _,x,y,z or --columns _,y,x,z", NULL},
+    {"short OBJ vertex", "v 1 2 3\nv 1 2\n", "line 2: a vertex has 2 numbers", NULL},
+    {"named rows like OBJ", "v 1 2 3\nw 4 5 6\n", "\"w\" is no keyword", NULL},
+    {"OFF cut short", "OFF\n3 1 0\n" ROWS "3 0 1 2\n", "line 5: a vertex has 4 numbers", NULL},
+    {"OFF with no faces left", "OFF\n2 1 0\n" ROWS, "truncated", NULL},
+    {"OFF miscounted", "OFF\n1 0 0\n" ROWS, "more than the header's 1", NULL},
+    {"PTX cut short", PTX("2") "1 2 3 0.5\n", "truncated", NULL},
+    {"PTX miscounted", PTX("1") "1 2 3 0.5\n1 2 3 0.5\n", "line 12: a PTX scan starts", NULL},
+    {"COLMAP cut short", COLMAP "7 1 2 3 4 5 6 0.3\n", "1 of the 2 points", NULL},
     {"option too short", "1.5 2 3 4\n", "names 3 columns, but the rows from line 1 have 4", "x,y,z"},
 };
 
 TEST_TABLE(refuses, ON_CPU, refusable) {
     const example *e = &refusable[item];
     assert_refused(e->contents, strlen(e->contents), e->columns, e->expected);
+}
+
+static const example unread[] = {
+    {"units in every cell", "x,y,z,intensity\n1.5,2,3,50%\n", "has words, units or nothing", NULL},
+    {"units beside a lesser name", "x,y,z,Intensity,reflectivity\n1.5,2,3,12dB,7\n", "has words", NULL},
+    {"a word under another name", "x,y,z,remission\n1.5,2,3,0.5\n4,5,6,n.a.\n", "has words", NULL},
+    {"units and no header", "1.5 2 3 12dB 0.5\n", "remove the units from column 4", NULL}};
+
+/* VXC_ERR_INVALID would say that there is no such field, and so let --fill stand in for it. */
+TEST_TABLE(a_column_of_text_is_not_a_missing_field, ON_CPU, unread) {
+    const example *e = &unread[item];
+    const vxc_cloud *cloud = cloud_of(e->contents, strlen(e->contents), NULL);
+    REFUSED(VXC_ERR_FORMAT, e->expected, vxc_cloud_field(cloud, "intensity", &(vxc_tensor){0}));
 }
 
 TEST_EACH(utf16, ON_CPU, 2, item ? "big-endian" : "little-endian") {

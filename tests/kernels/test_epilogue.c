@@ -32,6 +32,20 @@ TEST(rounds_once, ON_BOTH | EACH_VARIANT) {
                  rounded(MATRIX(1, -2047, 1, -2047), fx.variant.dtype));
 }
 
+/* Sums of one product are exact, so a 16-bit result on the CPU must be the nearest to the oracle's. */
+TEST(wide_rows_are_exact_in_16_bits, ON_CPU | EACH_VARIANT) {
+    twin_map map = make_map(make_set(NULL, random_set(2, 400, 2, STRIDE(1))), CUBE(1, 1), TO_STRIDED, NULL);
+    const vxc_dtype vector_type = VXC_F64;
+    for (int parts = 0; parts <= WITH_ALL; parts++) {
+        layer conv =
+            make_layer(map, (layer_spec){.cin = 1, .cout = 531, .parts = parts, .vector_type = &vector_type});
+        OK(run_layer(&conv));
+        matrix got = assert_layer(&conv);
+        if (vxc_dtype_size(fx.variant.dtype) == 2)
+            assert_equal("output", got, rounded(expected_output(&conv), fx.variant.dtype));
+    }
+}
+
 /* Row 0 stands in for absent neighbours in many kernels, so its NaN must reach its true neighbours only. */
 TEST(relu_keeps_nan_and_nan_stays_local, ON_BOTH | EACH_VARIANT) {
     vxc_epilogue epilogue = VXC_EPILOGUE_INIT;

@@ -4,7 +4,10 @@
 #include "support/backprop.h"
 #include "table/operators.h"
 
-static bool is_wgmma(void) { return fx.variant.path == VXC_PATH_FUSED_WGMMA; }
+static bool is_wgmma(void) {
+    bool by_default = fx.variant.path == VXC_PATH_AUTO && has_path(VXC_PATH_FUSED_WGMMA);
+    return by_default || fx.variant.path == VXC_PATH_FUSED_WGMMA;
+}
 
 /* The other paths also get the shared memory of sm_86 and sm_89, the least of any supported GPU. */
 static void shrink_gpu(int32_t multiprocessors) {
@@ -24,6 +27,12 @@ TEST(forward_tiles, ON_BOTH | EACH_VARIANT) {
                     (layer_spec){.cin = channels_of(i % 2 ? 64 : 44), .cout = widths[i], .parts = WITH_ALL});
 }
 
+/* The full shared memory has room for the widest emulated tile of mma.sync. */
+TEST(an_unaligned_output, ON_BOTH | EACH_VARIANT) {
+    fx.ctx->gpu.multiprocessors = 1;
+    check_layer(make_cube_map(random_set(3, 130, 1, STRIDE(1))), (layer_spec){.cin = 11, .cout = 67});
+}
+
 TEST(a_shared_tile, ON_BOTH | EACH_VARIANT) {
     shrink_gpu(3);
     check_layer(make_cube_map(random_set(3, 100, 1, STRIDE(1))),
@@ -34,7 +43,7 @@ TEST(weight_gradient_tiles, ON_BOTH | EACH_VARIANT) {
     static const int64_t squares[][2] = {{32, 32}, {64, 64}, {96, 96}, {128, 128}};
     static const int64_t rectangles[][2] = {{32, 32},  {64, 64},  {64, 96},   {64, 128}, {64, 256},
                                             {128, 64}, {128, 96}, {128, 128}, {128, 256}};
-    bool rectangular = is_wgmma() && !fx.variant.tf32;
+    bool rectangular = is_wgmma() && fx.variant.dtype != VXC_F32;
     bool one_kernel = fx.variant.path == VXC_PATH_EXPLICIT || fx.variant.dtype == VXC_F64;
     shrink_gpu(1);
     twin_map map = make_cube_map(random_set(1, 400, 1, STRIDE(1)));

@@ -1,5 +1,5 @@
 /* The CPU's multipliers. Layers reach only the best one that the processor has, so each is called here. */
-#include "kernels/row_product.h"
+#include "kernels/common/row_product.h"
 #include "support/matrix.h"
 
 static const struct {
@@ -27,24 +27,24 @@ static char *encoded(matrix m, vxc_dtype dtype) {
 
 /* Input row r goes to every other row of the sums, from the last to the first. */
 static void check_product(vxc_multiplier multiplier, vxc_dtype dtype, int64_t rows, int64_t depth,
-                          int64_t panels) {
+                          int64_t panels, int64_t step) {
     size_t size = vxc_dtype_size(dtype);
     int64_t width = multiplier.panel_width;
-    matrix in = random_integers(rows, depth), weights = random_integers(panels * depth, width);
+    matrix in = random_integers(rows, depth * step), weights = random_integers(panels * depth, width);
     matrix expected = random_integers(2 * rows, panels * width), got = zeros(expected.rows, expected.cols);
     char *in_data = encoded(in, dtype), *sums = encoded(expected, dtype);
     const void **in_rows = scratch((size_t)rows * sizeof *in_rows);
     void **sum_rows = scratch((size_t)rows * sizeof *sum_rows);
     for (int64_t r = 0; r < rows; r++) {
         int64_t target = 2 * (rows - 1 - r);
-        in_rows[r] = in_data + r * depth * size;
+        in_rows[r] = in_data + r * in.cols * size;
         sum_rows[r] = sums + target * expected.cols * size;
         for (int64_t c = 0; c < expected.cols; c++)
             for (int64_t k = 0; k < depth; k++)
                 row_of(expected, target)[c] +=
-                    row_of(in, r)[k] * row_of(weights, c / width * depth + k)[c % width];
+                    row_of(in, r)[k * step] * row_of(weights, c / width * depth + k)[c % width];
     }
-    multiplier.run(&(vxc_row_product){in_rows, sum_rows, encoded(weights, dtype), rows, depth, panels});
+    multiplier.run(&(vxc_row_product){in_rows, sum_rows, encoded(weights, dtype), rows, depth, panels, step});
     for (int64_t i = 0; i < got.rows * got.cols; i++) got.values[i] = decode(sums + i * size, dtype);
     assert_equal(text("%" PRId64 " rows", rows), got, expected);
 }
@@ -54,5 +54,5 @@ TEST_TABLE(adds_to_the_listed_rows, ON_CPU, multipliers) {
     vxc_dtype dtype = multipliers[item].dtype;
     for (int64_t rows = 1; rows <= 3 * VXC_ROWS_AT_ONCE; rows++)
         check_product(vxc_multiplier_for(multipliers[item].isa, dtype), dtype, rows, 1 + rows * 5 % 19,
-                      1 + rows % 3);
+                      1 + rows % 3, 1 + rows % 4);
 }

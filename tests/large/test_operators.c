@@ -121,6 +121,15 @@ static void instance_norm_backward(const operands *o) {
     OK(vxc_instance_norm_backward(fx.ctx, by_batch(o), &o->a, &training, &o->b, &gradients));
 }
 
+static void layer_norm(const operands *o) {
+    OK(vxc_layer_norm_forward(fx.ctx, o->line, &o->a, NULL, &o->out));
+}
+
+static void layer_norm_backward(const operands *o) {
+    vxc_norm_gradients gradients = {sizeof gradients, &o->out, NULL, NULL};
+    OK(vxc_layer_norm_backward(fx.ctx, o->line, &o->a, NULL, &o->b, &gradients));
+}
+
 /* No row is all zeros, so every cell is found again. */
 static void dense_and_back(const operands *o) {
     vxc_dense_grid grid = {sizeof grid, 1, {(int32_t)o->a.rows, 1, 1}, {0}, VXC_EVERY_AXIS(1)};
@@ -158,6 +167,8 @@ static const struct {
              CASE(batch_norm_backward),
              CASE(instance_norm),
              CASE(instance_norm_backward),
+             CASE(layer_norm),
+             CASE(layer_norm_backward),
              CASE(dense_and_back)};
 
 HAZARD_TABLE(repeat_their_small_results, ON_BOTH, cases) {

@@ -45,7 +45,8 @@ const char *add_random(vxc_model *model, vxc_node node, int64_t channels) {
         node.weights =
             add_values(model, name, "weights", random_matrix(rows, channels), 2 / sqrt((double)rows), 0);
         if (random_int(0, 1)) node.bias = add_values(model, name, "bias", random_matrix(1, channels), 1, 0);
-    } else if (node.op == VXC_OP_BATCH_NORM || node.op == VXC_OP_INSTANCE_NORM) {
+    } else if (node.op == VXC_OP_BATCH_NORM || node.op == VXC_OP_INSTANCE_NORM ||
+               node.op == VXC_OP_LAYER_NORM) {
         if (random_int(0, 3)) node.weights = add_values(model, name, "weights", random_matrix(1, in), 0.5, 1);
         if (random_int(0, 3)) node.bias = add_values(model, name, "bias", random_matrix(1, in), 1, 0);
     }

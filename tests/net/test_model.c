@@ -19,7 +19,7 @@ TEST(infers_channels, ON_CPU) {
     ck_assert_int_eq(vxc_model_node_count(model), 15);
     for (int i = 0; i < 15; i++) ck_assert_int_eq(node_at(model, i).channels, i == 14 ? 3 : i == 13 ? 4 : 2);
     ck_assert_str_eq(vxc_op_name(node_at(model, 1).op), "batch_norm");
-    ck_assert_str_eq(vxc_op_name((vxc_op)8), "unknown op");
+    ck_assert_str_eq(vxc_op_name((vxc_op)255), "unknown op");
 }
 
 TEST(drops_the_fields_that_an_op_ignores, ON_CPU) {
@@ -80,8 +80,8 @@ static const struct {
     {"node \"norm\": the model has a node", {NODE_OF(ACTIVATION, "norm", "input")}},
     {"node \"n\": input is missing", {NODE_OF(ACTIVATION, "n", NULL)}},
     {"input is \"n\", which is no earlier node", {NODE_OF(ACTIVATION, "n", "n")}},
-    {"no vxc_op", {.struct_size = sizeof(vxc_node), .name = "n", .op = (vxc_op)8}},
-    {"no vxc_activation", {NODE_OF(ACTIVATION, "n", "input"), .activation = (vxc_activation)6}},
+    {"no vxc_op", {.struct_size = sizeof(vxc_node), .name = "n", .op = (vxc_op)255}},
+    {"no vxc_activation", {NODE_OF(ACTIVATION, "n", "input"), .activation = (vxc_activation)255}},
     {"no vxc_reduction", {NODE_OF(GLOBAL_POOL, "n", "input"), .reduction = (vxc_reduction)4}},
     {"no vxc_combination", {NODE_OF(COMBINE, "n", "input"), .combination = (vxc_combination)4}},
     {"no vxc_output_rule", {CONV("input", &cell), .output = (vxc_output_rule)3}},
@@ -110,6 +110,8 @@ static const struct {
     {"weights \"cross\" is [7, 2]", {NORM, .variance = "vector", .weights = "cross"}},
     {"element 0 of variance \"negative\"", {NORM, .variance = "negative", .epsilon = 0.75}},
     {"epsilon is 0", {NODE_OF(INSTANCE_NORM, "n", "input")}},
+    {"epsilon is 0", {NODE_OF(LAYER_NORM, "n", "input")}},
+    {"bias \"cross\" is [7, 2]", {NODE_OF(LAYER_NORM, "n", "input"), .bias = "cross", .epsilon = 1}},
     {"instance_norm needs a set", {NODE_OF(INSTANCE_NORM, "n", "gate"), .epsilon = 1}},
     {"pool needs a set", {NODE_OF(POOL, "n", "gate"), .shape = &cell}},
     {"global_pool needs a set", {NODE_OF(GLOBAL_POOL, "n", "gate")}},

@@ -12,6 +12,9 @@
 static const unsigned char version1[] = {
 #include "version1_model.inc"
 };
+static const unsigned char version2[] = {
+#include "version2_model.inc"
+};
 
 static void write_whole(const char *path, const void *bytes, size_t size) {
     (void)remove(path); /* some file systems flush a file that is overwritten */
@@ -100,6 +103,40 @@ TEST(version_1_always_loads, ON_CPU) {
     const char *path = model_path();
     write_whole(path, version1, sizeof version1);
     assert_same_model(load_model(path), sample_model());
+}
+
+/* The file gives each point the number of points in its voxel, by a sum of ones. Its grid has a size of 0.05,
+ * and multiplies in the points' own type. So 0.35 is in the voxel of 0.37 as a float, whose product is
+ * rounded up to 7. In double that float is in the voxel below, and the double 0.35 is not, although division
+ * would put it there.
+ *
+ * The other four channels are a linear layer, a group norm and a layer norm of the count, as PyTorch gives
+ * them. */
+TEST(version_2_always_loads, ON_BOTH) {
+    const char *path = model_path();
+    write_whole(path, version2, sizeof version2);
+    const vxc_model *model = load_model(path);
+    assert_same_model(load_model(save_model(model)), model);
+
+    const matrix by_count = MATRIX(4, 0.8156360, 0.7872610, -1.1082454, -0.2572243, /* 1, beside a 2 */
+                                   1.5055139, -0.3554307, -0.5716338, 0.9345310,    /* 2, beside a 1 */
+                                   1.4653794, -0.0896428, -0.7971626, 0.5762327);   /* 3, alone */
+    const vxc_plan_options options = VXC_PLAN_OPTIONS_INIT(3);
+    vxc_plan *plan = make_plan(model, &options);
+    for (vxc_dtype dtype = VXC_F32; dtype <= VXC_F64; dtype++) {
+        const vxc_frame frame = {.struct_size = sizeof frame,
+                                 .points = input(MATRIX(1, (double)0.35F, 0.35, 0.37), dtype),
+                                 .features = input(filled(3, 1, 1), VXC_F32),
+                                 .out = output(3, 5, VXC_F32)};
+        OK(vxc_plan_run(plan, &frame));
+        OK(vxc_plan_wait(plan, NULL));
+        matrix out = fetch(frame.out), counts = columns(out, 0, 1), norms = columns(out, 1, 4);
+        assert_equal("counts", counts, dtype == VXC_F32 ? MATRIX(1, 3, 3, 3) : MATRIX(1, 1, 2, 2));
+        for (int64_t r = 0; r < out.rows; r++)
+            assert_close("norms", (matrix){1, 4, row_of(norms, r)},
+                         (matrix){1, 4, row_of(by_count, (int64_t)counts.values[r] - 1)},
+                         tolerance_of(VXC_F32, false));
+    }
 }
 
 TEST(a_loaded_model_runs_as_its_steps_do, ON_BOTH) {
@@ -192,6 +229,7 @@ static const struct {
     {"grid: 'size' has 3 values for 2 axes", WITH_INPUT("'dims':2,'grid':{'size':[1,1,1]},'features':['x']")},
     {"'origin' must be a number", WITH_INPUT("'grid':{'size':1,'origin':null},'features':['x']")},
     {"not positive", WITH_INPUT("'grid':{'size':0},'features':['x']")},
+    {"'precision' does not apply", WITH_INPUT("'grid':{'size':1,'precision':'points'},'features':['x']")},
     {"'features' must be a list", WITH_INPUT("'grid':{'size':1},'features':'x'")},
     {"'features' must be a string", WITH_INPUT("'grid':{'size':1},'features':[1]")},
     {"0 values for 1 features", WITH_INPUT("'grid':{'size':1},'features':['x'],'feature_scales':[]")},
@@ -225,8 +263,8 @@ TEST_EACH(refuses_graph, ON_CPU, COUNT(bad_graphs), text("%d", item)) {
 }
 
 TEST(refuses_a_newer_version_and_a_missing_file, ON_CPU) {
-    assert_load_refused(foreign_file("{'version':2,'subgraphs':[]}", "16"), VXC_ERR_UNSUPPORTED,
-                        "format version 2");
+    assert_load_refused(foreign_file("{'version':3,'subgraphs':[]}", "16"), VXC_ERR_UNSUPPORTED,
+                        "format version 3");
     assert_load_refused(model_path(), VXC_ERR_IO, "cannot open");
 }
 

@@ -156,7 +156,7 @@ static vxc_status tick_off(void *entries, const weight_request *request, float *
 }
 
 TEST(minkunet34c_has_the_recorded_shapes, ON_CPU) {
-    json_t *listing = json_load_file(test_data("reference/minkowski/minkunet34c_state_dict.json"), 0, NULL);
+    json_t *listing = json_load_file(reference_file("minkowski/minkunet34c_state_dict.json"), 0, NULL);
     defer(release_json, listing);
     json_t *entries = json_object_get(listing, "state_dict");
     vxc_model_input description = three_channels();

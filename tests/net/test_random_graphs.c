@@ -62,9 +62,10 @@ static known_value draw_combination(graph *g, known_value a) {
 
 static known_value draw_node(graph *g) {
     static const vxc_op ops[] = {
-        VXC_OP_CONV,       VXC_OP_CONV,       VXC_OP_CONV,    VXC_OP_CONV,          VXC_OP_COMBINE,
-        VXC_OP_COMBINE,    VXC_OP_COMBINE,    VXC_OP_COMBINE, VXC_OP_BATCH_NORM,    VXC_OP_BATCH_NORM,
-        VXC_OP_ACTIVATION, VXC_OP_ACTIVATION, VXC_OP_LINEAR,  VXC_OP_INSTANCE_NORM, VXC_OP_GLOBAL_POOL};
+        VXC_OP_CONV,       VXC_OP_CONV,          VXC_OP_CONV,        VXC_OP_CONV,
+        VXC_OP_COMBINE,    VXC_OP_COMBINE,       VXC_OP_COMBINE,     VXC_OP_COMBINE,
+        VXC_OP_BATCH_NORM, VXC_OP_BATCH_NORM,    VXC_OP_ACTIVATION,  VXC_OP_ACTIVATION,
+        VXC_OP_LINEAR,     VXC_OP_INSTANCE_NORM, VXC_OP_GLOBAL_POOL, VXC_OP_LAYER_NORM};
     known_value v = pick(g);
     vxc_node node = VXC_NODE_INIT(ops[random_int(0, COUNT(ops) - 1)], NULL, v.name);
     if (node.op == VXC_OP_CONV) return draw_window(g, v);

@@ -24,8 +24,8 @@ static void record_close(void) {
 }
 
 static void start_recording(void) {
-    static const vxc_tracer recorder = {record_open, record_close};
-    fx.ctx->tracer = &recorder;
+    static const vxc_profiler recorder = {record_open, record_close};
+    fx.ctx->profiler = &recorder;
     trace[0] = '\0';
     depth = 0;
 }

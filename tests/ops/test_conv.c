@@ -1,4 +1,5 @@
 /* The calls of conv.h: paths, filters and arguments. */
+#include "core/context.h"
 #include "support/layers.h"
 
 static vxc_filter *make_filter(const layer *conv) {
@@ -24,10 +25,15 @@ TEST(filter_gives_the_same_bits, ON_BOTH | EACH_VARIANT) {
     }
 }
 
-static bool fits(vxc_conv_path path, vxc_dtype dtype, bool tf32) {
-    bool tensor_cores = dtype == VXC_F16 || dtype == VXC_BF16 || (dtype == VXC_F32 && tf32);
+static bool fits(vxc_conv_path path, vxc_dtype dtype) {
     if (path == VXC_PATH_FUSED_FMA) return has_path(path) && (dtype == VXC_F32 || dtype == VXC_F64);
-    return has_path(path) && (path == VXC_PATH_EXPLICIT || tensor_cores);
+    return has_path(path) && (path == VXC_PATH_EXPLICIT || dtype != VXC_F64);
+}
+
+static vxc_conv_path first_to_try(vxc_dtype dtype, bool tf32) {
+    int arch = fx.gpu ? fx.ctx->gpu.arch : 0;
+    bool emulates = arch == 80 || arch == 90 || arch == 100 || arch == 103;
+    return dtype == VXC_F32 && !tf32 && !emulates ? VXC_PATH_FUSED_FMA : VXC_PATH_FUSED_WGMMA;
 }
 
 TEST(takes_the_path_asked_for_or_refuses, ON_BOTH) {
@@ -37,9 +43,9 @@ TEST(takes_the_path_asked_for_or_refuses, ON_BOTH) {
             fx.variant = (conv_variant){dtype_name(i / 2), fx.gpu, i % 2, path, i / 2};
             note(NOTE_CASE, "path %d, allow_tf32 %d", path, i % 2);
             layer conv = make_layer(map, (layer_spec){.cin = 8, .cout = 8, .unrounded = true});
-            vxc_conv_path taken = path == VXC_PATH_AUTO ? VXC_PATH_FUSED_WGMMA : path;
-            while (path == VXC_PATH_AUTO && !fits(taken, i / 2, i % 2)) taken++;
-            if (fits(taken, i / 2, i % 2)) {
+            vxc_conv_path taken = path == VXC_PATH_AUTO ? first_to_try(i / 2, i % 2) : path;
+            while (path == VXC_PATH_AUTO && !fits(taken, i / 2)) taken++;
+            if (fits(taken, i / 2)) {
                 ck_assert_int_eq(vxc_filter_path(make_filter(&conv)), taken);
                 continue;
             }

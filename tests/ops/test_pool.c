@@ -227,3 +227,8 @@ TEST(refuses_bad_arguments, ON_BOTH) {
     REFUSED(VXC_ERR_INVALID, "dims", vxc_pool_window(CUBE(2, 2), VXC_MAX_DIMS + 1));
     assert_line_still_sums();
 }
+
+/* The number of a maximum's offset then takes two bytes. */
+TEST(takes_more_than_256_offsets, ON_BOTH) {
+    check_map(make_map(make_set(NULL, solid_cube(5, 0)), CUBE(7, 1), TO_STRIDED, NULL), 9, VXC_F32);
+}

@@ -1,7 +1,5 @@
 # The stateful fuzzer is a program of its own, because it runs on many threads and goes on after a failure.
 
-file(GLOB runtime_headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/voxconv/runtime/*.h")
-set(all_headers ${public_headers} ${runtime_headers})
 set(all_functions "${CMAKE_CURRENT_BINARY_DIR}/generated/all_functions.inc")
 add_custom_command(OUTPUT "${all_functions}" DEPENDS ${all_headers} "${list_script}" VERBATIM
                    COMMAND "${CMAKE_COMMAND}" "-DHEADERS=${all_headers}" "-DOUTPUT=${all_functions}"

@@ -135,6 +135,7 @@ static void open_gpu(void) {
     }
     printf("%s\n", info.name);
     settings.device = 0;
+    settings.emulates = info.architecture == 80 || info.architecture == 90 || info.architecture / 10 == 10;
     settings.wgmma = VXC_WGMMA && info.architecture == 90;
 }
 

@@ -28,8 +28,8 @@ typedef struct live_manager {
 
 typedef struct live_set {
     live base;
-    const live_manager *manager;
-    oracle_set expected; /* no rows if it has a fault */
+    const live_manager *manager; /* of ragged rows, a stand-in with no axes and no handle */
+    oracle_set expected;         /* no rows if it has a fault */
     int64_t non_finite, cropped;
     unsigned faults;   /* the statuses that its fault may have; only a GPU makes such a set */
     uint64_t fault_id; /* of the set where the fault arose, or 0 if that is not certain */

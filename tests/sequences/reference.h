@@ -56,10 +56,12 @@ typedef struct statistics {
     matrix group, count;
     matrix mean, variance, largest; /* a row for each group; the last is the largest scale */
     double epsilon;
+    int64_t width;  /* of the runs of channels that share their statistics */
     bool are_given; /* and so no function of the rows */
 } statistics;
 
 statistics statistics_of(estimate in, matrix group, int64_t groups, double epsilon);
+statistics merged_in_groups(statistics by, int64_t channel_groups);
 statistics given_statistics(int64_t rows, matrix mean, matrix variance, double epsilon);
 
 /* `weight` and `bias` are as in affine(). */

@@ -14,6 +14,7 @@ typedef struct run_settings {
     int64_t seed, calls, sequences, seconds, threads;
 
     int32_t device;
+    bool emulates;        /* fp32 takes the tensor cores by default */
     bool wgmma;           /* whether that path is there */
     vxc_allocator memory; /* the device's */
 } run_settings;

@@ -20,6 +20,12 @@ static void move_to_a_stream(void) {
     if (!context) return;
     begin_call(context);
     void *stream = thread_stream(random_int(0, 1));
+    if (one_in(3)) {
+        CALL(vxc_context_detach_stream, context_argument(false));
+        begin_call(context);
+        CALL(vxc_context_set_stream, context->handle, context->stream);
+        return;
+    }
     if (!settings.gpu && spoil("a stream on the CPU")) stream = &stream;
     if (CALL(vxc_context_set_stream, context_argument(false), stream)) context->stream = stream;
 }
@@ -41,7 +47,8 @@ static void describe_context(void) {
     vxc_fault_info fault = VXC_FAULT_INFO_INIT;
     int32_t device = 0;
     const char *name = NULL;
-    switch (random_int(0, 3)) {
+    vxc_stream_info stream = VXC_STREAM_INFO_INIT;
+    switch (random_int(0, 4)) {
     case 0:
         CALL_FOR(device, vxc_context_device, context->handle);
         CHECK_EQUAL(device, settings.device);
@@ -51,6 +58,10 @@ static void describe_context(void) {
         CHECK(strstr(name, settings.gpu ? "cuda:0" : "cpu") == name);
         break;
     case 2: CALL(vxc_context_last_fault, context_argument(false), required_sized(&fault)); break;
+    case 3:
+        if (CALL(vxc_context_query_stream, context_argument(false), required_sized(&stream)))
+            CHECK(!stream.capture && (settings.gpu || stream.idle));
+        break;
     default:
         if (CALL(vxc_context_diagnostics, context_argument(false), required_sized(&counters)))
             CHECK(settings.gpu || counters.waits == 0);

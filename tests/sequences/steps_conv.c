@@ -26,7 +26,7 @@ static bool path_takes(vxc_conv_path path, const layer_weights *w) {
     if (path == VXC_PATH_EXPLICIT) return true;
     if (!settings.gpu) return false;
     if (path == VXC_PATH_FUSED_FMA) return !narrow;
-    return (narrow || w->tf32) && (path == VXC_PATH_FUSED_MMA || settings.wgmma);
+    return w->dtype != VXC_F64 && (path == VXC_PATH_FUSED_MMA || settings.wgmma);
 }
 
 static void draw_path(layer_weights *w) {
@@ -42,7 +42,10 @@ static void draw_path(layer_weights *w) {
             path = VXC_PATH_AUTO;
     }
     w->options.path = path;
-    for (w->path = path; path == VXC_PATH_AUTO && (w->path == path || !path_takes(w->path, w));) w->path++;
+    bool by_fma = path == VXC_PATH_AUTO && w->dtype == VXC_F32 && !w->tf32 && !settings.emulates;
+    for (w->path = by_fma ? VXC_PATH_FUSED_FMA : path;
+         path == VXC_PATH_AUTO && (w->path == path || !path_takes(w->path, w));)
+        w->path++;
     if (w->path == VXC_PATH_FUSED_FMA) w->tf32 = false;
 }
 

@@ -77,7 +77,7 @@ static bool settle_fault(const live_set *set, bool succeeded, bool stray, int64_
 }
 
 static void convert(void) {
-    const live_set *set = pick_usable(SET);
+    const live_set *set = with_coordinates(pick_usable(SET));
     bool is_whole = false;
     if (!set) return;
     vxc_dense_grid grid = grid_around(set->expected, &is_whole);

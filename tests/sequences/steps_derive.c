@@ -26,7 +26,7 @@ static void follow_up(const live_set *from, const live_set *to, const vxc_kernel
 }
 
 static void stride_a_set(void) {
-    const live_set *from = pick_live(SET);
+    const live_set *from = with_coordinates(pick_live(SET));
     if (!from) return;
     begin_call(from->base.context);
     int dims = from->manager->dims;
@@ -77,7 +77,7 @@ static void refuse_if_no_cells(const int32_t *cells, int dims) {
 }
 
 static void grow_a_set(void) {
-    const live_set *from = pick_live(SET);
+    const live_set *from = with_coordinates(pick_live(SET));
     if (!from || from->capacity > MOST_CANDIDATES) return;
     begin_call(from->base.context);
     int dims = from->manager->dims;
@@ -134,7 +134,7 @@ static bool may_unite(const live_set *a, const live_set *b) {
 }
 
 static void unite(void) {
-    const live_set *parts[4] = {pick_live(SET)};
+    const live_set *parts[4] = {with_coordinates(pick_live(SET))};
     if (!parts[0]) return;
     begin_call(parts[0]->base.context);
     oracle_set all = parts[0]->expected;
@@ -177,5 +177,5 @@ static void work_on_a_shape(void) {
     for (int axis = 0; axis < dims; axis++) CHECK_EQUAL(got[axis], cells[axis]);
 }
 
-const step derive_steps[] = {{stride_a_set, 14}, {grow_a_set, 20},     {prune, 10},
+const step derive_steps[] = {{stride_a_set, 14}, {grow_a_set, 20},     {prune, 14},
                              {unite, 8},         {work_on_a_shape, 3}, {NULL, 0}};

@@ -38,7 +38,7 @@ void make_kmap(const live_set *in, const live_set *out, const vxc_kernel_shape *
 }
 
 static void map_two_sets(void) {
-    const live_set *in = pick_live(SET);
+    const live_set *in = with_coordinates(pick_live(SET));
     if (!in) return;
     const live_set *out = one_in(3) ? pick_partner(in) : in;
     int dims = in->manager->dims;
@@ -108,7 +108,7 @@ static void map_a_set(void) {
                      columns(items->expected.rows, 0, 1), (matrix){0});
     } else {
         const live_set *set = pick_partner(items);
-        if (set->manager != items->manager) refuse(STATUS(INVALID));
+        if (set->manager != items->manager || is_ragged(set)) refuse(STATUS(INVALID));
         if (!CALL(vxc_rowmap_match, set_argument(items), set_argument(set), made(&handle))) return;
         adopt_rowmap(handle, rows_of(items), rows_of(set),
                      oracle_find(set->expected.rows, items->expected.rows), (matrix){0});
@@ -128,7 +128,7 @@ static matrix draw_queries(const live_set *set, int64_t most) {
 }
 
 static void look_up(void) {
-    const live_set *set = pick_live(SET);
+    const live_set *set = with_coordinates(pick_live(SET));
     if (!set) return;
     begin_call(set->base.context);
     int dims = set->manager->dims, call = random_int(0, 2), corners = call == 2 ? 1 << dims : 1;

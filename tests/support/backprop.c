@@ -131,3 +131,18 @@ void check_backprop(twin_map map, backprop_spec spec) {
     assert_backprop(&net);
     unwind(mark);
 }
+
+void sum_over_pairs(matrix sources, const matrix *host, const matrix *sums) {
+    const int64_t cin = host[IN].cols, cout = host[GRAD_OUT].cols;
+    for (int64_t i = 0; i < sources.rows * sources.cols; i++) {
+        int64_t u = i / sources.cols, j = i % sources.cols, v = (int64_t)sources.values[i];
+        for (int64_t c = 0; v >= 0 && c < cin; c++)
+            for (int64_t k = 0; k < cout; k++) {
+                double x = row_of(host[IN], v)[c], w = row_of(host[WEIGHTS], j * cin + c)[k],
+                       g = row_of(host[GRAD_OUT], u)[k];
+                row_of(sums[OUT], u)[k] += x * w;
+                row_of(sums[GRAD_IN], v)[c] += g * w;
+                row_of(sums[GRAD_WEIGHTS], j * cin + c)[k] += x * g;
+            }
+    }
+}

@@ -37,6 +37,10 @@ void set_values(backprop *net, int which, matrix values);
 vxc_status run_forward(const backprop *net);
 vxc_status run_backward(const backprop *net);
 
+/* Adds every pair's products to sums[OUT], sums[GRAD_IN] and sums[GRAD_WEIGHTS], those with a factor of 0
+ * too. `sources` is the oracle's kernel map. */
+void sum_over_pairs(matrix sources, const matrix *host, const matrix *sums);
+
 /* Checks each wanted tensor and the bytes around it. */
 void assert_backprop(const backprop *net);
 

@@ -9,13 +9,15 @@ fixture fx;
 
 const conv_variant conv_variants[] = {
     {"auto-f32", false, false, VXC_PATH_AUTO, VXC_F32},
-    {"auto-f32", true, false, VXC_PATH_AUTO, VXC_F32}, /* the FMA path, as ops/conv checks */
+    {"auto-f32", true, false, VXC_PATH_AUTO, VXC_F32}, /* wgmma on sm_90, as ops/conv checks */
     {"auto-f64", false, false, VXC_PATH_AUTO, VXC_F64},
     {"auto-f16", false, false, VXC_PATH_AUTO, VXC_F16},
     {"auto-bf16", false, false, VXC_PATH_AUTO, VXC_BF16},
+    {"fma-f32", true, false, VXC_PATH_FUSED_FMA, VXC_F32},
     {"fma-f64", true, false, VXC_PATH_FUSED_FMA, VXC_F64},
     {"mma-f16", true, false, VXC_PATH_FUSED_MMA, VXC_F16},
     {"mma-bf16", true, false, VXC_PATH_FUSED_MMA, VXC_BF16},
+    {"mma-f32", true, false, VXC_PATH_FUSED_MMA, VXC_F32},
     {"mma-tf32", true, true, VXC_PATH_FUSED_MMA, VXC_F32},
     {"wgmma-f16", true, false, VXC_PATH_FUSED_WGMMA, VXC_F16},
     {"wgmma-bf16", true, false, VXC_PATH_FUSED_WGMMA, VXC_BF16},

@@ -19,7 +19,7 @@ static const char usage[] =
     "  --list             print the names and run nothing\n"
     "  --verbose          print each test's result and time\n"
     "Environment:\n"
-    "  VOXCONV_TEST_DATA=DIR  holds reference/minkowski/, data/scenes/ and data/formats/\n"
+    "  VOXCONV_TEST_DATA=DIR  holds real files, in data/scenes/, data/formats/ and data/failing/\n"
     "  VOXCONV_TEST_LARGE=1   runs large/ on the CPU too, which takes over 20 GB\n"
     "  VOXCONV_REQUIRE_GPU=1  with no GPU, its tests fail instead of being skipped\n";
 

@@ -40,7 +40,8 @@ void add_sample_tensor(vxc_model *model, const char *name, int64_t rows, int64_t
 
 static vxc_model *sample_input(void) {
     static const vxc_voxel_grid grid = {
-        sizeof grid, {0.05, 0.05, 0.1}, {-1, 0, 4e6}, {-HUGE_VAL, -80, -HUGE_VAL}, {80, 80, HUGE_VAL}};
+        sizeof grid,        {0.05, 0.05, 0.1}, {-1, 0, 4e6},      {-HUGE_VAL, -80, -HUGE_VAL},
+        {80, 80, HUGE_VAL}, VXC_PRECISION_F64, VXC_SCALING_DIVIDE};
     static const char *const features[] = {"z", "intensity"}, *const classes[] = {"road", "fa\u00e7ade",
                                                                                   "\"other\""};
     static const double scales[] = {1, 1.0 / 255};

@@ -1,17 +1,22 @@
 #include "support/recorded.h"
 
 #include <glob.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-static const char *data_folder(void) {
-    const char *folder = getenv("VOXCONV_TEST_DATA");
-    return folder && folder[0] ? folder : NULL;
-}
+#include <unistd.h>
 
 const char *test_data(const char *relative) {
-    if (!data_folder()) skip_test("VOXCONV_TEST_DATA does not name a folder of recorded cases and scans");
-    return text("%s/%s", data_folder(), relative);
+    const char *folder = getenv("VOXCONV_TEST_DATA");
+    if (!folder || !folder[0]) skip_test("VOXCONV_TEST_DATA does not name a folder of real files");
+    return text("%s/%s", folder, relative);
+}
+
+const char *reference_file(const char *relative) {
+    char program[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) abort();
+    return text("%s/reference/%s", dirname(program), relative);
 }
 
 /* Read once, and kept until the program ends. */
@@ -24,8 +29,7 @@ static struct {
 
 static void load_catalogue(void) {
     catalogue.loaded = true;
-    if (!data_folder() || glob(test_data("reference/minkowski/*.safetensors"), 0, NULL, &catalogue.files))
-        return;
+    if (glob(reference_file("minkowski/*.safetensors"), 0, NULL, &catalogue.files)) return;
     catalogue.ops = calloc(catalogue.files.gl_pathc, sizeof *catalogue.ops);
     catalogue.named = calloc(catalogue.files.gl_pathc, sizeof *catalogue.named);
     if (!catalogue.ops || !catalogue.named) abort();
@@ -66,7 +70,7 @@ const char *recorded_name(const char *op, int item) {
 }
 
 const char *unclaimed_cases(const char *except_op) {
-    const char *folder = test_data("reference/minkowski"), *list = "";
+    const char *folder = reference_file("minkowski"), *list = "";
     label_every_test();
     ck_assert_msg(catalogue.files.gl_pathc > 0, "%s has no cases", folder);
     for (size_t i = 0; i < catalogue.files.gl_pathc; i++) {
@@ -79,7 +83,7 @@ const char *unclaimed_cases(const char *except_op) {
 void close_safetensors(void *file) { vxc_safetensors_close(file); }
 
 vxc_safetensors *open_recorded(const char *op, int item) {
-    const char *folder = test_data("reference/minkowski"), *path = path_of(op, item);
+    const char *folder = reference_file("minkowski"), *path = path_of(op, item);
     ck_assert_msg(path, "%s has no case of %s", folder, op);
     vxc_safetensors *file = NULL;
     OK(vxc_safetensors_open(path, &file));

@@ -1,15 +1,18 @@
-/* Real scans, and cases recorded from MinkowskiEngine, from the folder that VOXCONV_TEST_DATA names. */
+/* Real files, and cases recorded from other engines. */
 #ifndef VOXCONV_TESTS_RECORDED_H
 #define VOXCONV_TESTS_RECORDED_H
 
-#include "io/safetensors.h"
+#include "io/safetensors/safetensors.h"
 #include "support/twins.h"
 
-/* The path of a file in the folder. Skips the test if the variable is not set. */
+/* The path of a file in the folder that VOXCONV_TEST_DATA names. Skips the test if that is not set. */
 const char *test_data(const char *relative);
 
+/* The path of a recording of tests/reference/, which the build copies next to the program. */
+const char *reference_file(const char *relative);
+
 /* For TEST_EACH: how many cases have this `op`, and the name of each. With none there is one item all the
- * same, which open_recorded() then skips or fails. */
+ * same, which open_recorded() then fails. */
 int recorded_count(const char *op);
 const char *recorded_name(const char *op, int item);
 vxc_safetensors *open_recorded(const char *op, int item);

@@ -75,6 +75,10 @@ static void run_norm(const stepwise *run, const vxc_node *node, step_value in, s
     norm.epsilon = node->epsilon;
     if (node->op == VXC_OP_BATCH_NORM)
         OK(vxc_batch_norm_forward(fx.ctx, in.set, in.features, &norm, out.features));
+    else if (node->op == VXC_OP_LAYER_NORM)
+        OK(vxc_layer_norm_forward(fx.ctx, in.set, in.features, &norm, out.features));
+    else if (node->op == VXC_OP_GROUP_NORM)
+        OK(vxc_group_norm_forward(fx.ctx, batch_map(in.set), node->groups, in.features, &norm, out.features));
     else
         OK(vxc_instance_norm_forward(fx.ctx, batch_map(in.set), in.features, &norm, out.features));
 }
@@ -109,12 +113,17 @@ static step_value run_node(const stepwise *run, const vxc_node *node) {
     case VXC_OP_CONV:
     case VXC_OP_LINEAR: run_layer(run, node, map, in, out); break;
     case VXC_OP_BATCH_NORM:
+    case VXC_OP_GROUP_NORM:
+    case VXC_OP_LAYER_NORM:
     case VXC_OP_INSTANCE_NORM: run_norm(run, node, in, out); break;
     case VXC_OP_ACTIVATION:
         OK(vxc_activation_forward(fx.ctx, set, node->activation, node->alpha, in.features, out.features));
         break;
     case VXC_OP_POOL: OK(vxc_pool_forward(fx.ctx, map, node->reduction, in.features, out.features)); break;
-    default: OK(vxc_reduce(fx.ctx, batch_map(in.set), node->reduction, in.features, out.features));
+    case VXC_OP_GLOBAL_POOL:
+        OK(vxc_reduce(fx.ctx, batch_map(in.set), node->reduction, in.features, out.features));
+        break;
+    case VXC_OP_COMBINE: break; /* above */
     }
     return out;
 }

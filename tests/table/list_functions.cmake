@@ -2,7 +2,7 @@
 set(names "")
 foreach(header IN LISTS HEADERS)
     file(READ "${header}" source)
-    string(REGEX MATCHALL "\n *VXC_API[^(;]*" declarations "${source}")
+    string(REGEX MATCHALL "\n *VXC_API[^(;]*" declarations "\n${source}")
     foreach(declaration IN LISTS declarations)
         string(REGEX MATCH "[A-Za-z0-9_]+$" name "${declaration}")
         string(APPEND names "\"${name}\",\n")

@@ -1,5 +1,7 @@
 #include "table/operators.h"
 
+#include "table/item_maps.h"
+
 /* Kernel maps. */
 
 enum { SAME, STRIDED, EXPANDED, PADDED, CELLS, TRANSPOSED, GENERATIVE, NO_MAP };
@@ -27,7 +29,7 @@ static vxc_kernel_shape shape_for(trial *t, int geometry) {
 }
 
 static window_map window_map_for(trial *t) {
-    int geometry = t->entry->geometry;
+    int geometry = t->geometry;
     if (geometry == NO_MAP) return (window_map){NULL, t->voxels, t->voxels, 1};
     vxc_kernel_shape shape = shape_for(t, geometry);
     vxc_coords *coarse = NULL, *fine = t->set;
@@ -98,82 +100,15 @@ static void pool(trial *t) {
 
 /* Row maps. */
 
-enum { BATCH, VOXELIZE, UNIQUE, LOCATE, INDEX, FIND, MATCH, PRUNE, PRUNE_ALL, INTERPOLATE, SPLAT };
-
-typedef struct item_map {
-    vxc_rowmap *handle;
-    row_space items, rows;
-} item_map;
-
-/* The scene's voxels, one step further along x: each set has rows that the other lacks. */
-static vxc_coords *shifted_set(trial *t) {
-    vxc_kernel_shape shape = VXC_KERNEL_SHAPE_INIT(1, 1);
-    shape.region = VXC_REGION_LIST;
-    shape.offset_count = 1;
-    shape.offsets = (const int32_t[]){-1, 0, 0};
-    vxc_coords *set = NULL;
-    BUILD(set, vxc_coords_expand, t->set, &shape, 0, &set);
-    return set;
-}
-
-/* For the calls that make a set together with the map. */
-static item_map map_with_new_set(trial *t, int geometry) {
-    const scene *s = t->scene;
-    vxc_coords *set = NULL;
-    vxc_rowmap *map = NULL;
-    bool prunes = geometry == PRUNE || geometry == PRUNE_ALL;
-    if (prunes) {
-        matrix mask = zeros(t->voxels.room, 1);
-        for (int64_t r = 0; r < mask.rows; r++) mask.values[r] = geometry == PRUNE && r % 3 != 1;
-        const vxc_tensor *kept = input(mask, VXC_U8);
-        BUILD(set, vxc_coords_prune, t->set, kept, 0, &set, &map);
-    } else if (geometry == UNIQUE) {
-        BUILD(set, vxc_coords_unique, t->manager, s->rows, &s->options, &set, &map);
-    } else if (geometry == SPLAT) {
-        BUILD(set, vxc_coords_splat, t->manager, s->points, s->batch, &s->grid, &s->options, &set, &map);
-    } else {
-        BUILD(set, vxc_voxelize, t->manager, s->points, s->batch, &s->grid, &s->options, &set, &map);
-    }
-    OWN(map);
-    if (prunes) return (item_map){map, rows_of(t, set), t->voxels};
-    return (item_map){map, geometry == UNIQUE ? all_of(s->rows->rows) : t->points, rows_of(t, set)};
-}
-
-static item_map item_map_for(trial *t, int geometry) {
-    const scene *s = t->scene;
-    vxc_coords *other = geometry == FIND || geometry == MATCH ? shifted_set(t) : NULL;
-    vxc_rowmap *map = NULL;
-    switch (geometry) {
-    case BATCH: BUILD(map, vxc_rowmap_batch, t->set, &map); return (item_map){map, t->voxels, t->items};
-    case FIND:
-        BUILD(map, vxc_rowmap_find, s->rows, other, &map);
-        return (item_map){map, all_of(s->rows->rows), rows_of(t, other)};
-    case MATCH:
-        BUILD(map, vxc_rowmap_match, t->set, other, &map);
-        return (item_map){map, t->voxels, rows_of(t, other)};
-    case INTERPOLATE:
-        BUILD(map, vxc_rowmap_interpolate, s->points, s->batch, &s->grid, t->set, &map);
-        return (item_map){map, t->points, t->voxels};
-    case LOCATE:
-    case INDEX: BUILD(map, vxc_rowmap_locate, s->points, s->batch, &s->grid, t->set, &map); break;
-    default: return map_with_new_set(t, geometry);
-    }
-    const vxc_tensor *index = side_result(t, "the row map", t->points, 1, VXC_I32);
-    FORWARD(vxc_rowmap_read, map, index);
-    if (geometry == LOCATE) return (item_map){map, t->points, t->voxels};
-    BUILD(map, vxc_rowmap_create, fx.ctx, index, t->voxels.live, &map);
-    return (item_map){map, t->points, all_of(t->voxels.live)};
-}
-
 static void reduce(trial *t) {
-    item_map map = item_map_for(t, t->entry->geometry);
+    item_map map = item_map_for(t, t->geometry);
     variable x = operand(t, "in", map.items, t->channels), y = result(t, map.rows, t->channels);
     FORWARD(vxc_reduce, fx.ctx, map.handle, t->mode, x.value, y.value);
     BACKWARD(vxc_reduce_backward, fx.ctx, map.handle, t->mode, x.value, y.grad, x.grad);
 }
 
 static void gather(trial *t) {
-    item_map map = item_map_for(t, t->entry->geometry);
+    item_map map = item_map_for(t, t->geometry);
     variable x = operand(t, "in", map.rows, t->channels), y = result(t, map.items, t->channels);
     FORWARD(vxc_gather, fx.ctx, map.handle, x.value, y.value);
     BACKWARD(vxc_reduce, fx.ctx, map.handle, VXC_REDUCE_SUM, y.grad, x.grad);
@@ -185,6 +120,10 @@ static void split(trial *t) {
     row_space bounds = {t->items.live + 1, t->items.live + 1, 1};
     const vxc_tensor *starts = side_result(t, "starts", bounds, 1, VXC_I32);
     FORWARD(vxc_rowmap_group, map, items, starts);
+    if (!(t->entry->geometry & RAGGED)) return;
+    const vxc_tensor *own = side_result(t, "the set's starts", bounds, 1, VXC_I32);
+    FORWARD(vxc_ragged_starts, t->set, own);
+    assert_same_bits("starts", own, starts);
 }
 
 enum { ONE_SET, BROADCAST, UNION };
@@ -192,8 +131,8 @@ enum { ONE_SET, BROADCAST, UNION };
 static void combine(trial *t) {
     vxc_coords *set = t->set;
     item_map left = {NULL, t->voxels, t->voxels}, right = left;
-    if (t->entry->geometry == BROADCAST) right = item_map_for(t, BATCH);
-    if (t->entry->geometry == UNION) {
+    if (t->geometry == BROADCAST) right = item_map_for(t, BATCH);
+    if (t->geometry == UNION) {
         vxc_coords *const both[] = {t->set, shifted_set(t)};
         BUILD(set, vxc_coords_union, both, 2, 0, &set);
         BUILD(left.handle, vxc_rowmap_match, set, both[0], &left.handle);
@@ -222,15 +161,19 @@ static const vxc_tensor *running_value(trial *t, const char *name, double start)
     return tensor;
 }
 
-enum { EVALUATION, TRAINING, INSTANCE };
+enum { EVALUATION, TRAINING, FUSED, INSTANCE, GROUP, EACH_ROW };
 
 static void normalize(trial *t) {
     variable x = operand(t, "in", t->voxels, t->channels),
              weight = operand(t, "weight", all_of(1), t->channels);
     variable bias = operand(t, "bias", all_of(1), t->channels);
-    vxc_norm norm = {sizeof norm, weight.value, bias.value, 1e-5, t->mode == TRAINING, 0.1, NULL, NULL};
+    vxc_norm norm = {sizeof norm, weight.value, bias.value, 1e-5, t->mode != EVALUATION, 0.1, NULL, NULL};
     vxc_norm_gradients gradients = {sizeof gradients, x.grad, weight.grad, bias.grad};
-    if (t->mode != INSTANCE) {
+    variable residual = t->mode == FUSED ? operand(t, "residual", t->voxels, t->channels) : (variable){0};
+    vxc_norm_fusion fusion = {sizeof fusion, residual.value, 1, NULL};
+    if (t->mode == FUSED)
+        fusion.statistics = side_result(t, "the statistics", all_of(3), t->channels, VXC_F64);
+    if (t->mode == EVALUATION || t->mode == TRAINING || t->mode == FUSED) {
         norm.running_mean = running_value(t, "the running mean", 0.25);
         norm.running_variance = running_value(t, "the running variance", 0.5);
     }
@@ -239,6 +182,18 @@ static void normalize(trial *t) {
         vxc_rowmap *map = item_map_for(t, BATCH).handle;
         FORWARD(vxc_instance_norm_forward, fx.ctx, map, x.value, &norm, y.value);
         BACKWARD(vxc_instance_norm_backward, fx.ctx, map, x.value, &norm, y.grad, &gradients);
+    } else if (t->mode == GROUP) {
+        vxc_rowmap *map = item_map_for(t, BATCH).handle;
+        int64_t groups = t->channels % 2 == 0 && t->channels > 2 ? 2 : 1;
+        FORWARD(vxc_group_norm_forward, fx.ctx, map, groups, x.value, &norm, y.value);
+        BACKWARD(vxc_group_norm_backward, fx.ctx, map, groups, x.value, &norm, y.grad, &gradients);
+    } else if (t->mode == FUSED) {
+        CALL(vxc_fused_batch_norm_forward, fx.ctx, t->set, x.value, &norm, &fusion, y.value);
+        BACKWARD(vxc_fused_batch_norm_backward, fx.ctx, t->set, x.value, &norm, &fusion, y.value, y.grad,
+                 &gradients, residual.grad);
+    } else if (t->mode == EACH_ROW) {
+        FORWARD(vxc_layer_norm_forward, fx.ctx, t->set, x.value, &norm, y.value);
+        BACKWARD(vxc_layer_norm_backward, fx.ctx, t->set, x.value, &norm, y.grad, &gradients);
     } else {
         FORWARD(vxc_batch_norm_forward, fx.ctx, t->set, x.value, &norm, y.value);
         BACKWARD(vxc_batch_norm_backward, fx.ctx, t->set, x.value, &norm, y.grad, &gradients);
@@ -347,7 +302,23 @@ const operator_entry operators[] = {
     {"sigmoid", activate, VXC_ACTIVATION_SIGMOID, 0},
     {"batch_norm_evaluation", normalize, EVALUATION, 0},
     {"batch_norm_training", normalize, TRAINING, 0},
+    {"fused_batch_norm", normalize, FUSED, 0},
     {"instance_norm", normalize, INSTANCE, 0},
+    {"group_norm", normalize, GROUP, 0},
+    {"layer_norm", normalize, EACH_ROW, 0},
+    {"ragged_linear", layer, PLAIN, RAGGED | NO_MAP},
+    EACH_REDUCTION("ragged_reduce", reduce, RAGGED | BATCH),
+    {"ragged_broadcast_copy", gather, 0, RAGGED | BATCH},
+    {"ragged_prune", gather, 0, RAGGED | PRUNE},
+    {"ragged_prune_all", gather, 0, RAGGED | PRUNE_ALL},
+    {"ragged_split", split, 0, RAGGED},
+    {"ragged_multiply", combine, VXC_COMBINE_MULTIPLY, RAGGED | ONE_SET},
+    EACH_COMBINATION("ragged_broadcast", RAGGED | BROADCAST),
+    {"ragged_sigmoid", activate, VXC_ACTIVATION_SIGMOID, RAGGED},
+    {"ragged_batch_norm", normalize, TRAINING, RAGGED},
+    {"ragged_instance_norm", normalize, INSTANCE, RAGGED},
+    {"ragged_group_norm", normalize, GROUP, RAGGED},
+    {"ragged_layer_norm", normalize, EACH_ROW, RAGGED},
     {"to_dense", dense, TO_DENSE, 0},
     {"from_dense", dense, FROM_DENSE, 0},
     {"to_sparse", dense, TO_SPARSE, 0},

@@ -21,6 +21,7 @@ typedef struct scene {
     vxc_coords_options options;
     vxc_voxel_grid grid;
     const vxc_tensor *rows, *points, *batch;
+    const vxc_tensor *lengths; /* the voxels of each batch item */
 } scene;
 
 /* Specs that differ only in `gap` give the same positions. */

@@ -17,10 +17,12 @@ static const char *const non_operators[] = {"vxc_allocator_arena",
                                             "vxc_allocator_pool",
                                             "vxc_allocator_release",
                                             "vxc_context_create",
+                                            "vxc_context_detach_stream",
                                             "vxc_context_device",
                                             "vxc_context_device_name",
                                             "vxc_context_diagnostics",
                                             "vxc_context_last_fault",
+                                            "vxc_context_query_stream",
                                             "vxc_context_release",
                                             "vxc_context_set_stream",
                                             "vxc_context_synchronize",
@@ -76,6 +78,6 @@ TEST(calls_every_operator, ON_CPU) {
 }
 
 TEST(notices_a_missing_entry, ON_CPU) {
-    const char *uncalled = uncalled_without("linear");
-    ck_assert_msg(strstr(uncalled, " vxc_linear_forward vxc_linear_backward"), "it missed only:%s", uncalled);
+    const char *uncalled = uncalled_without("conv_filter");
+    ck_assert_msg(strstr(uncalled, " vxc_filter_create vxc_filter_apply"), "it missed only:%s", uncalled);
 }

@@ -74,11 +74,11 @@ const vxc_tensor *side_result(trial *t, const char *name, row_space rows, int64_
 
 /* Poison is a negative batch index. */
 static int64_t count_written_rows(const vxc_tensor *coordinates) {
-    size_t size = (size_t)coordinates->rows * 4 * sizeof(int32_t);
+    size_t size = (size_t)(coordinates->rows * coordinates->channels) * sizeof(int32_t);
     int32_t *host = scratch(size);
     device_copy(host, coordinates->data, size);
     int64_t count = 0;
-    while (count < coordinates->rows && host[4 * count] >= 0) count++;
+    while (count < coordinates->rows && host[coordinates->channels * count] >= 0) count++;
     return count;
 }
 
@@ -86,7 +86,8 @@ row_space rows_of(trial *t, vxc_coords *set) {
     int64_t room = info_of(set).capacity;
     if (!fx.at_capacity) CALL(vxc_coords_count, set, &room);
     const vxc_tensor *coordinates =
-        expect(t, (written){.name = "coordinates", .kind = COORDINATES, .rows = all_of(room)}, 4, VXC_I32);
+        expect(t, (written){.name = "coordinates", .kind = COORDINATES, .rows = all_of(room)},
+               1 + info_of(set).dims, VXC_I32);
     FORWARD(vxc_coords_read, set, coordinates);
     row_space *rows = &t->written[t->written_count - 1].rows;
     if (fx.at_capacity) rows->live = count_written_rows(coordinates);
@@ -103,11 +104,14 @@ const trial *run_trial(const operator_entry *entry, const scene *s, const trial 
                  .scene = s,
                  .earlier = earlier,
                  .mode = entry->mode,
+                 .geometry = entry->geometry & ~RAGGED,
                  .channels = s->spec.channels,
                  .points = all_of(s->spec.points),
                  .items = {s->options.batch_size, s->options.batch_size, 1}};
     BUILD(t->manager, vxc_manager_create, fx.ctx, 3, &t->manager);
-    if (fx.at_capacity)
+    if (entry->geometry & RAGGED)
+        BUILD_FOR(FOR_ANYTHING, t->set, vxc_ragged_create, fx.ctx, s->lengths, s->spec.points, &t->set);
+    else if (fx.at_capacity)
         BUILD(t->set, vxc_voxelize, t->manager, s->points, s->batch, &s->grid, &s->options, &t->set, NULL);
     else
         BUILD(t->set, vxc_coords_create, t->manager, s->rows, &s->options, &t->set);

@@ -29,6 +29,9 @@ typedef struct written {
 
 typedef struct trial trial;
 
+/* Added to a geometry: the trial's set is ragged rows, with a segment as long as each batch item. */
+enum { RAGGED = 1 << 8 };
+
 typedef struct operator_entry {
     const char *name;
     void (*run)(trial *t);
@@ -42,7 +45,7 @@ struct trial {
     const operator_entry *entry;
     const scene *scene;
     const trial *earlier;
-    int mode;
+    int mode, geometry; /* the latter without RAGGED */
     int64_t channels;
     vxc_manager *manager;
     vxc_coords *set; /* the scene's voxels */
@@ -105,9 +108,10 @@ bool end_call(trial *t, call_purpose purpose, vxc_status status);
 #define CALL(...) CALL_FOR(FOR_ANYTHING, __VA_ARGS__)
 #define FORWARD(...) CALL_FOR(FOR_THE_LAST_RESULT, __VA_ARGS__)
 #define BACKWARD(...) CALL_FOR(FOR_THE_GRADIENTS, __VA_ARGS__)
-#define BUILD(object, function, ...)                                                                         \
+#define BUILD(...) BUILD_FOR(FOR_THE_SCENE, __VA_ARGS__)
+#define BUILD_FOR(purpose, object, function, ...)                                                            \
     do {                                                                                                     \
-        for (begin_call(t, #function); !end_call(t, FOR_THE_SCENE, function(__VA_ARGS__));                   \
+        for (begin_call(t, #function); !end_call(t, purpose, function(__VA_ARGS__));                         \
              begin_call(t, #function))                                                                       \
             ck_assert_ptr_null(object);                                                                      \
         OWN(object);                                                                                         \

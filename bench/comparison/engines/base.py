@@ -65,6 +65,7 @@ class Engine(ABC):
     # For each test that the engine can run, the settings that can be its fastest.
     gpu_variants: ClassVar[dict[str, tuple[str, ...]]] = {}
     cpu_variants: ClassVar[dict[str, tuple[str, ...]]] = {}
+    wide_variants: ClassVar[dict[str, tuple[str, ...]] | None] = None  # on a GPU in tf32 and fp32, if others
 
     def __init__(self, scene: Scene, variant: str) -> None:
         self.scene, self.variant = scene, variant

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 # Its saved tuning does not say which tiles were on offer, so the two engines here could not share it.
 os.environ.update(FLEX_GEMM_USE_AUTOTUNE_CACHE="0", FLEX_GEMM_AUTOSAVE_AUTOTUNE_CACHE="0")
 
-from flex_gemm.kernels.triton.spconv.config import autotune_config
+from flex_gemm.kernels.triton.spconv import config
 from flex_gemm.ops import spconv
 
 from ..data import Scene
@@ -28,13 +28,14 @@ class _Sparse:
 
 class FlexGemm(Engine):
     gpu_variants: ClassVar[dict[str, tuple[str, ...]]] = {
-        **dict.fromkeys(["forward", "tf32", "fresh"], (_WHOLE, _SPLIT)),
+        **dict.fromkeys(["forward", "fresh"], (_WHOLE, _SPLIT)),
         "backward": (_SPLIT,),
     }
 
     def __init__(self, scene: Scene, variant: str) -> None:
         super().__init__(scene, variant)
         spconv.set_algorithm(variant)
+        config.allow_tf32 = torch.backends.cuda.matmul.allow_tf32
 
     def tensor(self, features: Tensor) -> _Sparse:
         return _Sparse(features)
@@ -68,11 +69,12 @@ class FlexGemmSmallTiles(FlexGemm):
     gpu_variants: ClassVar[dict[str, tuple[str, ...]]] = dict.fromkeys(
         ["forward", "fresh", "backward"], (_SPLIT,)
     )
+    wide_variants: ClassVar[dict[str, tuple[str, ...]] | None] = {}
 
     def __init__(self, scene: Scene, variant: str) -> None:
         super().__init__(scene, variant)
         for columns, depth, stages in (32, 32, 4), (64, 64, 3), (128, 64, 3):
             for rows in 64, 128:
                 tile = triton.Config({"B1": rows, "B2": columns, "BK": depth}, num_stages=stages, num_warps=4)
-                if tile not in autotune_config:
-                    autotune_config.append(tile)
+                if tile not in config.autotune_config:
+                    config.autotune_config.append(tile)

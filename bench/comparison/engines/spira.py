@@ -33,9 +33,9 @@ def _offset_order(size: int, dataflow: int) -> list[int]:
 class Spira(Engine):
     gpu_variants: ClassVar[dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(["forward", "fresh"], ("0", "2")),
-        "tf32": ("2", "3"),
         "network": ("tuned",),
     }
+    wide_variants: ClassVar[dict[str, tuple[str, ...]] | None] = {"forward": ("2", "3")}
 
     def __init__(self, scene: Scene, variant: str) -> None:
         super().__init__(scene, variant)

@@ -18,7 +18,7 @@ from .base import Engine, Sparse, Window, x_fastest
 
 class TorchSparse(Engine):
     gpu_variants: ClassVar[dict[str, tuple[str, ...]]] = {
-        **dict.fromkeys(["forward", "tf32", "backward"], ("sorted1", "sorted2", "sorted3")),
+        **dict.fromkeys(["forward", "backward"], ("sorted1", "sorted2", "sorted3")),
         "fresh": ("unsorted", "sorted1", "sorted2"),
         **dict.fromkeys(["network", "training"], ("sorted1 hashmap", "sorted2 hashmap", "sorted2 cleared")),
     }

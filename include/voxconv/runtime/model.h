@@ -27,7 +27,7 @@ typedef struct vxc_model_input {
     { sizeof(vxc_model_input), NULL, 3, VXC_REDUCE_MEAN, 0, NULL, NULL, 0, NULL }
 
 /* Each is the library call of that name. After VXC_OP_GLOBAL_POOL there is a row for each batch item and no
- * set; only linear layers, batch norm, activations and combinations take such rows. */
+ * set. An op that works on a window or on each batch item's voxels refuses such rows. */
 typedef enum vxc_op {
     VXC_OP_CONV = 0,          /* window fields; groups, weights, bias */
     VXC_OP_LINEAR = 1,        /* weights, bias */
@@ -38,7 +38,9 @@ typedef enum vxc_op {
     VXC_OP_GLOBAL_POOL = 6,   /* reduction */
     /* other, combination. On different sets, which must have one tensor stride, the result is on their union.
      * Rows for each batch item are broadcast over the other operand's set. */
-    VXC_OP_COMBINE = 7
+    VXC_OP_COMBINE = 7,
+    VXC_OP_GROUP_NORM = 8, /* groups, epsilon; weights and bias, [1, C] */
+    VXC_OP_LAYER_NORM = 9  /* epsilon; weights and bias, [1, C] */
 } vxc_op;
 
 /* The set that a convolution or pooling writes to. */

@@ -1,0 +1,80 @@
+/* The text of --help. */
+#include <stdio.h>
+
+#include "bench/harness/options.h"
+#include "bench/workloads/operators.h"
+
+static const char usage[] =
+    "usage: voxconv_bench [options] [SCENE ...]\n"
+    "Checks, then times, kernel maps and convolutions. A scene is CLOUD[:VOXEL_SIZE[:BATCH]], where CLOUD is "
+    "a\n"
+    "file that the voxconv tool reads, or simulated-N for street number N. The default is simulated-0.\n"
+    "\n"
+    "  --voxel-size M   in metres, for scenes that give none (0.05)\n"
+    "  --batch N        likewise: a batch of the cloud turned by multiples of 360/N degrees (1)\n"
+    "  --kernel K       a KxKxK kernel at stride 1 (3)\n"
+    "  --channels LIST  each is C, or IN:OUT (32,64,128,256)\n"
+    "  --dtypes LIST    of f16, bf16, tf32, f32, f64 (f16 on a GPU, f32 on the CPU)\n"
+    "  --paths LIST     of wgmma, mma, fma, explicit, auto (all that the device and type can take).\n"
+    "                   The row of auto names the path that it chose.\n"
+    "  --backward       also time the gradients\n"
+    "  --network        in place of single layers, all of MinkUNet34C with seeded weights, as a plan\n"
+    "  --layers         likewise, but set by set, map by map and layer by layer, with a table for each type\n"
+    "                   and path (auto). Neither has a use for --kernel and --channels.\n"
+    "  --scaling N      in their place, a training pass of 16 channels on N and on 10 N points: of copies "
+    "of\n"
+    "                   the scene, in one voxel, on lines and on lattices. It takes the first type and "
+    "path.\n"
+    "  --operators LIST in their place, memory-bound operators: all, or those whose names start with an "
+    "item\n"
+    "  --axes N         3, 4 or 6. With 4 or 6 only the map is timed. 4 is three frames, each a voxel "
+    "further\n"
+    "                   along x. 6 pairs each voxel with a turned one, its own for half of them (3)\n"
+    "  --device D       auto, cpu or a GPU's number (auto)\n"
+    "  --arena MIB      GPU memory to work in (half of what is free)\n"
+    "  --repeats N      timings, of which the median is shown (21 on a GPU, 5 on the CPU)\n"
+    "  --tflops X       the floor's 16-bit TFLOP/s; tf32 gets 1/2 of it, f32 on the tensor cores 1/4,\n"
+    "                   and otherwise f32 and f64 1/15 (760)\n"
+    "  --bandwidth X    the floor's TB/s (3.05)\n"
+    "  --tsv FILE       also write one line for each timing\n"
+    "  --voxels FILE    only write one scene's voxels, as int32 rows of batch, x, y and z\n"
+    "  --help\n";
+
+static const char legend[] =
+    "Times are in microseconds; on a GPU they come from replays of a CUDA graph, with a warm L2.\n"
+    "  map      hash table, kernel map and row schedule, from voxel rows on the device\n"
+    "  apply    vxc_filter_apply: the map is cached and the weights were packed once\n"
+    "  forward  vxc_conv_forward: the same, but packing the weights on every call\n"
+    "  fresh    wall time with no graph: vxc_coords_create, vxc_kmap_create, vxc_filter_apply and the wait\n"
+    "  training vxc_conv_forward, then vxc_conv_backward for the input and the weights\n"
+    "  floor    the longer of the useful FLOP and of the bytes (input, output, 4 a pair) at the two\n"
+    "           rates above, whose defaults are an H100's\n"
+    "  ratio    apply over floor\n"
+    "  error    relative, in norm, of sampled rows against a float64 sum\n"
+    "With --network, times are milliseconds of wall time, from points on the device to their scores.\n"
+    "  capacity  default: no stage can overflow; fitted: the scan's own rows at each stage, plus 10%\n"
+    "  replay    vxc_plan_replay, one CUDA graph, and the wait for it\n"
+    "  run       vxc_plan_run, and the wait for it\n"
+    "  error     the worst score against an f32 plan (f64 if f32 is timed), as a share of the largest\n"
+    "With --layers, L0 is the finest level, and each distinct layer is timed once, with its epilogue.\n"
+    "  us   of a set or a map, what it adds to those before it; a 1x1x1 layer packs its weights on each "
+    "call\n"
+    "  gap  count x (us - floor)\n"
+    "With --scaling, times are the least of the repeats (5), in milliseconds: wall time on a GPU, and one\n"
+    "thread's processor time on the CPU. MB is the most that the engine holds in a part, without the "
+    "inputs.\n"
+    "The memory comes from an arena, so the times include no page faults.\n"
+    "With --operators, maps and their segments are cached. A name with _grad is the backward call alone.\n"
+    "Batch norm is in training, and group norm has the most groups up to 32 that divide the channels.\n"
+    "  floor  the bytes of the passes that a call needs, at --bandwidth: each input that it uses read once,\n"
+    "         each output written once, and 4 for each index or pair. An input is read once more if its\n"
+    "         statistics are needed before it can be turned into output, as in all norms but layer norm.\n"
+    "         _training is a forward and a backward call, and has the bytes of both.\n"
+    "  error  relative, in norm, of all rows of 8 channels against the CPU backend in float64\n"
+    "The exit status is 1 if a result is wrong or a call fails, and 2 for a bad command line.\n";
+
+void options_print_help(void) {
+    printf("%s\n%s\nOperators:", usage, legend);
+    for (int i = 0; i < operator_count; i++) printf("%s %s", i % 4 ? "" : "\n ", operators[i].name);
+    putchar('\n');
+}

@@ -1,2 +1,0 @@
-// The kernel of derived sets.
-#include "coords/derive_loops.h"

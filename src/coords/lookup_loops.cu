@@ -1,2 +1,0 @@
-// The kernel that fills row maps.
-#include "coords/lookup_loops.h"

@@ -1,0 +1,2 @@
+// The kernel of derived sets.
+#include "coords/sets/derive_loops.h"

@@ -1,2 +1,0 @@
-// The kernels of activation_loops.h.
-#include "kernels/activation_loops.h"

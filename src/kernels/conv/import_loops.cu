@@ -1,0 +1,2 @@
+// The kernel that imports weights.
+#include "kernels/conv/import_loops.h"

@@ -1,2 +1,0 @@
-// The kernels of dense_loops.h.
-#include "kernels/dense_loops.h"

@@ -1,2 +1,0 @@
-// The kernel that imports weights.
-#include "kernels/import_loops.h"

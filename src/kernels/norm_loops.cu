@@ -1,2 +1,0 @@
-// The kernels of norm_loops.h.
-#include "kernels/norm_loops.h"

@@ -1,2 +1,0 @@
-// The kernels of local pooling.
-#include "kernels/pool_loops.h"

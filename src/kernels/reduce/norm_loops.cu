@@ -1,0 +1,3 @@
+// The kernels of norm_loops.h.
+#include "kernels/reduce/layer_norm_loops.h"
+#include "kernels/reduce/norm_loops.h"

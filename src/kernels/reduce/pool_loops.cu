@@ -1,0 +1,2 @@
+// The kernels of local pooling.
+#include "kernels/reduce/pool_loops.h"

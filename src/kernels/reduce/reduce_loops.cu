@@ -1,0 +1,2 @@
+// The kernels of segmented reductions.
+#include "kernels/reduce/reduce_loops.h"

@@ -1,0 +1,2 @@
+// The kernels of activation_loops.h.
+#include "kernels/rowwise/activation_loops.h"

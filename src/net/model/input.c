@@ -1,0 +1,76 @@
+/* Checking and copying the description of a model's input. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "net/model/schema.h"
+
+static vxc_status set_grid(vxc_model *model, const vxc_voxel_grid *given, int32_t dims) {
+    VXC_REQUIRE(given, "input->grid is NULL");
+    vxc_voxel_grid grid = model->grid = (vxc_voxel_grid)VXC_VOXEL_GRID_INIT(1);
+    VXC_TRY(vxc_read_struct("input->grid", given, &grid));
+    vxc_tensor no_points = vxc_tensor_view(NULL, 0, dims, VXC_F64);
+    vxc_coords *set = NULL;
+    VXC_TRY(vxc_voxelize(model->manager, &no_points, NULL, &grid, NULL, &set, NULL));
+    vxc_coords_release(set);
+    model->grid.precision = grid.precision;
+    model->grid.scaling = grid.scaling;
+    for (int a = 0; a < dims; a++) {
+        VXC_REQUIRE(grid.lower[a] < grid.upper[a], "the grid's bounds on axis %d keep no point", a);
+        model->grid.size[a] = grid.size[a];
+        model->grid.origin[a] = grid.origin[a];
+        model->grid.lower[a] = grid.lower[a];
+        model->grid.upper[a] = grid.upper[a];
+    }
+    return VXC_OK;
+}
+
+/* The copy ends with NULL. */
+static vxc_status copy_names(const char *list, const char *const *names, int64_t count, char ***out) {
+    VXC_ENSURE(count <= VXC_MODEL_MAX_CHANNELS, VXC_ERR_RANGE, "%" PRId64 " %s are more than the limit of %d",
+               count, list, VXC_MODEL_MAX_CHANNELS);
+    if (count == 0) return VXC_OK;
+    VXC_REQUIRE(names, "input->%s is NULL", list);
+    *out = (char **)calloc((size_t)count + 1, sizeof **out);
+    VXC_REQUIRE_HOST_MEMORY(*out);
+    for (int64_t i = 0; i < count; i++) {
+        char what[48];
+        (void)snprintf(what, sizeof what, "%s[%" PRId64 "]", list, i);
+        VXC_TRY(vxc_model_check_name(what, names[i]));
+        (*out)[i] = strdup(names[i]);
+        VXC_REQUIRE_HOST_MEMORY((*out)[i]);
+    }
+    return VXC_OK;
+}
+
+static vxc_status set_features(vxc_model *model, const vxc_model_input *input) {
+    VXC_REQUIRE(input->feature_count > 0, "the input has %" PRId64 " features, and needs at least one",
+                input->feature_count);
+    VXC_TRY(copy_names("features", input->features, input->feature_count, &model->features));
+    model->feature_scales = calloc((size_t)input->feature_count, sizeof *model->feature_scales);
+    VXC_REQUIRE_HOST_MEMORY(model->feature_scales);
+    for (int64_t i = 0; i < input->feature_count; i++) {
+        model->feature_scales[i] = input->feature_scales ? input->feature_scales[i] : 1;
+        VXC_REQUIRE(isfinite(model->feature_scales[i]), "feature_scales[%" PRId64 "] is not finite", i);
+    }
+    return VXC_OK;
+}
+
+vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input) {
+    vxc_model_input ours = VXC_MODEL_INPUT_INIT;
+    VXC_TRY(vxc_read_struct("input", input, &ours));
+    VXC_TRY(vxc_manager_create(model->ctx, ours.dims, &model->manager));
+    VXC_TRY(set_grid(model, ours.grid, ours.dims));
+    VXC_REQUIRE(vxc_is_reduction(ours.reduction), "input->reduction is %d, no vxc_reduction",
+                (int)ours.reduction);
+    VXC_TRY(set_features(model, &ours));
+    VXC_REQUIRE(ours.class_count >= 0, "input->class_count is negative: %" PRId64, ours.class_count);
+    VXC_TRY(copy_names("classes", ours.classes, ours.class_count, &model->classes));
+
+    ours.grid = &model->grid;
+    ours.features = (const char *const *)model->features;
+    ours.feature_scales = model->feature_scales;
+    ours.classes = (const char *const *)model->classes;
+    model->input = ours;
+    model->input_value = (vxc_model_value){ours.feature_count, true, VXC_EVERY_AXIS(1)};
+    return VXC_OK;
+}

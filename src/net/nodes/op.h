@@ -1,0 +1,144 @@
+/* The table of graph operators. An op is a value of vxc_op and one row, a vxc_op_def, in the file of its
+ * family in this folder. No other code in the library tells one op from another.
+ *
+ * A node meets its row's functions in this order. Only `run` is required.
+ *
+ *   when it joins a model   more_keys, check, check_values
+ *   when a plan is made     route, fusion, load or fold
+ *   in each frame           run */
+#ifndef VXC_NET_NODES_OP_H
+#define VXC_NET_NODES_OP_H
+
+#include "net/model/model.h"
+#include "net/plan/program.h"
+
+/* The fields of a vxc_node beyond its name, op and input, and so its keys in a file. model/schema.c gives
+ * each its type, and says whether an op that has it requires it. */
+enum {
+    VXC_TAKES_OTHER = 1 << 0,
+    VXC_TAKES_WEIGHTS = 1 << 1,    /* and bias */
+    VXC_TAKES_STATISTICS = 1 << 2, /* mean and variance */
+    VXC_TAKES_WINDOW = 1 << 3,     /* shape, transposed and output */
+    VXC_TAKES_ACTIVATION = 1 << 4,
+    VXC_TAKES_ALPHA = 1 << 5,
+    VXC_TAKES_REDUCTION = 1 << 6,
+    VXC_TAKES_COMBINATION = 1 << 7,
+    VXC_TAKES_GROUPS = 1 << 8, /* positive */
+    VXC_TAKES_EPSILON = 1 << 9 /* finite, and at least 0 */
+};
+
+/* A node that joins a model. Every node and tensor that it names exists, but a tensor may have no data. */
+typedef struct vxc_op_check {
+    vxc_model *model;
+    const vxc_node *node;
+    const vxc_model_value *in, *other; /* `other` is NULL if the node has none */
+    vxc_model_value out;               /* starts as *in */
+    int64_t volume;                    /* the offsets of its kernel; starts as 0 */
+} vxc_op_check;
+
+/* Where a node reads and writes. Each number is one of the program's resources, or VXC_NONE. A value with no
+ * set has a row for each batch item. */
+typedef struct vxc_op_route {
+    vxc_program *program;
+    const vxc_node *node;
+    int32_t in, other;      /* sets */
+    int32_t out;            /* starts as `in` */
+    int32_t map, other_map; /* for reading each input; they start as VXC_NONE */
+} vxc_op_route;
+
+/* What a node can become instead of a step of its own, provided that it has no map. */
+typedef enum vxc_op_fusion {
+    VXC_NOT_FUSED = 0,
+    VXC_FUSED_AS_SCALE_BIAS, /* this and the next two are the parts of an epilogue */
+    VXC_FUSED_AS_RESIDUAL,
+    VXC_FUSED_AS_RELU,
+    VXC_FUSED_AS_COLUMNS /* its inputs are computed side by side in its own buffer */
+} vxc_op_fusion;
+
+/* The loading of one step's parameters. */
+typedef struct vxc_op_load {
+    vxc_context *ctx;
+    vxc_context *host; /* converts, and frees its tensors when the step is loaded */
+    const vxc_model *model;
+    const vxc_plan_options *options;
+    int32_t dims;
+    vxc_step *step;
+} vxc_op_load;
+
+/* One step of a frame. What the step lacks is NULL, or has no data. */
+typedef struct vxc_op_run {
+    vxc_context *ctx;
+    const vxc_step *step;
+    const vxc_coords *set;     /* the output's */
+    vxc_tensor in, other, out; /* `other` is the second operand, or an epilogue's residual */
+    vxc_kmap *kmap;            /* this or the next is the route's `map` */
+    vxc_rowmap *rowmap, *other_rowmap;
+} vxc_op_run;
+
+struct vxc_op_def {
+    vxc_op op;
+    const char *name; /* in a file; NULL ends a family */
+    int since;        /* the first format version that has the op */
+
+    unsigned keys;                               /* VXC_TAKES_ bits */
+    unsigned (*more_keys)(const vxc_node *node); /* those that depend on the others' values */
+
+    bool needs_set;    /* it refuses an input that has a row for each batch item */
+    bool is_binary;    /* it reads the features of `other`, and not just its set */
+    bool has_epilogue; /* it applies its step's scale, bias, residual and ReLU */
+
+    /* Checks all that shapes and keys can show, and infers `out`. A plan repeats no check. */
+    vxc_status (*check)(vxc_op_check *c);
+    /* Checks the tensors' values, which a file gives only after the whole graph. */
+    vxc_status (*check_values)(vxc_model *model, const vxc_node *node);
+
+    /* Asks for sets and maps. Without it each row is computed from the same row of the input. */
+    vxc_status (*route)(vxc_op_route *r);
+    vxc_op_fusion (*fusion)(const vxc_node *node);
+
+    /* Brings the parameters of l->step->node to the device. */
+    vxc_status (*load)(const vxc_op_load *l);
+    /* For a node that is fused as a scale and bias or as a ReLU: puts it into the epilogue of l->step. */
+    vxc_status (*fold)(const vxc_op_load *l, const vxc_node *node);
+
+    /* Queues the work. It must not wait, and must ask for the same memory whatever the data. */
+    vxc_status (*run)(const vxc_op_run *r);
+};
+
+/* The row of `op`, or NULL if that is no vxc_op. */
+const vxc_op_def *vxc_op_find(vxc_op op);
+
+/* The VXC_TAKES_ bits of the fields that this node uses. Its op is valid. */
+unsigned vxc_node_keys(const vxc_node *node);
+
+/* For `check`. The first requires that the tensor `name`, unless that is NULL, is [1, channels]. */
+vxc_status vxc_op_check_vector(const vxc_op_check *c, const char *field, const char *name, int64_t channels);
+vxc_status vxc_op_check_same_stride(const vxc_op_check *c); /* of `out` and `other` */
+
+/* For `route`: the set or map that comes from the sets `from` and `to`. Nodes that ask for equal ones share
+ * them. `shape` may be NULL. */
+vxc_status vxc_op_request(const vxc_op_route *r, vxc_resource_kind kind, int32_t from, int32_t to,
+                          const vxc_kernel_shape *shape, int32_t *index);
+
+/* A `route` that gives the node the map from its input's rows to their batch items. */
+vxc_status vxc_op_route_by_batch(vxc_op_route *r);
+
+/* For `load` and `fold`. The first gives the tensor `name` as doubles on the host, or with NULL a row of
+ * `channels` times `fill`. The second narrows doubles onto the device, and refuses those that do not fit. The
+ * third does both, or with NULL nothing. */
+vxc_status vxc_op_read_doubles(const vxc_op_load *l, const char *name, int64_t channels, double fill,
+                               vxc_tensor *out);
+vxc_status vxc_op_upload(const vxc_op_load *l, const vxc_tensor *doubles, vxc_dtype dtype, vxc_tensor *out);
+vxc_status vxc_op_load_tensor(const vxc_op_load *l, const char *name, vxc_dtype dtype, vxc_tensor *out);
+
+/* The type of parameters that have a value for each channel. It is never one of 16 bits. */
+static inline vxc_dtype vxc_op_vector_type(const vxc_op_load *l) {
+    return l->options->dtype == VXC_F64 ? VXC_F64 : VXC_F32;
+}
+
+/* For `run`: a tensor as an optional argument of the engine. */
+static inline const vxc_tensor *vxc_if_present(const vxc_tensor *tensor) {
+    return tensor->data ? tensor : NULL;
+}
+
+#endif

@@ -1,0 +1,116 @@
+/* A model compiled for a plan: the steps of a frame, and the sets, maps and buffers that they use. Everything
+ * is referred to by its index, with VXC_NONE for nothing. */
+#ifndef VXC_NET_PLAN_PROGRAM_H
+#define VXC_NET_PLAN_PROGRAM_H
+
+#include "core/status.h"
+#include "voxconv/runtime.h"
+
+enum { VXC_NONE = -1 };
+
+typedef struct vxc_op_def vxc_op_def; /* see nodes/op.h */
+
+typedef enum vxc_resource_kind {
+    VXC_SET_OF_POINTS, /* resource 0 */
+    VXC_SET_STRIDED,
+    VXC_SET_EXPANDED,
+    VXC_SET_GENERATED,
+    VXC_SET_UNION,
+    VXC_MAP_FORWARD,
+    VXC_MAP_TRANSPOSED,
+    VXC_ROWS_BY_BATCH,
+    VXC_ROWS_BY_MATCH,
+    VXC_BUFFER /* on the set `from`, or with none a row for each batch item */
+} vxc_resource_kind;
+
+/* A resource during a frame. Only the member for its kind is set. */
+typedef struct vxc_handles {
+    vxc_coords *set;
+    vxc_kmap *kmap;
+    vxc_rowmap *rowmap;
+    vxc_tensor buffer;
+} vxc_handles;
+
+/* A frame makes it in its wave, or else when it is first needed, and releases it after its last use. */
+typedef struct vxc_resource {
+    vxc_resource_kind kind;
+    int32_t from, to;       /* sets */
+    vxc_kernel_shape shape; /* owns its offsets */
+    int64_t channels;
+    int32_t stage;               /* of a set, and else VXC_NONE */
+    int32_t first_use, last_use; /* steps; the number of steps for the output */
+    int32_t wave;                /* the step that its wave comes before, or VXC_NONE */
+    bool is_live;
+    vxc_handles live;
+} vxc_resource;
+
+/* The result of a node, with the input first: some columns of a buffer. */
+typedef struct vxc_value {
+    int32_t set; /* none after global pooling */
+    int64_t channels;
+    int32_t buffer;
+    int64_t column;
+} vxc_value;
+
+/* The nodes that a step has taken into its epilogue, each as 1 + its index. */
+typedef struct vxc_fusion {
+    int32_t scale_bias, relu;
+} vxc_fusion;
+
+typedef struct vxc_step {
+    const vxc_op_def *def;
+    vxc_node node;            /* of its pointers only `name`, which it owns, outlives the compilation */
+    bool is_copy;             /* of `in` to `out`, for a concatenation */
+    vxc_value in, other, out; /* `other` is an operand or a residual if it has a buffer */
+    int32_t map, other_map;
+    vxc_fusion fused;
+    vxc_filter *filter;
+    vxc_tensor scale, bias, mean, variance; /* on the device; no data if absent */
+    bool relu;
+    double negative_slope;
+} vxc_step;
+
+typedef struct vxc_stage {
+    char *name;
+    int64_t limit; /* from the options */
+    int64_t capacity;
+} vxc_stage;
+
+typedef struct vxc_program {
+    int32_t dims;
+    vxc_resource *resources;
+    vxc_step *steps;
+    vxc_stage *stages;
+    int32_t resource_count, step_count, stage_count;
+    vxc_value input, output;
+} vxc_program;
+
+/* Fills all but the steps' weights. Free *program, which starts as {0}, after a failure too. */
+vxc_status vxc_compile(const vxc_model *model, vxc_program *program);
+
+/* Folds, converts and packs the steps' weights onto the device. */
+vxc_status vxc_load_weights(vxc_context *ctx, const vxc_model *model, const vxc_plan_options *options,
+                            vxc_program *program);
+
+void vxc_program_free(vxc_context *ctx, vxc_program *program);
+
+/* For the compiler: the resource like `wanted`, added if there is none. A new set is a stage called `name`.
+ */
+vxc_status vxc_intern_resource(vxc_program *program, vxc_resource wanted, const char *name, int32_t *index);
+
+vxc_status vxc_add_stage(vxc_program *program, const char *name);
+
+/* The number of offsets of a shape that the model has checked. */
+int64_t vxc_shape_volume(const vxc_kernel_shape *shape, int32_t dims);
+
+/* Refuses stages that grow past VXC_MAX_ROWS, before the ones that lead there take any time or memory. It
+ * needs the limits and the capacity of stage 0, and leaves lower bounds as the other capacities. */
+vxc_status vxc_check_growth(vxc_program *program, int32_t batch_size);
+
+/* Sets every resource's first and last use. */
+void vxc_find_lifetimes(vxc_program *program);
+
+/* For a GPU: gives every set and map a wave. It needs the capacities of vxc_check_growth(). */
+void vxc_plan_waves(vxc_program *program, vxc_dtype dtype);
+
+#endif

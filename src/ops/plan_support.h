@@ -1,0 +1,75 @@
+/* What a plan needs of the engine beyond its public API. These are exported for voxconv_runtime of the same
+ * version alone, and no promise covers them. */
+#ifndef VXC_OPS_PLAN_SUPPORT_H
+#define VXC_OPS_PLAN_SUPPORT_H
+
+#include "voxconv/conv.h"
+#include "voxconv/rowmap.h"
+
+/* What decides the sizes and places of a frame's memory. With 0 threads the context keeps its own number. */
+typedef struct vxc_frame_setting {
+    vxc_allocator allocator;
+    int32_t threads;
+    vxc_allocator displaced; /* the context's own, while the frame runs */
+} vxc_frame_setting;
+
+/* A frame as a CUDA graph, or with no executable none. */
+typedef struct vxc_frame_graph {
+    void *executable;
+    void (*release)(vxc_context *ctx, void *executable);
+} vxc_frame_graph;
+
+/* Calls `work`. Meanwhile the context works in `setting`, whose threads are then filled in, caches nothing,
+ * and learns no count, on the CPU either. The same calls then ask for the same memory whatever the data.
+ *
+ * With `graph`, which needs a GPU context, what `work` queues is captured in it rather than run. */
+VXC_API vxc_status vxc_private_run_frame(vxc_context *ctx, vxc_frame_setting *setting,
+                                         vxc_status (*work)(void *), void *argument, vxc_frame_graph *graph);
+
+/* In a frame that is being captured, what `work` queues follows the earlier work, and runs beside the later
+ * work until the next call with no `work`. That one joins all branches, and must come after a failure too. */
+VXC_API vxc_status vxc_private_branch(vxc_context *ctx, vxc_status (*work)(void *), void *argument);
+
+/* Sets *count, on the device, and launches the graph if there is one. */
+VXC_API vxc_status vxc_private_replay(vxc_context *ctx, const vxc_frame_graph *graph, int32_t *count,
+                                      int32_t value);
+
+/* A tensor argument, and the shape that it must have: -1 for any size. */
+typedef enum vxc_frame_types { VXC_FRAME_POINTS, VXC_FRAME_FEATURES, VXC_FRAME_INDEX } vxc_frame_types;
+VXC_API vxc_status vxc_private_check_tensor(vxc_context *ctx, const char *name, const vxc_tensor *tensor,
+                                            vxc_frame_types types, int64_t rows, int64_t channels);
+
+/* Points with their features and batch indices. The last may have no data. */
+typedef struct vxc_point_batch {
+    vxc_tensor positions, features, batch;
+} vxc_point_batch;
+
+/* A stage's record on the device is a row of this many int32. */
+enum { VXC_STAGE_WORDS = 6 };
+
+/* Copies the points to `to`, whose other rows get NaN positions, and records their number as stage 0. That
+ * number is *count, or with no `count` all the rows. If it does not fit, no point is copied. */
+VXC_API vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_batch *from,
+                                           const int32_t *count, const vxc_point_batch *to,
+                                           const vxc_tensor *stages);
+
+VXC_API vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *stages,
+                                            int64_t stage);
+
+/* Waits, gives each stage's rows, and returns the first fault, with its stage. */
+VXC_API vxc_status vxc_private_read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows,
+                                           int64_t *faulty);
+
+/* Copies rows between any floating types. With no `map` they are the rows of `set`, or with NULL all rows.
+ *
+ * With a `map` this is vxc_gather(), or with no `in` vxc_rowmap_read(), except that `out` may have any number
+ * of rows. Those past the map's items count as items that go nowhere. */
+VXC_API vxc_status vxc_private_copy_rows(vxc_context *ctx, const vxc_coords *set, const vxc_rowmap *map,
+                                         const vxc_tensor *in, const vxc_tensor *out);
+
+/* vxc_filter_apply() for a linear layer. */
+VXC_API vxc_status vxc_private_apply_by_row(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
+                                            const vxc_filter *filter, const vxc_epilogue *epilogue,
+                                            const vxc_tensor *out);
+
+#endif

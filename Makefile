@@ -59,7 +59,7 @@ help:
 	@echo 'make demo [SCAN=file]  segment a simulated street scan, or a cloud; writes a PLY and a picture'
 	@echo 'make install           install the libraries, headers and tool under PREFIX, by default /usr/local'
 	@echo 'make package           write a tarball and a .deb to dist/'
-	@echo 'make test              run the tests; VOXCONV_TEST_DATA=folder adds the recorded cases'
+	@echo 'make test              run the tests; VOXCONV_TEST_DATA=folder adds those on real files'
 	@echo 'make test-c            only the C tests, which need no Python'
 	@echo 'make test-python       only the Python tests; ARGS=... goes to pytest'
 	@echo 'make check-install     install to a temporary folder, and use that and the packages from C'
@@ -146,6 +146,7 @@ lint: lint-packages torch configure
 	$(RUFF) format --no-cache --check --exclude "*.md" .
 	$(RUFF) check --no-cache .
 	$(TOOLS)/bin/mypy
+	PYTHONPATH=python $(TOOLS)/bin/lint-imports --no-cache
 	shellcheck .ci/run scripts/*.sh
 	scripts/test-checks.sh
 	scripts/check-gate.sh

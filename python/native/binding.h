@@ -7,9 +7,39 @@
 #include <Python.h>
 #include <voxconv/voxconv.h>
 
+/* ---- Exceptions that are put aside while other Python calls are made ---- */
+
+typedef struct vxp_exception {
+    PyObject *type, *value, *traceback;
+} vxp_exception;
+
+static inline vxp_exception vxp_take_exception(void) {
+    vxp_exception taken;
+    PyErr_Fetch(&taken.type, &taken.value, &taken.traceback);
+    return taken;
+}
+
+static inline void vxp_restore_exception(vxp_exception taken) {
+    PyErr_Restore(taken.type, taken.value, taken.traceback);
+}
+
+static inline void vxp_drop_exception(vxp_exception *taken) {
+    Py_CLEAR(taken->type);
+    Py_CLEAR(taken->value);
+    Py_CLEAR(taken->traceback);
+}
+
 /* ---- Objects (objects.c) ---- */
 
-typedef enum vxp_kind { VXP_CONTEXT, VXP_MANAGER, VXP_COORDS, VXP_KMAP, VXP_ROWMAP, VXP_KINDS } vxp_kind;
+typedef enum vxp_kind {
+    VXP_CONTEXT,
+    VXP_MANAGER,
+    VXP_COORDS,
+    VXP_KMAP,
+    VXP_ROWMAP,
+    VXP_PLAN,
+    VXP_KINDS
+} vxp_kind;
 
 typedef struct vxp_context vxp_context;
 
@@ -29,19 +59,21 @@ typedef struct vxp_orphan {
 } vxp_orphan;
 
 /* The library lets one thread at a time into a context, for releases too. Python may switch threads or
- * collect a handle inside any call, since the allocator is Python code. So a call holds `lock`, and a handle
+ * collect a handle inside any call, since a call lets go of the GIL. So a call holds `lock`, and a handle
  * that finds it taken leaves its object among the orphans, which the holder releases on its way out. */
 struct vxp_context {
     vxp_handle handle;
     PyThread_type_lock lock;
     unsigned long holder; /* a thread, or 0 */
     vxp_orphan *orphans;
+    vxp_context *younger; /* in the list of all */
+    bool held_for_fork;
     PyObject *device;
-    PyObject *current_stream; /* NULL on the CPU */
-    PyObject *allocate;
-    PyObject *free;
-    void *stream; /* the context's */
-    PyObject *allocator_error[3];
+    PyObject *allocate, *free;                                 /* NULL for the library's own allocator */
+    PyObject *current_stream, *select_device, *restore_device; /* NULL on the CPU */
+    void *stream;                           /* of the last call. Its owner may have destroyed it since. */
+    PyObject *live_blocks, *waiting_blocks; /* for each address, the stream that took it */
+    vxp_exception allocator_error;
 };
 
 extern PyTypeObject *vxp_types[VXP_KINDS];
@@ -53,13 +85,25 @@ PyObject *vxp_raise(vxc_status status);
 /* Takes over `pointer`. The context's lock is not held. */
 PyObject *vxp_wrap(vxp_context *owner, vxp_kind kind, void *pointer);
 
+/* Releases `pointer`, now or when the call under way ends. The context's lock is not held. */
+void vxp_abandon(vxp_context *context, vxp_kind kind, void *pointer);
+
 /* Returns false, with an exception, if this thread has the lock already. */
 bool vxp_lock(vxp_context *context);
 void vxp_unlock(vxp_context *context);
 
+/* ---- Forks (fork.c) ---- */
+
+int vxp_watch_for_fork(void);
+void vxp_track(vxp_context *context);
+void vxp_untrack(const vxp_context *context);
+
 /* ---- PyTorch's memory (memory.c) ---- */
 
-vxc_allocator vxp_allocator(vxp_context *context, int32_t device);
+vxc_status vxp_allocator(vxp_context *context, int32_t device, vxc_allocator *out);
+
+/* Gives PyTorch the freed blocks that no other stream can still be using. The context's lock is held. */
+void vxp_return_blocks(vxp_context *context);
 
 /* ---- Calls and their arguments (call.c, tensors.c) ---- */
 
@@ -74,6 +118,7 @@ typedef struct vxp_call {
     vxp_context *context;
     vxc_context *ctx;
     PyThreadState *saved_thread;
+    PyObject *saved_device;
     int32_t tensor_count;
     vxc_tensor tensors[VXP_MAX_TENSORS];
     PyObject *copies[VXP_MAX_TENSORS];
@@ -105,11 +150,15 @@ const vxc_tensor *vxp_row(vxp_call *call);
 
 /* Each reads a value for each axis into an array of VXC_MAX_DIMS, and returns their number. */
 int32_t vxp_axes(vxp_call *call, int32_t *values);
-int32_t vxp_sizes(vxp_call *call, double *values);
 int32_t vxp_shape(vxp_call *call, vxc_kernel_shape *shape);
-vxc_dense_grid vxp_grid(vxp_call *call);
+vxc_dense_grid vxp_dense_grid(vxp_call *call);
+vxc_voxel_grid vxp_voxel_grid(vxp_call *call);
 
-/* Takes the context, moves it to PyTorch's current stream, and lets other Python threads run. */
+/* A tuple of the first `dims` values. */
+PyObject *vxp_axes_tuple(const int32_t *values, int32_t dims);
+
+/* Takes the context, makes its device PyTorch's current one, moves it to PyTorch's current stream, and lets
+ * other Python threads run. */
 bool vxp_enter(vxp_call *call);
 void vxp_leave(vxp_call *call, vxc_status status);
 

@@ -99,19 +99,40 @@ int32_t vxp_axes(vxp_call *call, int32_t *values) {
     return read_values(call, vxp_any(call), VXC_MAX_DIMS, values, NULL);
 }
 
-int32_t vxp_sizes(vxp_call *call, double *values) {
-    return read_values(call, vxp_any(call), VXC_MAX_DIMS, NULL, values);
+PyObject *vxp_axes_tuple(const int32_t *values, int32_t dims) {
+    PyObject *tuple = PyTuple_New(dims);
+    for (int32_t i = 0; tuple && i < dims; i++) {
+        PyObject *value = PyLong_FromLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value)) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *read_tuple(vxp_call *call, int length) {
+    PyObject *tuple = vxp_any(call);
+    if (tuple && (!PyTuple_Check(tuple) || PyTuple_Size(tuple) != length)) {
+        PyErr_Format(PyExc_TypeError, "expected a tuple of %d items, not %R", length, tuple);
+        call->failed = true;
+    }
+    return call->failed ? NULL : tuple;
+}
+
+vxc_voxel_grid vxp_voxel_grid(vxp_call *call) {
+    vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(1);
+    PyObject *record = read_tuple(call, 6);
+    if (!record) return grid;
+    double *const axes[] = {grid.size, grid.origin, grid.lower, grid.upper};
+    for (int i = 0; i < 4; i++) read_values(call, PyTuple_GetItem(record, i), VXC_MAX_DIMS, NULL, axes[i]);
+    grid.precision = (vxc_grid_precision)to_int32(call, PyTuple_GetItem(record, 4));
+    grid.scaling = (vxc_grid_scaling)to_int32(call, PyTuple_GetItem(record, 5));
+    return grid;
 }
 
 /* Reads a tuple of a number, three sets of axes and `more` other items. */
 static PyObject *read_record(vxp_call *call, int more, int32_t *number, int32_t *const axes[3],
                              int32_t *dims) {
-    PyObject *record = vxp_any(call);
-    if (record && (!PyTuple_Check(record) || PyTuple_Size(record) != 4 + more)) {
-        PyErr_Format(PyExc_TypeError, "expected a tuple of %d items, not %R", 4 + more, record);
-        call->failed = true;
-    }
-    if (call->failed) return NULL;
+    PyObject *record = read_tuple(call, 4 + more);
+    if (!record) return NULL;
     *number = to_int32(call, PyTuple_GetItem(record, 0));
     for (int i = 0; i < 3; i++)
         *dims = read_values(call, PyTuple_GetItem(record, 1 + i), VXC_MAX_DIMS, axes[i], NULL);
@@ -123,9 +144,12 @@ int32_t vxp_shape(vxp_call *call, vxc_kernel_shape *shape) {
     int32_t region = 0;
     int32_t dims = 0;
     PyObject *record =
-        read_record(call, 1, &region, (int32_t *[]){shape->size, shape->stride, shape->dilation}, &dims);
+        read_record(call, 3, &region, (int32_t *[]){shape->size, shape->stride, shape->dilation}, &dims);
     shape->region = (vxc_region)region;
-    PyObject *offsets = record ? PyTuple_GetItem(record, 4) : NULL;
+    if (!record) return 0;
+    read_values(call, PyTuple_GetItem(record, 5), dims, shape->padding, NULL);
+    read_values(call, PyTuple_GetItem(record, 6), dims, shape->extent, NULL);
+    PyObject *offsets = PyTuple_GetItem(record, 4);
     Py_ssize_t length = length_of(call, offsets, 0, (Py_ssize_t)VXC_MAX_VOLUME * dims);
     if (!length || !dims) return dims;
     call->offsets = PyMem_Calloc((size_t)length, sizeof *call->offsets);
@@ -135,28 +159,44 @@ int32_t vxp_shape(vxp_call *call, vxc_kernel_shape *shape) {
     return dims;
 }
 
-vxc_dense_grid vxp_grid(vxp_call *call) {
+vxc_dense_grid vxp_dense_grid(vxp_call *call) {
     vxc_dense_grid grid = VXC_DENSE_GRID_INIT;
     int32_t dims = 0;
     read_record(call, 0, &grid.batch_size, (int32_t *[]){grid.extent, grid.origin, grid.step}, &dims);
     return grid;
 }
 
+/* The library selects its device too, but PyTorch does not always ask CUDA which is current: it remembers a
+ * device that it has not started yet, and its allocator would take memory there. */
+static void *select_device_and_stream(vxp_call *call) {
+    const vxp_context *context = call->context;
+    call->saved_device = PyObject_CallNoArgs(context->select_device);
+    PyObject *number = call->saved_device ? PyObject_CallNoArgs(context->current_stream) : NULL;
+    void *stream = number ? PyLong_AsVoidPtr(number) : NULL;
+    call->failed = !stream && PyErr_Occurred();
+    Py_XDECREF(number);
+    return stream;
+}
+
+static void restore_device(vxp_call *call) {
+    if (!call->saved_device) return;
+    vxp_exception raised = vxp_take_exception();
+    Py_XDECREF(PyObject_CallFunctionObjArgs(call->context->restore_device, call->saved_device, NULL));
+    Py_CLEAR(call->saved_device);
+    if (PyErr_Occurred()) PyErr_WriteUnraisable(call->context->restore_device);
+    vxp_restore_exception(raised);
+}
+
 bool vxp_enter(vxp_call *call) {
     vxp_context *context = call->context;
-    void *stream = NULL;
-    if (!call->failed && context->current_stream) {
-        PyObject *number = PyObject_CallNoArgs(context->current_stream);
-        stream = number ? PyLong_AsVoidPtr(number) : NULL;
-        call->failed = !stream && PyErr_Occurred();
-        Py_XDECREF(number);
-    }
+    void *stream = !call->failed && context->current_stream ? select_device_and_stream(call) : NULL;
     if (call->failed || !vxp_lock(context)) {
+        restore_device(call);
         call->failed = true;
         return false;
     }
     call->saved_thread = PyEval_SaveThread();
-    vxc_status status = stream == context->stream ? VXC_OK : vxc_context_set_stream(call->ctx, stream);
+    vxc_status status = stream || context->stream ? vxc_context_set_stream(call->ctx, stream) : VXC_OK;
     if (status == VXC_OK)
         context->stream = stream;
     else
@@ -165,15 +205,22 @@ bool vxp_enter(vxp_call *call) {
 }
 
 void vxp_leave(vxp_call *call, vxc_status status) {
+    vxp_context *context = call->context;
+    /* Any stream but the default one may be destroyed before the next call. */
+    bool lets_go = context->stream;
+    if (lets_go && status == VXC_OK) status = vxc_context_detach_stream(call->ctx);
     PyEval_RestoreThread(call->saved_thread);
-    PyObject **error = call->context->allocator_error;
     call->failed = status != VXC_OK;
-    if (call->failed && error[0])
-        PyErr_Restore(Py_NewRef(error[0]), Py_XNewRef(error[1]), Py_XNewRef(error[2]));
-    else if (call->failed)
+    if (call->failed && context->allocator_error.type) {
+        vxp_restore_exception(context->allocator_error);
+        context->allocator_error = (vxp_exception){0};
+    } else if (call->failed) {
         vxp_raise(status);
-    for (int i = 0; i < 3; i++) Py_CLEAR(error[i]);
-    vxp_unlock(call->context);
+    }
+    if (lets_go && call->failed) (void)vxc_context_detach_stream(call->ctx);
+    vxp_drop_exception(&context->allocator_error);
+    vxp_unlock(context);
+    restore_device(call);
 }
 
 bool vxp_close(vxp_call *call) {

@@ -38,11 +38,7 @@ static PyObject *callable_or_null(vxp_call *call) {
 
 static vxc_status open_context(vxp_context *context, vxc_context_options options) {
     vxc_allocator allocator = VXC_ALLOCATOR_INIT;
-    vxc_status status = VXC_OK;
-    if (context->allocate)
-        allocator = vxp_allocator(context, options.device);
-    else
-        status = vxc_allocator_cuda(options.device, &allocator);
+    vxc_status status = vxp_allocator(context, options.device, &allocator);
     options.allocator = &allocator;
     vxc_context *ctx = NULL;
     if (status == VXC_OK) status = vxc_context_create(&options, &ctx);
@@ -62,14 +58,19 @@ VXP_FUNCTION(context_create) {
     context->device = Py_XNewRef(vxp_any(&call));
     options.device = vxp_int32(&call);
     options.threads = vxp_int32(&call);
-    context->current_stream = callable_or_null(&call);
     context->allocate = callable_or_null(&call);
     context->free = callable_or_null(&call);
+    context->current_stream = callable_or_null(&call);
+    context->select_device = callable_or_null(&call);
+    context->restore_device = callable_or_null(&call);
     if (vxp_close(&call)) {
         context->lock = PyThread_allocate_lock();
         vxc_status status = context->lock ? open_context(context, options)
                                           : vxc_fail(VXC_ERR_NO_MEMORY, "no host memory for a context");
-        if (status == VXC_OK) return (PyObject *)context;
+        if (status == VXC_OK) {
+            vxp_track(context);
+            return (PyObject *)context;
+        }
         PyErr_Clear();
         vxp_raise(status);
     }
@@ -81,6 +82,14 @@ VXP_FUNCTION(context_synchronize) {
     vxp_call call = vxp_open(module, args, count);
     vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
     return vxp_none_if(VXP_RUN(&call, vxc_context_synchronize(ctx)));
+}
+
+VXP_FUNCTION(context_capture) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
+    vxc_stream_info info = VXC_STREAM_INFO_INIT;
+    if (!VXP_RUN(&call, vxc_context_query_stream(ctx, &info))) return NULL;
+    return PyLong_FromUnsignedLongLong(info.capture);
 }
 
 VXP_FUNCTION(context_diagnostics) {
@@ -102,5 +111,6 @@ PyMethodDef vxp_context_methods[] = {{"version", version, METH_NOARGS, NULL},
                                      VXP_METHOD(device_info),
                                      VXP_METHOD(context_create),
                                      VXP_METHOD(context_synchronize),
+                                     VXP_METHOD(context_capture),
                                      VXP_METHOD(context_diagnostics),
                                      {0}};

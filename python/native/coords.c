@@ -1,4 +1,4 @@
-/* The calls that make and read coordinate sets. */
+/* The calls that make and read coordinate sets and ragged rows. */
 #include "binding.h"
 
 static PyObject *set_if(const vxp_call *call, bool succeeded, vxc_coords *const *set) {
@@ -46,8 +46,7 @@ static PyObject *from_points(vxp_call call, bool splat) {
     vxc_manager *manager = vxp_object(&call, VXP_MANAGER);
     const vxc_tensor *points = vxp_input(&call);
     const vxc_tensor *batch = vxp_input(&call);
-    vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(1);
-    if (!splat) vxp_sizes(&call, grid.size);
+    vxc_voxel_grid grid = vxp_voxel_grid(&call);
     vxc_coords_options options = read_options(&call);
     mapped_set made = {0};
     bool done = VXP_RUN(&call, (splat ? vxc_coords_splat : vxc_voxelize)(manager, points, batch, &grid,
@@ -114,10 +113,25 @@ VXP_FUNCTION(coords_union) {
 VXP_FUNCTION(coords_from_dense) {
     vxp_call call = vxp_open(module, args, count);
     vxc_manager *manager = vxp_object(&call, VXP_MANAGER);
-    vxc_dense_grid grid = vxp_grid(&call);
+    vxc_dense_grid grid = vxp_dense_grid(&call);
     const vxc_tensor *dense = vxp_input(&call);
     vxc_coords *made = NULL;
     return set_if(&call, VXP_RUN(&call, vxc_coords_from_dense(manager, &grid, dense, 0, &made)), &made);
+}
+
+VXP_FUNCTION(ragged_create) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
+    const vxc_tensor *lengths = vxp_input(&call);
+    vxc_coords *made = NULL;
+    return set_if(&call, VXP_RUN(&call, vxc_ragged_create(ctx, lengths, VXC_MAX_ROWS, &made)), &made);
+}
+
+VXP_FUNCTION(ragged_starts) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_coords *set = vxp_object(&call, VXP_COORDS);
+    const vxc_tensor *starts = vxp_output(&call);
+    return vxp_none_if(VXP_RUN(&call, vxc_ragged_starts(set, starts)));
 }
 
 VXP_FUNCTION(coords_count) {
@@ -148,4 +162,5 @@ PyMethodDef vxp_coords_methods[] = {VXP_METHOD(manager_create),  VXP_METHOD(coor
                                     VXP_METHOD(coords_generate), VXP_METHOD(coords_prune),
                                     VXP_METHOD(coords_union),    VXP_METHOD(coords_from_dense),
                                     VXP_METHOD(coords_count),    VXP_METHOD(coords_get_info),
-                                    VXP_METHOD(coords_read),     {0}};
+                                    VXP_METHOD(coords_read),     VXP_METHOD(ragged_create),
+                                    VXP_METHOD(ragged_starts),   {0}};

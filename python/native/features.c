@@ -112,36 +112,50 @@ VXP_FUNCTION(batch_norm_forward) {
     return vxp_none_if(VXP_RUN(&call, vxc_batch_norm_forward(ctx, NULL, in, &norm, out)));
 }
 
+/* The arguments that both directions of instance norm and group norm start with. */
+typedef struct instances {
+    vxc_rowmap *map;
+    int64_t groups; /* 0 for instance norm */
+    const vxc_tensor *in;
+    vxc_norm norm;
+} instances;
+
+static instances read_instances(vxp_call *call) {
+    instances read = {.norm = VXC_NORM_INIT};
+    read.map = vxp_object(call, VXP_ROWMAP);
+    read.groups = vxp_int64(call);
+    read.in = vxp_input(call);
+    read.norm.weight = vxp_row(call);
+    read.norm.epsilon = vxp_double(call);
+    return read;
+}
+
 VXP_FUNCTION(instance_norm_forward) {
     vxp_call call = vxp_open(module, args, count);
-    vxc_rowmap *map = vxp_object(&call, VXP_ROWMAP);
-    const vxc_tensor *in = vxp_input(&call);
-    vxc_norm norm = VXC_NORM_INIT;
-    norm.weight = vxp_row(&call);
-    norm.bias = vxp_row(&call);
-    norm.epsilon = vxp_double(&call);
+    instances i = read_instances(&call);
+    i.norm.bias = vxp_row(&call);
     const vxc_tensor *out = vxp_output(&call);
-    return vxp_none_if(VXP_RUN(&call, vxc_instance_norm_forward(call.ctx, map, in, &norm, out)));
+    return vxp_none_if(
+        VXP_RUN(&call, i.groups ? vxc_group_norm_forward(call.ctx, i.map, i.groups, i.in, &i.norm, out)
+                                : vxc_instance_norm_forward(call.ctx, i.map, i.in, &i.norm, out)));
 }
 
 VXP_FUNCTION(instance_norm_backward) {
     vxp_call call = vxp_open(module, args, count);
-    vxc_rowmap *map = vxp_object(&call, VXP_ROWMAP);
-    const vxc_tensor *in = vxp_input(&call);
-    vxc_norm norm = VXC_NORM_INIT;
-    norm.weight = vxp_row(&call);
-    norm.epsilon = vxp_double(&call);
+    instances i = read_instances(&call);
     const vxc_tensor *grad_out = vxp_input(&call);
     vxc_norm_gradients to = VXC_NORM_GRADIENTS_INIT;
     to.in = vxp_output(&call);
     to.weight = vxp_row(&call);
     to.bias = vxp_row(&call);
-    return vxp_none_if(VXP_RUN(&call, vxc_instance_norm_backward(call.ctx, map, in, &norm, grad_out, &to)));
+    return vxp_none_if(VXP_RUN(
+        &call, i.groups ? vxc_group_norm_backward(call.ctx, i.map, i.groups, i.in, &i.norm, grad_out, &to)
+                        : vxc_instance_norm_backward(call.ctx, i.map, i.in, &i.norm, grad_out, &to)));
 }
 
 static PyObject *move_dense(vxp_call call, bool to_grid) {
     vxc_coords *set = vxp_object(&call, VXP_COORDS);
-    vxc_dense_grid grid = vxp_grid(&call);
+    vxc_dense_grid grid = vxp_dense_grid(&call);
     const vxc_tensor *in = vxp_input(&call);
     const vxc_tensor *out = vxp_output(&call);
     return vxp_none_if(

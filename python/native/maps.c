@@ -1,4 +1,4 @@
-/* The calls that make and read kernel maps and row maps. */
+/* The calls on kernel shapes, kernel maps and row maps. */
 #include "binding.h"
 
 VXP_FUNCTION(kmap_create) {
@@ -21,6 +21,13 @@ VXP_FUNCTION(kmap_volume) {
     return vxp_close(&call) ? PyLong_FromLongLong(vxc_kmap_volume(map)) : NULL;
 }
 
+VXP_FUNCTION(kmap_count) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_kmap *map = vxp_object(&call, VXP_KMAP);
+    int64_t pairs = 0;
+    return VXP_RUN(&call, vxc_kmap_count(map, &pairs)) ? PyLong_FromLongLong(pairs) : NULL;
+}
+
 VXP_FUNCTION(kmap_read) {
     vxp_call call = vxp_open(module, args, count);
     vxc_kmap *map = vxp_object(&call, VXP_KMAP);
@@ -35,12 +42,28 @@ VXP_FUNCTION(pool_window) {
     vxc_status status = call.failed ? VXC_OK : vxc_pool_window(&shape, dims);
     if (!vxp_close(&call)) return NULL;
     if (status != VXC_OK) return vxp_raise(status);
-    const int32_t *d = shape.dilation;
-    _Static_assert(VXC_MAX_DIMS == 7, "one for each axis");
-    PyObject *all = Py_BuildValue("iiiiiii", d[0], d[1], d[2], d[3], d[4], d[5], d[6]);
-    PyObject *result = all ? Py_BuildValue("iN", (int)shape.region, PyTuple_GetSlice(all, 0, dims)) : NULL;
-    Py_XDECREF(all);
-    return result;
+    return Py_BuildValue("iN", (int)shape.region, vxp_axes_tuple(shape.dilation, dims));
+}
+
+VXP_FUNCTION(kernel_output_extent) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_kernel_shape shape;
+    int32_t dims = vxp_shape(&call, &shape);
+    int32_t extent[VXC_MAX_DIMS] = {0};
+    vxc_status status = call.failed ? VXC_OK : vxc_kernel_output_extent(&shape, dims, extent);
+    if (!vxp_close(&call)) return NULL;
+    return status == VXC_OK ? vxp_axes_tuple(extent, dims) : vxp_raise(status);
+}
+
+VXP_FUNCTION(weights_import) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
+    vxc_weight_layout layout = (vxc_weight_layout)vxp_int32(&call);
+    vxc_kernel_shape shape;
+    int32_t dims = vxp_shape(&call, &shape);
+    const vxc_tensor *saved = vxp_input(&call);
+    const vxc_tensor *out = vxp_output(&call);
+    return vxp_none_if(VXP_RUN(&call, vxc_weights_import(ctx, layout, &shape, dims, saved, out)));
 }
 
 static PyObject *map_if(const vxp_call *call, bool succeeded, vxc_rowmap *const *map) {
@@ -109,16 +132,11 @@ VXP_FUNCTION(rowmap_group) {
     return vxp_none_if(VXP_RUN(&call, vxc_rowmap_group(map, items, starts)));
 }
 
-PyMethodDef vxp_map_methods[] = {VXP_METHOD(kmap_create),
-                                 VXP_METHOD(kmap_volume),
-                                 VXP_METHOD(kmap_read),
-                                 VXP_METHOD(pool_window),
-                                 VXP_METHOD(rowmap_create),
-                                 VXP_METHOD(rowmap_batch),
-                                 VXP_METHOD(rowmap_match),
-                                 VXP_METHOD(rowmap_find),
-                                 VXP_METHOD(rowmap_locate),
-                                 VXP_METHOD(rowmap_interpolate),
-                                 VXP_METHOD(rowmap_read),
-                                 VXP_METHOD(rowmap_group),
-                                 {0}};
+PyMethodDef vxp_map_methods[] = {VXP_METHOD(kmap_create),        VXP_METHOD(kmap_volume),
+                                 VXP_METHOD(kmap_read),          VXP_METHOD(kmap_count),
+                                 VXP_METHOD(pool_window),        VXP_METHOD(kernel_output_extent),
+                                 VXP_METHOD(weights_import),     VXP_METHOD(rowmap_create),
+                                 VXP_METHOD(rowmap_batch),       VXP_METHOD(rowmap_match),
+                                 VXP_METHOD(rowmap_find),        VXP_METHOD(rowmap_locate),
+                                 VXP_METHOD(rowmap_interpolate), VXP_METHOD(rowmap_read),
+                                 VXP_METHOD(rowmap_group),       {0}};

@@ -1,7 +1,7 @@
 /* The module's types: handles, contexts and the error. */
 #include <stdlib.h>
 
-#include "binding.h"
+#include "model.h"
 
 PyTypeObject *vxp_types[VXP_KINDS];
 static PyObject *error_type;
@@ -16,11 +16,11 @@ PyObject *vxp_raise(vxc_status status) {
 }
 
 static void release(vxp_kind kind, void *pointer) {
-    if (kind == VXP_CONTEXT) vxc_context_release(pointer);
     if (kind == VXP_MANAGER) vxc_manager_release(pointer);
     if (kind == VXP_COORDS) vxc_coords_release(pointer);
     if (kind == VXP_KMAP) vxc_kmap_release(pointer);
     if (kind == VXP_ROWMAP) vxc_rowmap_release(pointer);
+    if (kind == VXP_PLAN) vxc_plan_release(pointer);
 }
 
 static bool try_lock(vxp_context *context) {
@@ -43,17 +43,19 @@ bool vxp_lock(vxp_context *context) {
 }
 
 void vxp_unlock(vxp_context *context) {
+    vxp_return_blocks(context);
     while (context->orphans) {
         vxp_orphan orphan = *context->orphans;
         free(context->orphans);
         context->orphans = orphan.next;
         release(orphan.kind, orphan.pointer);
+        vxp_return_blocks(context);
     }
     context->holder = 0;
     PyThread_release_lock(context->lock);
 }
 
-static void abandon(vxp_context *context, vxp_kind kind, void *pointer) {
+void vxp_abandon(vxp_context *context, vxp_kind kind, void *pointer) {
     if (try_lock(context)) {
         release(kind, pointer);
         vxp_unlock(context);
@@ -68,7 +70,7 @@ static void abandon(vxp_context *context, vxp_kind kind, void *pointer) {
 PyObject *vxp_wrap(vxp_context *owner, vxp_kind kind, void *pointer) {
     vxp_handle *handle = (vxp_handle *)PyType_GenericAlloc(vxp_types[kind], 0);
     if (!handle) {
-        abandon(owner, kind, pointer);
+        vxp_abandon(owner, kind, pointer);
         return NULL;
     }
     handle->owner = (vxp_context *)Py_NewRef((PyObject *)owner);
@@ -77,15 +79,17 @@ PyObject *vxp_wrap(vxp_context *owner, vxp_kind kind, void *pointer) {
     return (PyObject *)handle;
 }
 
+/* No call is under way and no object is left, since each would hold a reference. */
 static void clear_context(vxp_context *context) {
-    if (context->lock) {
-        abandon(context, VXP_CONTEXT, context->handle.pointer);
-        PyThread_free_lock(context->lock);
-    }
-    Py_XDECREF(context->device);
-    Py_XDECREF(context->current_stream);
-    Py_XDECREF(context->allocate);
-    Py_XDECREF(context->free);
+    vxp_untrack(context);
+    vxc_context_release(context->handle.pointer);
+    context->handle.pointer = NULL;
+    vxp_return_blocks(context);
+    if (context->lock) PyThread_free_lock(context->lock);
+    PyObject *held[] = {context->device,         context->allocate,      context->free,
+                        context->current_stream, context->select_device, context->restore_device,
+                        context->live_blocks,    context->waiting_blocks};
+    for (size_t i = 0; i < sizeof held / sizeof(PyObject *); i++) Py_XDECREF(held[i]);
 }
 
 static void deallocate(PyObject *self) {
@@ -93,7 +97,7 @@ static void deallocate(PyObject *self) {
     if (handle->kind == VXP_CONTEXT) {
         clear_context((vxp_context *)self);
     } else {
-        abandon(handle->owner, handle->kind, handle->pointer);
+        vxp_abandon(handle->owner, handle->kind, handle->pointer);
         Py_DECREF((PyObject *)handle->owner);
     }
     PyObject *type = (PyObject *)Py_TYPE(self);
@@ -103,8 +107,8 @@ static void deallocate(PyObject *self) {
 
 int vxp_add_types(PyObject *module) {
     static const char *const names[VXP_KINDS] = {"voxconv._native.Context", "voxconv._native.Manager",
-                                                 "voxconv._native.Coords", "voxconv._native.KernelMap",
-                                                 "voxconv._native.RowMap"};
+                                                 "voxconv._native.Coords",  "voxconv._native.KernelMap",
+                                                 "voxconv._native.RowMap",  "voxconv._native.Plan"};
     PyType_Slot slots[] = {{Py_tp_dealloc, __extension__(void *) deallocate}, {0, NULL}};
     for (int kind = 0; kind < VXP_KINDS; kind++) {
         PyType_Spec spec = {names[kind], kind == VXP_CONTEXT ? sizeof(vxp_context) : sizeof(vxp_handle), 0,

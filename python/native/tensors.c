@@ -1,12 +1,13 @@
 /* PyTorch's tensors as the library's views. */
 #include "binding.h"
 
-enum { DEVICE, DTYPE, SHAPE, STRIDE, DATA_PTR, CONTIGUOUS, NAMES };
+enum { DEVICE, DTYPE, SHAPE, STRIDE, DATA_PTR, CONTIGUOUS, IS_NEG, IS_ZERO, CLONE, NAMES };
 static PyObject *names[NAMES];
 static PyObject *dtypes; /* PyTorch's, in the order of vxc_dtype */
 
 int vxp_intern_names(void) {
-    static const char *const texts[NAMES] = {"device", "dtype", "shape", "stride", "data_ptr", "contiguous"};
+    static const char *const texts[NAMES] = {"device",     "dtype",  "shape",          "stride", "data_ptr",
+                                             "contiguous", "is_neg", "_is_zerotensor", "clone"};
     for (int i = 0; i < NAMES; i++) {
         names[i] = PyUnicode_InternFromString(texts[i]);
         if (!names[i]) return -1;
@@ -71,32 +72,69 @@ static bool as_matrix(PyObject *shape, PyObject *strides, bool row, vxc_tensor *
     return true;
 }
 
-/* 1 on success, 0 for a layout that needs a copy, and -1 with an exception. */
-static int read_layout(PyObject *tensor, bool row, vxc_tensor *view) {
+typedef enum layout { FAILED, FITS, SCATTERED, IMPLIED } layout;
+
+static bool says(PyObject *tensor, int question) {
+    PyObject *answer = PyObject_CallMethodObjArgs(tensor, names[question], NULL);
+    Py_XDECREF(answer);
+    return answer == Py_True;
+}
+
+/* A tensor's memory need not hold its values: PyTorch notes a pending negation in a flag, as for
+ * `z.conj().imag`, and gives some gradients that are all zeros no memory. */
+static layout check_values(PyObject *tensor, const vxc_tensor *view) {
+    if (!view->rows || !view->channels) return FITS;
+    if (says(tensor, view->data ? IS_NEG : IS_ZERO)) return IMPLIED;
+    if (!view->data && !PyErr_Occurred())
+        PyErr_Format(PyExc_TypeError, "voxconv cannot read this %R: it has no memory of its own",
+                     Py_TYPE(tensor));
+    return PyErr_Occurred() ? FAILED : FITS;
+}
+
+static layout read_layout(PyObject *tensor, bool row, vxc_tensor *view) {
     PyObject *shape = PyObject_GetAttr(tensor, names[SHAPE]);
     PyObject *strides = shape ? PyObject_CallMethodObjArgs(tensor, names[STRIDE], NULL) : NULL;
     PyObject *address = strides ? PyObject_CallMethodObjArgs(tensor, names[DATA_PTR], NULL) : NULL;
+    if (strides && !address && PyErr_ExceptionMatches(PyExc_RuntimeError))
+        PyErr_SetString(PyExc_RuntimeError,
+                        "voxconv cannot read a tensor that has no storage, such as a batch "
+                        "of vmap, is_grads_batched=True or vectorize=True");
     view->data = address ? PyLong_AsVoidPtr(address) : NULL;
     bool fits = address && as_matrix(shape, strides, row, view);
     Py_XDECREF(address);
     Py_XDECREF(strides);
     Py_XDECREF(shape);
-    return PyErr_Occurred() ? -1 : fits;
+    layout values = PyErr_Occurred() ? FAILED : check_values(tensor, view);
+    return values == FITS && !fits ? SCATTERED : values;
+}
+
+/* Replaces *copy, which is NULL or `tensor`, by the result of one of the tensor's methods. */
+static layout read_copy(PyObject *tensor, int method, bool row, vxc_tensor *view, PyObject **copy) {
+    PyObject *made = PyObject_CallMethodObjArgs(tensor, names[method], NULL);
+    Py_XDECREF(*copy);
+    *copy = made;
+    return made ? read_layout(made, row, view) : FAILED;
 }
 
 static const vxc_tensor *read_tensor(vxp_call *call, bool row, bool may_copy) {
     PyObject *tensor = vxp_any(call);
     if (!tensor || tensor == Py_None) return NULL;
-    int32_t slot = call->tensor_count++;
-    vxc_tensor *view = &call->tensors[slot];
-    int result =
-        check_device(call->context, tensor) && read_dtype(tensor, view) ? read_layout(tensor, row, view) : -1;
-    if (!result && may_copy) {
-        call->copies[slot] = PyObject_CallMethodObjArgs(tensor, names[CONTIGUOUS], NULL);
-        result = call->copies[slot] ? read_layout(call->copies[slot], row, view) : -1;
+    if (call->tensor_count == VXP_MAX_TENSORS) {
+        PyErr_Format(PyExc_SystemError, "a call of voxconv takes at most %d tensors", VXP_MAX_TENSORS);
+        call->failed = true;
+        return NULL;
     }
-    if (!result) PyErr_SetString(PyExc_ValueError, "an output must have rows of adjacent elements");
-    call->failed = result <= 0;
+    vxc_tensor *view = &call->tensors[call->tensor_count];
+    PyObject **copy = &call->copies[call->tensor_count++];
+    bool known = check_device(call->context, tensor) && read_dtype(tensor, view);
+    layout found = known ? read_layout(tensor, row, view) : FAILED;
+    if (found == IMPLIED && may_copy) found = read_copy(tensor, CLONE, row, view, copy);
+    if (found == SCATTERED && may_copy)
+        found = read_copy(*copy ? *copy : tensor, CONTIGUOUS, row, view, copy);
+    if (found == IMPLIED || found == SCATTERED)
+        PyErr_SetString(PyExc_ValueError,
+                        "an output, or a tensor that a plan records, must have rows of adjacent elements");
+    call->failed = found != FITS;
     return call->failed ? NULL : view;
 }
 

@@ -16,6 +16,11 @@ def require_gpu():
     pytest.skip("no GPU")
 
 
+def require_dtype(device, dtype):
+    if (device.type, dtype) == ("cpu", torch.float16) and torch.__version__ < "2.2":
+        pytest.skip("this PyTorch has no fp16 autocast or batch norm on the CPU")
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     """Runs a test on each backend, and checks that it left no empty launch and no CUDA error behind."""

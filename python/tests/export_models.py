@@ -1,9 +1,18 @@
-"""Small models for the tests of export."""
+"""Small models for the tests of export, and the two ways in which those end."""
 
+import json
+import math
+
+import numpy as np
+import pytest
 import torch
-from clouds import with_features
+from clouds import by_coordinate, random_tensor, with_features
+from programs import program, run
+from safetensors import safe_open
+from safetensors.torch import load_file
 from torch import nn
 
+import voxconv
 import voxconv.minkowski as ME
 
 
@@ -42,3 +51,63 @@ def with_statistics(model):
             for parameter in module.parameters(recurse=False):
                 torch.nn.init.uniform_(parameter, 0.5, 1.5)
     return model
+
+
+def run_in_c(model, device, positions, features, names=None):
+    """The tool's output for each point: NaN for one that it drops."""
+    cloud, out = model.with_name("cloud.npy"), model.with_name("out.npy")
+    np.save(cloud, torch.cat((positions.double(), features.detach().double()), 1).cpu().numpy())
+    names = names or [f"column{3 + i}" for i in range(features.shape[1])]
+    options = "--features", "--device", device.type, "--columns", ",".join(["x", "y", "z", *names])
+    run(program("voxconv"), "run", model, cloud, "-o", out, *options)
+    return torch.from_numpy(np.load(out))
+
+
+def assert_same(found, expected):
+    expected = expected.detach().float().cpu()
+    largest = expected.nan_to_num().abs().max().item()
+    assert largest > 0
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-4 * largest, equal_nan=True)
+
+
+def at_points(output, x):
+    """The output's row for each voxel of `x`, or its one global row."""
+    if not isinstance(output, ME.SparseTensor):
+        return getattr(output, "F", output)
+    if not any(output.tensor_stride):
+        return output.F
+    rows, stride = by_coordinate(output), torch.tensor([1, *output.tensor_stride])
+    absent = [math.nan] * output.F.shape[1]
+    return torch.tensor([rows.get(tuple(c), absent) for c in (x.C.cpu() // stride * stride).tolist()])
+
+
+def check(model, device, tmp_path, rows=300, span=5):
+    """Exports with one input, and compares on another."""
+    path = tmp_path / "model.safetensors"
+    model = with_statistics(model).to(device)
+    voxconv.export(model, random_tensor(device, 4, seed=1), path, voxel_size=1)
+    x = random_tensor(device, 4, batch_size=1, rows=rows, span=span)
+    found = run_in_c(path, device, x.C[:, 1:] + 0.5, x.F)
+    with torch.no_grad():
+        assert_same(found, at_points(model.eval()(x), x))
+
+
+def graph_of(path):
+    with safe_open(path, "pt") as file:
+        return json.loads(file.metadata()["voxconv.model"]), load_file(path)
+
+
+def refuse(model, example, tmp_path, message, **options):
+    path = tmp_path / "model"
+    path.write_text("the earlier file")
+    with pytest.raises(ValueError, match=message):
+        voxconv.export(model, example, path, **{"voxel_size": 1, **options})
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "the earlier file"
+    assert all(module.training and not module._forward_pre_hooks for module in model.modules())
+
+
+def autocast(device, dtype):
+    if (device.type, dtype) == ("cpu", torch.float16) and torch.__version__ < "2.2":
+        pytest.skip("this PyTorch has no fp16 autocast on the CPU")
+    return torch.autocast(device.type, dtype)

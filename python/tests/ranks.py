@@ -33,7 +33,7 @@ TYPES = ((torch.float32, 4096), (torch.float16, 300), (torch.bfloat16, 0))
 
 
 class Logits(nn.Module):
-    """Has a layer that it never runs."""
+    """Has a layer that it never runs, and returns a SparseTensor."""
 
     def __init__(self, network):
         super().__init__()
@@ -41,7 +41,7 @@ class Logits(nn.Module):
         self.unused = ME.MinkowskiBatchNorm(2)
 
     def forward(self, x):
-        return self.network(x).F
+        return self.network(x)
 
 
 def network(device):
@@ -83,6 +83,15 @@ def steps(model, split, ranks, device, scale=1, **inputs):
     }
 
 
+def penalty(norm, split, ranks, device):
+    """The gradients of a loss that has the input's gradient in it."""
+    x, grad = batch(split, ranks, device)
+    out = (norm(x).F * grad[:, :3]).sin().sum()
+    (first,) = torch.autograd.grad(out, x.F, create_graph=True)
+    (out + first.square().sum()).backward()
+    return {"first": first.detach(), "grad_in": x.F.grad, "gradients": [p.grad for p in norm.parameters()]}
+
+
 def without_waiting(norm, rank, device):
     """Raises if the layer makes the host wait for the GPU. Gloo does, so the exchange is left out."""
     x, grad = batch(SPLITS["uneven"], [rank], device, torch.float32)
@@ -111,6 +120,8 @@ def run_cases(device, folder):
         for kind, options in NORMS.items():
             norm = ME.MinkowskiSyncBatchNorm(3, **options).to(device, torch.float64)
             results[kind, name] = steps(norm, split, [rank], device)
+            norm = ME.MinkowskiSyncBatchNorm(3, **options).to(device, torch.float64)
+            results["penalty", kind, name] = penalty(norm, split, [rank], device)
     uneven = SPLITS["uneven"]
     for dtype, offset in TYPES:
         norm = ME.MinkowskiSyncBatchNorm(3).to(device)

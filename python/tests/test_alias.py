@@ -113,3 +113,36 @@ def test_reaches_spawned_workers(tmp_path):
                     assert pool.submit(library.get).result() is library.Class
         """,
     )
+
+
+def test_submodules_have_the_names_that_other_layers_import(tmp_path):
+    run(
+        tmp_path,
+        """
+        import pytest, torch, voxconv.minkowski as ME
+        from voxconv.minkowski import MinkowskiFunctional, MinkowskiOps
+
+        for module in (MinkowskiFunctional, MinkowskiOps):
+            assert (module.SparseTensor, module.TensorField) == (ME.SparseTensor, ME.TensorField)
+        ME.install_as_minkowski_engine()
+        from MinkowskiCommon import StrideType, get_minkowski_function, get_postfix, prep_args
+        from MinkowskiEngine.MinkowskiCoordinateManager import CoordsManager, set_coordinate_map_type
+        from MinkowskiEngine.MinkowskiKernelGenerator import save_ctx
+        from MinkowskiEngine.MinkowskiTensor import COORDINATE_KEY_DIFFERENT_ERROR
+        from MinkowskiEngine.MinkowskiTensorField import create_splat_coordinates
+        from MinkowskiEngine.sparse_matrix_functions import spmm_average
+        from MinkowskiEngine.utils.init import _calculate_correct_fan
+
+        corners = create_splat_coordinates(torch.tensor([[1, -0.5, 2.5]]))
+        assert corners.tolist() == [[1, -1, 2], [1, -1, 3], [1, 0, 2], [1, 0, 3]]
+        rows, cols, matrix = torch.tensor([1, 0, 1]), torch.arange(3), torch.tensor([[1.0], [2], [4]])
+        averaged = [part.tolist() for part in spmm_average(rows, cols, (2, 3), matrix)]
+        assert averaged == [[[2], [2.5]], [[0, 1, 1], [1, 0, 2]], [1, 0.5, 0.5]]
+        assert prep_args(1, 2, 3, 1, ME.RegionType.HYPER_CROSS, 2)[2].tolist() == [3, 3]
+        assert _calculate_correct_fan(torch.empty(27, 2, 5), "fan_out") == 135
+        x = ME.SparseTensor(matrix, torch.IntTensor([[0, 0], [0, 1], [0, 2]]))
+        assert MinkowskiOps._tuple_operator(x, x, operator=sum).F.tolist() == [[2], [4], [8]]
+        with pytest.raises(ValueError, match="ConvolutionForwardCPU"):
+            get_minkowski_function("ConvolutionForward", matrix)
+        """,
+    )

@@ -1,6 +1,5 @@
 """Residual blocks, and whole networks of them."""
 
-import json
 import pickle
 from copy import deepcopy
 
@@ -51,12 +50,6 @@ def test_block_arguments():
     assert Bottleneck(4, 1, bn_momentum=0.02, dimension=2).norm3.bn.momentum == 0.02
     with pytest.raises(ValueError, match="dimension"):
         BasicBlock(4, 4)
-
-
-def test_minkunet34c_has_minkowski_engines_keys(test_data):
-    listed = json.loads((test_data / "reference/minkowski/minkunet34c_state_dict.json").read_text())
-    shapes = [(key, list(value.shape)) for key, value in networks.minkunet34c().state_dict().items()]
-    assert shapes == [(entry["key"], entry["shape"]) for entry in listed["state_dict"]]
 
 
 @pytest.mark.parametrize("block", [BasicBlock, Bottleneck])

@@ -4,6 +4,7 @@ import pickle
 import pytest
 import torch
 from clouds import by_coordinate, random_tensor, with_features
+from conftest import require_dtype
 from torch.func import functional_call
 
 import voxconv
@@ -67,6 +68,7 @@ def test_copies_compute_the_same(device, make):
 @every_layer
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 2e-3), (torch.bfloat16, 2e-2)])
 def test_autocast(device, make, dtype, tolerance):
+    require_dtype(device, dtype)
     layer, x = make().to(device), random_tensor(device, stride=2)
     leaves = (x.F, *layer.parameters())
     exact = layer(x).F

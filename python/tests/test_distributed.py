@@ -84,6 +84,17 @@ def test_norm_is_that_of_the_joined_batch(results, device, kind, split):
     assert_close(first["buffers"], second["buffers"], rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("split", ranks.SPLITS)
+@pytest.mark.parametrize("kind", ranks.NORMS)
+def test_second_derivatives_are_those_of_the_joined_batch(results, device, kind, split):
+    norm = ME.MinkowskiBatchNorm(3, **ranks.NORMS[kind]).to(device, torch.float64)
+    expected, case = ranks.penalty(norm, ranks.SPLITS[split], [0, 1], device), ("penalty", kind, split)
+    for name in ("first", "grad_in"):
+        assert_same(joined(results, case, name), expected[name])
+    shares = zip(*(rank[case]["gradients"] for rank in results), strict=True)
+    assert_same([first + second for first, second in shares], expected["gradients"])
+
+
 @pytest.mark.parametrize(("dtype", "offset"), ranks.TYPES)
 def test_narrow_types_keep_their_precision_far_from_zero(results, device, dtype, offset):
     x, grad = ranks.batch(ranks.SPLITS["uneven"], [0, 1], device, dtype, offset)

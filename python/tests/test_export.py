@@ -1,19 +1,25 @@
 """Exported models give the same results in the C tool as in PyTorch."""
 
 import copy
-import json
 import math
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from clouds import by_coordinate, random_tensor, with_features
-from export_models import Net, conv, on_features, up, with_statistics
+from clouds import random_tensor, with_features
+from export_models import (
+    Net,
+    assert_same,
+    autocast,
+    check,
+    conv,
+    graph_of,
+    on_features,
+    run_in_c,
+    up,
+    with_statistics,
+)
 from networks import MinkUNet, ResNet
-from programs import program, run
-from safetensors import safe_open
-from safetensors.torch import load_file
 from torch import nn
 
 import voxconv
@@ -22,50 +28,6 @@ import voxconv.minkowski.MinkowskiFunctional as MF
 from voxconv.minkowski.modules.senet_block import SEBasicBlock
 
 Mode = ME.SparseTensorQuantizationMode
-
-
-def run_in_c(model, device, positions, features, names=None):
-    """The tool's output for each point: NaN for one that it drops."""
-    cloud, out = model.with_name("cloud.npy"), model.with_name("out.npy")
-    np.save(cloud, torch.cat((positions.double(), features.detach().double()), 1).cpu().numpy())
-    names = names or [f"column{3 + i}" for i in range(features.shape[1])]
-    options = "--features", "--device", device.type, "--columns", ",".join(["x", "y", "z", *names])
-    run(program("voxconv"), "run", model, cloud, "-o", out, *options)
-    return torch.from_numpy(np.load(out))
-
-
-def assert_same(found, expected):
-    expected = expected.detach().float().cpu()
-    largest = expected.nan_to_num().abs().max().item()
-    assert largest > 0
-    torch.testing.assert_close(found, expected, rtol=0, atol=1e-4 * largest, equal_nan=True)
-
-
-def at_points(output, x):
-    """The output's row for each voxel of `x`, or its one global row."""
-    if not isinstance(output, ME.SparseTensor):
-        return getattr(output, "F", output)
-    if not any(output.tensor_stride):
-        return output.F
-    rows, stride = by_coordinate(output), torch.tensor([1, *output.tensor_stride])
-    absent = [math.nan] * output.F.shape[1]
-    return torch.tensor([rows.get(tuple(c), absent) for c in (x.C.cpu() // stride * stride).tolist()])
-
-
-def check(model, device, tmp_path, rows=300, span=5):
-    """Exports with one input, and compares on another."""
-    path = tmp_path / "model.safetensors"
-    model = with_statistics(model).to(device)
-    voxconv.export(model, random_tensor(device, 4, seed=1), path)
-    x = random_tensor(device, 4, batch_size=1, rows=rows, span=span)
-    found = run_in_c(path, device, x.C[:, 1:] + 0.5, x.F)
-    with torch.no_grad():
-        assert_same(found, at_points(model.eval()(x), x))
-
-
-def graph_of(path):
-    with safe_open(path, "pt") as file:
-        return json.loads(file.metadata()["voxconv.model"]), load_file(path)
 
 
 def test_minkunet(device, tmp_path):
@@ -264,7 +226,7 @@ def test_points_become_voxels_as_the_keywords_say(device, tmp_path, kind, mode):
 
 def test_other_dimensions_are_written(tmp_path):
     layer = ME.MinkowskiConvolution(2, 3, (3, 3, 3, 1), dimension=4)
-    voxconv.export(layer, random_tensor("cpu", 2, dims=4), tmp_path / "model")
+    voxconv.export(layer, random_tensor("cpu", 2, dims=4), tmp_path / "model", voxel_size=1)
     graph, tensors = graph_of(tmp_path / "model")
     assert (graph["input"]["dims"], graph["input"]["features"]) == (4, ["column4", "column5"])
     assert torch.equal(tensors[graph["nodes"][0]["weights"]], layer.kernel.flatten(0, 1))
@@ -274,7 +236,11 @@ def test_half_storage_narrows_only_matrices_and_a_shared_module_is_stored_once(t
     shared, norm = conv(), ME.MinkowskiBatchNorm(4, affine=False)
     norm.bn.running_var.fill_(1e6)
     voxconv.export(
-        nn.Sequential(shared, norm, shared), random_tensor("cpu", 4), tmp_path / "m", dtype=torch.half
+        nn.Sequential(shared, norm, shared),
+        random_tensor("cpu", 4),
+        tmp_path / "m",
+        voxel_size=1,
+        dtype=torch.half,
     )
     graph, tensors = graph_of(tmp_path / "m")
     assert [node["name"] for node in graph["nodes"]] == ["0:conv", "1.bn:batch_norm", "0:conv#2"]
@@ -289,12 +255,12 @@ def test_the_file_does_not_depend_on_the_precision_of_the_trace(device, tmp_path
         device
     )
     x = random_tensor(device, 4)
-    voxconv.export(model, x, tmp_path / "plain")
+    voxconv.export(model, x, tmp_path / "plain", voxel_size=1)
     if dtype == torch.float64:
-        voxconv.export(model.double(), with_features(x, x.F.double()), tmp_path / "other")
+        voxconv.export(model.double(), with_features(x, x.F.double()), tmp_path / "other", voxel_size=1)
     else:
-        with torch.autocast(device.type, dtype):
-            voxconv.export(model, x, tmp_path / "other")
+        with autocast(device, dtype):
+            voxconv.export(model, x, tmp_path / "other", voxel_size=1)
     assert (tmp_path / "plain").read_bytes() == (tmp_path / "other").read_bytes()
 
 
@@ -304,8 +270,22 @@ def test_the_model_and_the_example_are_left_as_they_were(device, tmp_path):
     model[2].register_forward_pre_hook(lambda module, args: module.bn.num_batches_tracked.add_(1) and None)
     x = random_tensor(device, 4)
     state, features = copy.deepcopy(model.state_dict()), x.F.clone()
-    voxconv.export(model, x, tmp_path / "model")
+    voxconv.export(model, x, tmp_path / "model", voxel_size=1)
     assert [model.training, model[1].bn.training, model[2].bn.training] == [True, True, False]
     torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
     assert torch.equal(x.F, features)
     assert sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()) == 1
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    path = tmp_path / "model"
+    path.touch(0o600)
+    voxconv.export(conv(), random_tensor("cpu", 4), path, voxel_size=1)
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert graph_of(path)[0]["version"] == 2
+
+
+def test_the_second_power_is_a_square(device, tmp_path):
+    check(
+        Net(lambda x, a: with_features(x, a(x**2).F.pow(2.0) + torch.pow(x.F, 2)), conv()), device, tmp_path
+    )

@@ -8,21 +8,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from clouds import random_coordinates, random_tensor, with_features
-from export_models import Net, conv, on_features
+from export_models import Net, conv, on_features, refuse
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import voxconv
 import voxconv.minkowski as ME
-
-
-def refuse(model, example, tmp_path, message, **options):
-    path = tmp_path / "model"
-    path.write_text("the earlier file")
-    with pytest.raises(ValueError, match=message):
-        voxconv.export(model, example, path, **options)
-    assert list(tmp_path.iterdir()) == [path]
-    assert path.read_text() == "the earlier file"
-    assert all(module.training and not module._forward_pre_hooks for module in model.modules())
 
 
 def changed(change):
@@ -72,6 +63,9 @@ MODELS = {
     "scaled sum": (lambda: on_features(lambda f: torch.add(f, f, alpha=2)), "", "alpha"),
     "quotient": (lambda: Net(lambda x: x / x), "", "divide"),
     "integers": (lambda: on_features(lambda f: f.to(torch.int32).float()), "", "floating"),
+    "float8": (lambda: on_features(lambda f: f.to(torch.float8_e4m3fn).float()), "", "cast to torch.float8"),
+    "cube": (lambda: on_features(lambda f: f**3), "", "power"),
+    "power of features": (lambda: on_features(lambda f: torch.pow(2, f)), "", "power"),
     "reordered rows": (lambda: on_features(lambda f: f.flip(0)), "", "flip"),
     "a view": (lambda: on_features(lambda f: torch.cat((f[:, 2:], f[:, :2]), 1)), "", "__getitem__"),
     "assignment": (lambda: changed(lambda f: f.__setitem__((0, 0), 1)), "", "__setitem__"),
@@ -150,6 +144,29 @@ def test_fields(tmp_path, forward, reason):
 
 
 @pytest.mark.parametrize(
+    ("forward", "operation"),
+    [
+        (lambda x: x.dense()[0], "SparseTensor.dense"),
+        (lambda x: x.sparse()[0], "SparseTensor.sparse"),
+        (lambda x: ME.SparseTensor(x.F, x.C), "SparseTensor"),
+        (lambda x: ME.TensorField(x.F, x.C.float()), "TensorField"),
+        (lambda x: x.features_at_coordinates(x.C.float()), "SparseTensor.features_at_coordinates"),
+        (lambda x: x.features_at(0), "SparseTensor.features_at"),
+        (lambda x: ME.utils.sparse_quantize(x.C, x.F)[1], "sparse_quantize"),
+        (lambda x: ME.to_sparse(x.F[None]), "to_sparse"),
+        (lambda x: x.coordinate_manager.insert_and_map(x.C), "CoordinateManager.insert_and_map"),
+        (lambda x: conv()(x, x.C), "MinkowskiConvolution"),
+    ],
+)
+def test_the_users_operation_is_named(tmp_path, forward, operation):
+    internal = r"(?!.*\b(item|tolist|data_ptr)\()"
+    line = forward.__code__.co_firstlineno
+    refuse(
+        Net(forward), random_tensor("cpu", 4), tmp_path, rf"^{internal}.* {operation}\b.*refusals.py:{line}"
+    )
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"voxel_size": 0}, "size"),
@@ -161,6 +178,8 @@ def test_fields(tmp_path, forward, reason):
         ({"feature_scales": "1"}, "feature_scales must be"),
         ({"classes": ["a", "b"]}, "classes must be"),
         ({"reduction": "median"}, "reduction must be"),
+        ({"voxel_precision": torch.float32}, "voxel_precision must be"),
+        ({"voxel_scaling": "floor"}, "voxel_scaling must be"),
         ({"dtype": torch.int8}, "dtype must be"),
         ({"dtype": torch.float16}, "does not fit in torch.float16"),
     ],
@@ -177,8 +196,14 @@ def test_arguments(tmp_path):
         Net(lambda x: x.sparse()), ME.TensorField(x.F, x.C.float()), tmp_path, "by 'mean'", reduction="max"
     )
     with pytest.raises(TypeError, match="example must be"):
-        voxconv.export(conv(), x.F, tmp_path / "model")
+        voxconv.export(conv(), x.F, tmp_path / "model", voxel_size=1)
     with pytest.raises(TypeError, match="model must be"):
-        voxconv.export(lambda x: x, x, tmp_path / "model")
+        voxconv.export(lambda x: x, x, tmp_path / "model", voxel_size=1)
     with pytest.raises(OSError, match="missing"):
-        voxconv.export(conv(), x, tmp_path / "missing" / "model")
+        voxconv.export(conv(), x, tmp_path / "missing" / "model", voxel_size=1)
+
+
+def test_make_fx_points_to_export():
+    x, layer = random_tensor("cpu", 4), conv()
+    with pytest.raises(RuntimeError, match=r"voxconv\.export"):
+        make_fx(lambda features: layer(with_features(x, features)).F)(x.F)

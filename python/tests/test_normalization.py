@@ -1,6 +1,7 @@
 import pytest
 import torch
 from clouds import random_tensor
+from conftest import require_dtype
 from torch import nn
 from torch.autograd import forward_ad
 from torch.testing import assert_close
@@ -99,6 +100,7 @@ def test_instance_norm_function(device):
 @pytest.mark.parametrize("affine", [True, False])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
 def test_inference_gives_pytorchs_result_and_calls_its_hooks(device, dtype, affine):
+    require_dtype(device, dtype)
     norm, x = (
         ME.MinkowskiBatchNorm(19, affine=affine).to(device, dtype).eval(),
         random_tensor(device, 19, dtype),

@@ -1,7 +1,6 @@
 """The cases recorded from MinkowskiEngine, through the public interface."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from safetensors import safe_open
 
 import voxconv.minkowski as ME
 
-FOLDER = Path(os.environ.get("VOXCONV_TEST_DATA") or ".", "reference/minkowski")
+FOLDER = Path(__file__).parents[2] / "tests/reference/minkowski"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.safetensors"))
 # Fractions of the largest expected value. The records are float64 results rounded to float32.
 TOLERANCES = {torch.float32: 1e-5, torch.float64: 2e-7}
@@ -247,21 +246,18 @@ def check_network(case):
         check_output(case, model(case.input()))
 
 
-@pytest.mark.usefixtures("test_data")
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=["fp32", "fp64"])
-@pytest.mark.parametrize("name", NAMES or ["no_cases"])
+@pytest.mark.parametrize("name", NAMES)
 def test_recorded_case(name, dtype, device):
     case = Case(FOLDER / f"{name}.safetensors", device, dtype)
     (check_network if case.text["op"] == "network" else check_operator)(case)
     assert not case.unread
 
 
-@pytest.mark.usefixtures("test_data")
 def test_no_case_is_missing():
     assert len(NAMES) == 118
 
 
-@pytest.mark.usefixtures("test_data")
 def test_minkunet34c_has_the_recorded_state():
     recorded = json.loads((FOLDER / "minkunet34c_state_dict.json").read_text())
     with torch.device("meta"):

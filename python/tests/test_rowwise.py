@@ -6,6 +6,7 @@ from copy import deepcopy
 import pytest
 import torch
 from clouds import random_coordinates, random_tensor, with_features
+from conftest import require_dtype
 from torch import nn
 from torch.testing import assert_close
 
@@ -104,6 +105,7 @@ def test_layer_copies_and_pickles(name):
 @pytest.mark.parametrize("name", SIZED)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_layer_under_autocast(device, name, dtype):
+    require_dtype(device, dtype)
     layer, x = make(name, device), random_tensor(device, dtype=dtype)
     expected = layer(with_features(x, x.F.float())).F
     with torch.autocast(device.type, dtype):
@@ -171,5 +173,6 @@ def test_loss_is_pytorchs(device, name):
 
 
 def test_functions_pickle_and_nothing_else_is_public():
-    assert {name for name in vars(MF) if not name.startswith("_")} == {*FUNCTIONS, *LOSSES}
+    imported = ("F", "SparseTensor", "TensorField")
+    assert {name for name in vars(MF) if not name.startswith("_")} == {*FUNCTIONS, *LOSSES, *imported}
     assert pickle.loads(pickle.dumps(MF.relu)) is MF.relu

@@ -1,60 +1,31 @@
-"""Memory, streams, threads and empty input: what the binding adds to the library's promises."""
+"""Memory, threads, devices and empty input: what the binding adds to the library's promises."""
 
 import gc
+import inspect
 import itertools
 import multiprocessing
-import os
 import subprocess
 import sys
-import weakref
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from clouds import random_tensor
 from networks import MinkUNet
+from watching import Allocator, host_block, network
 
 import voxconv
 import voxconv.minkowski as ME
-from voxconv import _context, _memory, _native
-
-
-def network(device):
-    return torch.nn.Sequential(
-        ME.MinkowskiConvolution(3, 8, 3, dimension=3),
-        ME.MinkowskiConvolution(8, 8, 2, 2, dimension=3),
-        ME.MinkowskiConvolutionTranspose(8, 2, 2, 2, dimension=3),
-    ).to(device)
-
-
-class Allocator:
-    """Watches PyTorch's, under every manager that is made during a test."""
-
-    def __init__(self, device, monkeypatch):
-        gpu = device.type == "cuda"
-        self.live = {}
-        self.before = lambda: None
-        self.inner = _memory.GpuMemory(device) if gpu else _memory.HostMemory()
-        stream = _context._stream_getter(0) if gpu else None
-        context = _native.context_create(device, 0 if gpu else -1, 0, stream, self.allocate, self.free)
-        monkeypatch.setattr("voxconv.minkowski._store.context_for", lambda *_: context)
-
-    def allocate(self, size, stream):
-        self.before()
-        address = self.inner.allocate(size, stream)
-        self.live[address] = size
-        return address
-
-    def free(self, address, stream):
-        del self.live[address]
-        self.inner.free(address, stream)
-
-    def live_bytes(self):
-        return sum(self.live.values())
+from voxconv import _native
+from voxconv._core.context import _gpu_allocator, _gpu_state
+from voxconv._core.precision import _matmul_allows_tf32
 
 
 @pytest.fixture
 def allocator(device, monkeypatch):
+    gc.collect()  # Earlier tests may have left tensors in cycles.
     gc.disable()  # Memory must go back without the cycle collector.
     yield Allocator(device, monkeypatch)
     gc.enable()
@@ -136,125 +107,6 @@ def test_threads_give_the_serial_results(device):
         assert list(pool.map(run, inputs)) == serial
 
 
-def test_work_runs_on_the_current_stream(gpu):
-    model, x = network(gpu), random_tensor(gpu)
-    expected = model(x).F
-    late = torch.zeros_like(x.F)
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(100_000_000)
-        late.copy_(x.F)
-        out = model(
-            ME.SparseTensor(
-                late, coordinate_map_key=x.coordinate_map_key, coordinate_manager=x.coordinate_manager
-            )
-        )
-        assert torch.equal(out.F, expected)
-
-
-def test_a_block_freed_on_another_stream_waits_for_it_without_joining_a_capture(gpu):
-    memory, own, other = _memory.GpuMemory(gpu), torch.cuda.Stream(), torch.cuda.Stream()
-    size, values = 3 << 20, torch.zeros(4, device=gpu)
-    values.add_(1)
-    block = memory.allocate(size, own.cuda_stream)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=own, capture_error_mode="relaxed"):
-        values.add_(1)
-        with torch.cuda.stream(other):
-            torch.cuda._sleep(2_000_000_000)
-        memory.free(block, other.cuda_stream)
-    graph.replay()
-    early = memory.allocate(size, own.cuda_stream)
-    assert early != block
-    torch.cuda.synchronize()
-    held = torch.cuda.memory_allocated()
-    late = memory.allocate(size, own.cuda_stream)
-    assert torch.cuda.memory_allocated() == held
-    assert values.tolist() == [2] * 4
-    for address in (early, late):
-        memory.free(address, own.cuda_stream)
-
-
-def test_a_block_freed_on_another_stream_goes_back_when_idle_or_needed(gpu):
-    memory, own, other = _memory.GpuMemory(gpu), torch.cuda.Stream().cuda_stream, torch.cuda.Stream()
-    gc.collect()
-    torch.cuda.synchronize()
-    before = torch.cuda.memory_allocated()
-    memory.free(memory.allocate(1 << 20, own), other.cuda_stream)
-    assert torch.cuda.memory_allocated() == before
-
-    block = memory.allocate(1 << 20, own)
-    with torch.cuda.stream(other):
-        torch.cuda._sleep(2_000_000_000)
-    memory.free(block, other.cuda_stream)
-    assert torch.cuda.memory_allocated() > before
-    with pytest.raises(torch.cuda.OutOfMemoryError):
-        memory.allocate(1 << 40, own)
-    assert torch.cuda.memory_allocated() == before
-
-
-def test_running_out_of_memory_waits_for_a_block_freed_on_another_stream(gpu):
-    memory, own, other = _memory.GpuMemory(gpu), torch.cuda.Stream().cuda_stream, torch.cuda.Stream()
-    block, allocate = memory.allocate(1 << 20, own), memory._allocate
-    gc.collect()
-    full = torch.cuda.memory_allocated()
-
-    # PyTorch's own failure may wait for the device, which would hide a missing wait.
-    def allocate_if_freed(size, stream):
-        if torch.cuda.memory_allocated() >= full:
-            raise torch.cuda.OutOfMemoryError
-        assert other.query()
-        return allocate(size, stream)
-
-    memory._allocate = allocate_if_freed
-    with torch.cuda.stream(other):
-        torch.cuda._sleep(2_000_000_000)
-    memory.free(block, other.cuda_stream)
-    assert not other.query()
-    again = memory.allocate(1 << 20, own)
-    assert torch.cuda.memory_allocated() == full
-    memory.free(again, own)
-
-
-def made_on_another_stream(gpu):
-    """A tensor whose maps go back on the default stream, where the context is left."""
-    with torch.cuda.stream(torch.cuda.Stream()):
-        x = random_tensor(gpu)
-    random_tensor(gpu)
-    torch.cuda.synchronize()
-    return x
-
-
-def test_maps_can_be_dropped_during_the_callers_capture(gpu):
-    manager, values = made_on_another_stream(gpu).coordinate_manager, torch.zeros(4, device=gpu)
-    values.add_(1)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        values.add_(1)
-        before = torch.cuda.memory_allocated()
-        del manager
-        assert torch.cuda.memory_allocated() < before
-    graph.replay()
-    assert values.tolist() == [2] * 4
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_drops_its_parents_maps_quietly(gpu):
-    model, held = network(gpu), [made_on_another_stream(gpu)]
-    expected = model(held[0]).F.tolist()
-
-    def drop():
-        sys.unraisablehook = lambda _: os._exit(1)
-        manager = weakref.ref(held.pop().coordinate_manager)
-        assert manager() is None
-
-    child = multiprocessing.get_context("fork").Process(target=drop, daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
-    assert model(held[0]).F.tolist() == expected
-
-
 def test_maps_live_in_pytorchs_allocator(gpu):
     features, coordinates = torch.ones(9, 1, device=gpu), torch.arange(18, device=gpu).int().view(9, 2)
     gc.collect()
@@ -311,3 +163,141 @@ def test_an_empty_batch_adds_nothing_after_global_pooling(device):
     out.F.sum().backward()
     assert out.shape == (0, 3)
     assert not any(p.grad.any() for p in model.parameters())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_can_use_older_tensors_though_a_thread_was_inside_a_call(monkeypatch):
+    cpu, inside = torch.device("cpu"), threading.Event()
+    allocator = Allocator(cpu, monkeypatch)
+    x, layer = line(torch.tensor([[1.0], [2.0], [4.0]])), ones(cpu)
+
+    def linger():
+        allocator.before = lambda: None
+        inside.set()
+        time.sleep(0.5)
+
+    def use():
+        assert layer(x).F.flatten().tolist() == [3, 7, 6]
+
+    allocator.before = linger
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(random_tensor, cpu)
+        assert inside.wait(60)
+        child = multiprocessing.get_context("fork").Process(target=use, daemon=True)
+        child.start()
+        child.join(30)
+        child.kill()
+        assert child.exitcode == 0
+        busy.result()
+    use()
+
+
+class TwoGpus:
+    """PyTorch's rule for its current device: one that it has not started is only remembered, and then wins
+    over CUDA's. Its allocator takes memory on the current device, and so starts that."""
+
+    def __init__(self):
+        self.started, self.bound, self.remembered = {1}, 1, 0
+        self.blocks, self.used = {}, set()
+
+    def current(self):
+        return self.bound if self.remembered is None else self.remembered
+
+    def select(self):
+        before, self.bound, self.remembered = self.current(), 1, None
+        return before
+
+    def restore(self, device):
+        self.bound, self.remembered = (device, None) if device in self.started else (self.bound, device)
+
+    def allocate(self, size, stream):
+        self.used.add(self.current())
+        self.started.add(self.current())
+        return host_block(self.blocks, size)
+
+
+def test_memory_is_taken_on_the_tensors_device_and_the_current_one_stays(monkeypatch):
+    gpus, cpu = TwoGpus(), torch.device("cpu")
+    hooks = gpus.allocate, gpus.blocks.pop, lambda: 0, gpus.select, gpus.restore
+    context = _native.context_create(cpu, -1, 0, *hooks)
+    monkeypatch.setattr("voxconv._core.store.context_for", lambda *_: context)
+    network(cpu)(random_tensor(cpu)).F.sum().backward()
+    with pytest.raises(voxconv.Error, match="batch"):
+        ME.SparseTensor(torch.ones(1, 1), torch.tensor([[-1, 0]], dtype=torch.int32))
+    assert (gpus.used, gpus.started, gpus.current()) == ({1}, {1}, 0)
+
+
+def test_a_second_gpu_needs_no_set_device(gpu):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is no second GPU")
+    script = (
+        "import torch, voxconv.minkowski as ME\n"
+        "rows = torch.tensor([[0, 0], [0, 1], [0, 2]]).int()\n"
+        "x = ME.SparseTensor(torch.ones(3, 1), rows, device='cuda:1')\n"
+        "y = ME.MinkowskiSumPooling(3, dimension=1)(x)\n"
+        "print(y.F.flatten().tolist(), y.device, torch.cuda.current_device(), torch.cuda.memory_reserved(0))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.strip() == "[2.0, 3.0, 2.0] cuda:1 0 0"
+
+
+def test_this_pytorch_has_the_calls_that_a_gpu_context_makes():
+    if not torch.backends.cuda.is_built():
+        pytest.skip("this PyTorch has no CUDA")
+    hooks = [*_gpu_allocator(), *_gpu_state(0)]
+    assert all(inspect.isbuiltin(getattr(hook, "func", hook)) for hook in hooks)
+
+
+def test_tf32_follows_pytorchs_switch():
+    assert not _matmul_allows_tf32()
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert _matmul_allows_tf32()
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def line(features):
+    rows = torch.tensor([[0, 0], [0, 1], [0, 2]], dtype=torch.int32, device=features.device)
+    return ME.SparseTensor(features, rows)
+
+
+def ones(device, channels=1):
+    layer = ME.MinkowskiConvolution(channels, channels, 3, bias=True, dimension=1).to(device)
+    torch.nn.init.ones_(layer.kernel)
+    torch.nn.init.zeros_(layer.bias)
+    return layer
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_pending_negation_is_applied(device, channels):
+    values = torch.tensor([[1.0], [2.0], [4.0]], device=device).repeat(1, channels)
+    negated = torch.complex(values, values).conj().imag
+    assert negated.is_neg()
+    layer, sums = ones(device, channels), torch.tensor([[3.0], [7.0], [6.0]], device=device) * channels
+    assert torch.equal(layer(line(negated)).F, -sums.expand(3, channels))
+    assert torch.equal(ME.MinkowskiGlobalMaxPooling()(line(negated)).F, -values[:1])
+
+    features = values.clone().requires_grad_()
+    layer(line(features)).F.backward(negated)
+    assert torch.equal(features.grad, -sums.expand(3, channels))
+
+    layer.kernel = torch.nn.Parameter(torch._neg_view(layer.kernel.detach()))
+    layer.bias = torch.nn.Parameter(torch._neg_view(torch.ones_like(layer.bias)))
+    assert torch.equal(layer(line(values)).F, -sums.expand(3, channels) - 1)
+
+
+@pytest.mark.parametrize("make", [ones, lambda _: ME.MinkowskiMaxPooling(3, dimension=1)])
+def test_a_gradient_with_no_memory_is_zeros(device, make):
+    features = torch.tensor([[1.0], [2.0], [4.0]], device=device, requires_grad=True)
+    layer = make(device)
+    layer(line(features)).F.sgn().sum().backward()
+    for tensor in (features, *layer.parameters()):
+        assert torch.equal(tensor.grad, torch.zeros_like(tensor))
+
+
+def test_a_tensor_whose_memory_was_taken_away_is_refused(device):
+    layer, x = ones(device), line(torch.ones(3, 1, device=device))
+    layer.kernel.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match="no memory of its own"):
+        layer(x)

@@ -134,7 +134,35 @@ def test_arithmetic_on_one_map(device):
     with pytest.raises(AssertionError, match="different coordinate managers"):
         a + line(device, [0, 1], [1, 1])
     with pytest.raises(ValueError, match="share one map"):
-        a += line(device, [0, 1], [1, 1], a.coordinate_manager)
+        a += line(device, [0, 2], [1, 1], a.coordinate_manager)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_equal_rows_under_two_keys_go_together(device, order):
+    x = line(device, [0, 1, 2], [1, 2, 4])
+    tens = (10 * x.F)[order].requires_grad_()
+    other = ME.SparseTensor(tens, x.C[order], coordinate_manager=x.coordinate_manager)
+    joined = ME.cat(x, other)
+    assert joined.F.tolist() == [[1, 10], [2, 20], [4, 40]]
+    assert joined.coordinate_map_key == x.coordinate_map_key
+    assert torch.equal(torch.autograd.grad(joined.F.prod(1).sum(), tens)[0], x.F[order])
+    x += other
+    assert x.F.tolist() == [[11], [22], [44]]
+    for wrong in (
+        line(device, [0, 1], [1, 1], x.coordinate_manager),
+        line(device, [0, 1, 2], [1] * 3, x._manager, 2),
+    ):
+        with pytest.raises(ValueError, match="equal coordinates"):
+            ME.cat(x, wrong)
+
+
+def test_fields_with_equal_points_go_together(device):
+    points = torch.tensor([[0, 0.5], [0, torch.nan]], device=device)
+    a = ME.TensorField(torch.ones(2, 1, device=device), points)
+    b = ME.TensorField(2 * a.F, points, coordinate_manager=a.coordinate_manager)
+    assert ME.cat(a, b, a + b).F.tolist() == [[1, 2, 3]] * 2
+    with pytest.raises(ValueError, match="equal coordinates"):
+        a + ME.TensorField(a.F, points * 2, coordinate_manager=a.coordinate_manager)
 
 
 def test_dense_reports_the_origin_that_it_used(device):

@@ -62,3 +62,12 @@ def test_bad_input(device, name):
         FUNCTIONS[name](rows, cols[1:], vals, mat)
     with pytest.raises(ValueError, match="cannot multiply"):
         FUNCTIONS[name](rows, cols, vals, mat[:, 0])
+
+
+def test_values_may_be_a_column(device):
+    rows, cols = torch.tensor([[1, 0, 1], [0, 1, 2]], device=device)
+    matrix = torch.tensor([[1.0, 10], [2, 20], [4, 40]], device=device)
+    values = torch.tensor([[1.0], [2], [3]], device=device, requires_grad=True)
+    out = ME.spmm(rows, cols, values, (2, 3), matrix)
+    out.sum().backward()
+    assert (out.tolist(), values.grad.tolist()) == ([[4, 40], [13, 130]], [[11], [22], [44]])

@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import torch
 from torch import distributed
 
 # Goes between the interpreter and the script.
@@ -40,7 +41,8 @@ def main():
     distributed.destroy_process_group = count_and_destroy
     del sys.argv[0]
     runpy.run_path(sys.argv[0], run_name="__main__")
-    assert any(workers), "the script destroyed no group that had workers"
+    # Older versions leave the threads unnamed.
+    assert any(workers) or torch.__version__ < "2.11", "the script destroyed no group that had workers"
     deadline = time.monotonic() + 10
     while gloo_workers():  # A joined thread is listed for a moment longer.
         assert time.monotonic() < deadline, "something still holds a process group"

@@ -6,15 +6,27 @@ Handles release their object when collected, and may be used from any thread.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, final
+from typing import Any, TypeAlias, final, type_check_only
 
 from torch import Tensor, device
 
 _Axes: TypeAlias = Sequence[int]
-# region, size, stride, dilation, and the offsets of a list, row after row
-_Shape: TypeAlias = tuple[int, _Axes, _Axes, _Axes, _Axes]
+# region, size, stride, dilation, the offsets of a list (row after row), padding, extent
+_Shape: TypeAlias = tuple[int, _Axes, _Axes, _Axes, _Axes, _Axes, _Axes]
 # batch size, extent, origin, step
 _Grid: TypeAlias = tuple[int, _Axes, _Axes, _Axes]
+# size, origin, lower, upper, precision, scaling
+_VoxelGrid: TypeAlias = tuple[Sequence[float], Sequence[float], Sequence[float], Sequence[float], int, int]
+# packed values in host memory, rows, channels, vxc_dtype
+_Matrix: TypeAlias = tuple[bytes, int, int, int]
+
+@type_check_only
+class Model:
+    """A capsule, for one thread at a time."""
+
+@type_check_only
+class Cloud:
+    """A capsule."""
 
 class Error(RuntimeError):
     status: str
@@ -34,6 +46,9 @@ class KernelMap: ...
 @final
 class RowMap: ...
 
+@final
+class Plan: ...
+
 def set_dtypes(dtypes: tuple[object, ...], /) -> None: ...
 def version() -> str: ...
 def cuda_info() -> tuple[str, int, int]: ...
@@ -47,12 +62,21 @@ def context_create(
     place: device,
     index: int,
     threads: int,
-    current_stream: Callable[[], int] | None,
     allocate: Callable[[int, int], int] | None,
-    free: Callable[[int, int], None] | None,
+    free: Callable[[int], None] | None,
+    current_stream: Callable[[], int] | None,
+    select_device: Callable[[], int] | None,
+    restore_device: Callable[[int], object] | None,
     /,
 ) -> Context:
-    """`allocate(size, stream)` gives an address that is aligned to 256, for `free(address, stream)`."""
+    """`allocate(size, stream)` gives an address that is aligned to 256, for `free(address)`.
+
+    Without those the library's plain allocator is used. A call runs on `current_stream()`, after
+    `select_device()`, whose result then goes to `restore_device()`.
+    """
+
+def context_capture(context: Context, /) -> int:
+    """Names the graph capture that the current stream is in, or is 0."""
 
 def context_synchronize(context: Context, /) -> None: ...
 def context_diagnostics(context: Context, /) -> tuple[int, int, int, int]: ...
@@ -64,13 +88,19 @@ def voxelize(
     manager: Manager,
     points: Tensor,
     batch: Tensor | None,
-    size: Sequence[float],
+    grid: _VoxelGrid,
     batch_size: int,
     stride: _Axes,
     /,
 ) -> tuple[Coords, RowMap]: ...
 def coords_splat(
-    manager: Manager, points: Tensor, batch: Tensor | None, batch_size: int, stride: _Axes, /
+    manager: Manager,
+    points: Tensor,
+    batch: Tensor | None,
+    grid: _VoxelGrid,
+    batch_size: int,
+    stride: _Axes,
+    /,
 ) -> tuple[Coords, RowMap]: ...
 def coords_stride(coords: Coords, stride: _Axes, /) -> Coords: ...
 def coords_expand(coords: Coords, shape: _Shape, /) -> Coords: ...
@@ -78,6 +108,8 @@ def coords_generate(coords: Coords, shape: _Shape, /) -> Coords: ...
 def coords_prune(coords: Coords, mask: Tensor, /) -> tuple[Coords, RowMap]: ...
 def coords_union(sets: Sequence[Coords], /) -> Coords: ...
 def coords_from_dense(manager: Manager, grid: _Grid, dense: Tensor | None, /) -> Coords: ...
+def ragged_create(context: Context, lengths: Tensor, /) -> Coords: ...
+def ragged_starts(coords: Coords, starts: Tensor, /) -> None: ...
 def coords_count(coords: Coords, /) -> int: ...
 def coords_get_info(coords: Coords, /) -> tuple[int, int, int]:
     """The id, the batch size, and the number of points dropped for not being finite."""
@@ -85,6 +117,9 @@ def coords_get_info(coords: Coords, /) -> tuple[int, int, int]:
 def coords_read(coords: Coords, out: Tensor, /) -> None: ...
 def kmap_create(source: Coords, target: Coords, shape: _Shape, transposed: bool, /) -> KernelMap: ...
 def kmap_volume(map: KernelMap, /) -> int: ...
+def kmap_count(map: KernelMap, /) -> int: ...
+def kernel_output_extent(shape: _Shape, /) -> tuple[int, ...]: ...
+def weights_import(context: Context, layout: int, shape: _Shape, saved: Tensor, out: Tensor, /) -> None: ...
 def kmap_read(map: KernelMap, out: Tensor, /) -> None: ...
 def pool_window(shape: _Shape, /) -> tuple[int, tuple[int, ...]]:
     """The region and the dilation after the rule."""
@@ -164,10 +199,20 @@ def batch_norm_forward(
     /,
 ) -> None: ...
 def instance_norm_forward(
-    map: RowMap, features: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float, out: Tensor, /
-) -> None: ...
+    map: RowMap,
+    groups: int,
+    features: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    bias: Tensor | None,
+    out: Tensor,
+    /,
+) -> None:
+    """Unless `groups` is 0, this and the next are group norm's calls."""
+
 def instance_norm_backward(
     map: RowMap,
+    groups: int,
     features: Tensor,
     weight: Tensor | None,
     epsilon: float,
@@ -179,4 +224,91 @@ def instance_norm_backward(
 ) -> None: ...
 def to_dense(coords: Coords, grid: _Grid, features: Tensor, dense: Tensor, /) -> None: ...
 def from_dense(coords: Coords, grid: _Grid, dense: Tensor, out: Tensor, /) -> None: ...
-def model_copy(source: bytes, destination: bytes, /) -> None: ...
+def model_create(
+    dims: int,
+    grid: _VoxelGrid,
+    reduction: int,
+    features: tuple[str, ...],
+    scales: _Matrix,
+    classes: tuple[str, ...],
+    /,
+) -> Model: ...
+def model_add_tensor(model: Model, name: str, values: _Matrix, /) -> None: ...
+def model_add_node(
+    model: Model,
+    /,
+    op: str,
+    name: str,
+    input: str,
+    *,
+    other: str = ...,
+    weights: str = ...,
+    bias: str = ...,
+    mean: str = ...,
+    variance: str = ...,
+    kernel: _Shape = ...,
+    transposed: bool = ...,
+    output: int = ...,
+    activation: int = ...,
+    reduction: int = ...,
+    combination: int = ...,
+    groups: int = ...,
+    alpha: float = ...,
+    epsilon: float = ...,
+) -> None: ...
+def model_save(model: Model, path: bytes, /) -> None: ...
+def model_load(path: bytes, /) -> Model: ...
+def model_get_input(
+    model: Model, /
+) -> tuple[int, _VoxelGrid, int, tuple[str, ...], tuple[float, ...], tuple[str, ...]]: ...
+def model_node_count(model: Model, /) -> int: ...
+def model_get_node(model: Model, index: int, /) -> dict[str, Any]:
+    """The keywords of `model_add_node()`, with None for no name or kernel, and "channels"."""
+
+def model_get_tensor(model: Model, name: str, /) -> _Matrix: ...
+def plan_create(
+    context: Context,
+    model: Model,
+    max_points: int,
+    batch_size: int,
+    dtype: int,
+    allow_tf32: bool,
+    per_voxel: bool,
+    capacities: tuple[int, ...],
+    /,
+) -> Plan:
+    """Also binds it to a workspace from the context's allocator."""
+
+def plan_get_info(plan: Plan, /) -> tuple[int, int, int, int, int, int, int]: ...
+def plan_get_stage(plan: Plan, stage: int, /) -> tuple[str, int, int]: ...
+def plan_run(
+    plan: Plan,
+    points: Tensor,
+    features: Tensor,
+    batch: Tensor | None,
+    count: Tensor | None,
+    out: Tensor,
+    voxels: Tensor | None,
+    rows: Tensor | None,
+    /,
+) -> None: ...
+def plan_capture(
+    plan: Plan,
+    points: Tensor,
+    features: Tensor,
+    batch: Tensor | None,
+    count: Tensor | None,
+    out: Tensor,
+    voxels: Tensor | None,
+    rows: Tensor | None,
+    /,
+) -> None: ...
+def plan_replay(plan: Plan, points: int, /) -> None: ...
+def plan_wait(plan: Plan, /) -> None: ...
+def cloud_read(
+    path: bytes, format: int, raw_type: int, raw_columns: int, columns: str | None, max_points: int, /
+) -> Cloud: ...
+def cloud_get_info(cloud: Cloud, /) -> tuple[int, str | None, bool, _Matrix, int, tuple[bytes, ...]]:
+    """The format, the assumption, whether in degrees, the positions, their type, and the fields' names."""
+
+def cloud_field(cloud: Cloud, name: bytes, /) -> _Matrix: ...

@@ -1,25 +1,17 @@
-"""From nodes to the file that docs/model-format.md describes."""
+"""From a trace's nodes to a model of the C library."""
 
-import json
-import os
-import tempfile
+import re
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import _native
-from ._graph import Graph, Node, Place
-
-TYPE_NAMES = {torch.float64: "F64", torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
-
-
-class Stored(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-    data: bytes
+from .._core.graph import Graph, Node, Place
+from .._core.model import Matrix, Model, ModelInput
 
 
 class Entry(NamedTuple):
@@ -29,17 +21,15 @@ class Entry(NamedTuple):
     fields: dict[str, Any]
 
 
-def _stored(node: Node, role: str, dtype: torch.dtype) -> Stored:
+def _stored(node: Node, role: str, dtype: torch.dtype) -> Matrix:
     """Only the matrices are narrowed: a variance may not fit in fp16, and vectors take little room."""
     if (node.fields["op"], role) not in (("conv", "weights"), ("linear", "weights")):
         dtype = torch.promote_types(dtype, torch.float32)
-    values = node.fields[role].to(dtype).contiguous()
+    values = node.fields[role].to(dtype)
     if not values.isfinite().all():
         fault = f"does not fit in {dtype}" if node.fields[role].isfinite().all() else "is not finite"
         raise node.place.refusal(f"a value of its {role} {fault}")
-    return Stored(
-        TYPE_NAMES[dtype], tuple(values.shape), values.flatten().view(torch.uint8).numpy().tobytes()
-    )
+    return Matrix.of(values)
 
 
 def entries_of(graph: Graph, output: Node, dtype: torch.dtype) -> list[Entry]:
@@ -63,39 +53,33 @@ def entries_of(graph: Graph, output: Node, dtype: torch.dtype) -> list[Entry]:
     return entries
 
 
-def _serialized(head: dict[str, Any], entries: list[Entry]) -> list[bytes]:
-    """Safetensors. Equal tensors, such as those of a shared module, are stored once."""
-    names: dict[Stored, str] = {}
-    nodes = [
-        {
-            key: names.setdefault(value, f"{fields['name']}.{key}") if isinstance(value, Stored) else value
-            for key, value in fields.items()
-        }
-        for _, fields in entries
-    ]
-    graph = json.dumps({"version": 1, **head, "nodes": nodes}, allow_nan=False)
-    header: dict[str, Any] = {"__metadata__": {"voxconv.model": graph}}
-    end = 0
-    for stored, name in names.items():
-        start, end = end, end + len(stored.data)
-        header[name] = {"dtype": stored.dtype, "shape": stored.shape, "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    return [len(text).to_bytes(8, "little"), text, *(stored.data for stored in names)]
+@contextmanager
+def blamed_on(place: Place | None) -> Iterator[None]:
+    """Turns the C library's errors into those that export() raises."""
+    try:
+        yield
+    except _native.Error as error:
+        if error.status == "VXC_ERR_IO":
+            raise OSError(str(error)) from None
+        if error.status == "VXC_ERR_NO_MEMORY":
+            raise
+        reason = re.sub(r"^vxc_\w+: ", "", str(error))
+        raise (place.refusal(reason) if place else ValueError(f"cannot export the model: {reason}")) from None
 
 
-def write(head: dict[str, Any], entries: list[Entry], path: str | os.PathLike[str]) -> None:
-    """The C loader checks a draft, and the C library then writes the file, whole or not at all."""
-    with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder, "model")
-        with draft.open("wb") as file:
-            file.writelines(_serialized(head, entries))
-        try:
-            _native.model_copy(os.fsencode(draft), os.fsencode(path))
-        except _native.Error as error:
-            if error.status == "VXC_ERR_IO":
-                raise OSError(str(error)) from None
-            reason = str(error).rpartition(f"{draft}: ")[2]
-            for place, fields in entries:
-                if f'node "{fields["name"]}"' in reason:
-                    raise place.refusal(reason) from None
-            raise ValueError(f"cannot export the model: {reason}") from None
+def build(input: ModelInput, entries: Sequence[Entry]) -> Model:
+    """Equal tensors, such as those of a shared module, are stored once."""
+    with blamed_on(None):
+        model = Model.create(input)
+    names: dict[Matrix, str] = {}
+    for place, fields in entries:
+        node = dict(fields)
+        with blamed_on(place):
+            for key, value in fields.items():
+                if isinstance(value, Matrix):
+                    if value not in names:
+                        names[value] = f"{fields['name']}.{key}"
+                        model.add_tensor(names[value], value)
+                    node[key] = names[value]
+            model.add_node(**node)
+    return model

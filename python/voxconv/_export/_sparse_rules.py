@@ -1,34 +1,25 @@
-"""The library's operators as nodes, and how a model file names the sets that they write to."""
+"""Export rules for the operators that move rows between sets, and how a model file names those sets."""
 
+import functools
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .. import _native, _ops
-from .._maps import Axes, Combination, KernelMap, Reduction, Region, RowMap, Shape
-from ..minkowski import SparseTensor, TensorField
-from ..minkowski._field import _constructor_rows
-from ..minkowski._sets import PointSet, VoxelSet
-from ..minkowski._store import Store, output_stride
-from ._graph import Graph, Node, Rows, Sliced, Unsupported
-from ._torch_rules import features_first
+from .. import _native
+from .._core.graph import Graph, Node, Rows, Sliced, Unsupported, features_first
+from .._core.maps import Axes, Combination, KernelMap, KernelShape, Reduction, Region, RowMap
+from .._core.ops.convolution import convolve
+from .._core.ops.rows import combine, gather, reduce
+from .._core.sets import PointSet, VoxelSet
+from .._core.store import Store, output_stride
 
 _UNKNOWN_MAP = "it moves rows in a way that a model file lacks, such as pruning, splatting or interpolation"
 
 
-def _kernel(shape: Shape) -> dict[str, Any]:
-    dims = len(shape.stride)
-    kernel = {"region": Region(shape.region).name.lower(), "stride": shape.stride, "dilation": shape.dilation}
-    if shape.region != Region.LIST:
-        return {**kernel, "size": shape.size}
-    return {**kernel, "offsets": [shape.offsets[i : i + dims] for i in range(0, len(shape.offsets), dims)]}
-
-
 class SparseRules:
-    """`rules` are as in _torch_rules. A note takes a new set or map, then the arguments that made it."""
+    """`rules` are as for `export_rule`. A note takes a new set or map, then the arguments that made it."""
 
     def __init__(self, graph: Graph, input: Node) -> None:
         self.graph = graph
@@ -38,25 +29,24 @@ class SparseRules:
         self._input_points = [input.rows] if isinstance(input.rows, PointSet) else []
         self._carriers: dict[Rows, Node] = {input.rows: input}
         self._unions: dict[Rows, Sequence[VoxelSet]] = {}
-        self._windows: dict[object, tuple[VoxelSet, VoxelSet, Shape, bool]] = {}
+        self._windows: dict[object, tuple[VoxelSet, VoxelSet, KernelShape, bool]] = {}
         self._matches: dict[object, tuple[VoxelSet, VoxelSet]] = {}
         self.rules: dict[object, Callable[..., Node]] = {
-            _ops.convolve: self._convolve,
-            _ops.reduce: self._reduce,
-            _ops.gather: self._gather,
-            _ops.combine: self._combine,
-            _ops.instance_norm: self._instance_norm,
+            convolve: self._convolve,
+            reduce: self._reduce,
+            gather: self._gather,
+            combine: self._combine,
         }
         self.notes: dict[object, Callable[..., None]] = {
             VoxelSet.kernel_map: self._note_window,
             VoxelSet.match: self._note_match,
             Store.union: self._note_union,
             Store.quantize: self._note_voxels,
-            _constructor_rows: self._note_points,
+            Store.as_points: self._note_points,
         }
 
     def _note_window(
-        self, pairs: KernelMap, source: VoxelSet, target: VoxelSet, shape: Shape, transposed: bool
+        self, pairs: KernelMap, source: VoxelSet, target: VoxelSet, shape: KernelShape, transposed: bool
     ) -> None:
         self._windows[pairs.handle] = source, target, shape, transposed
 
@@ -72,9 +62,9 @@ class SparseRules:
         if points is self.input.rows and max(stride) == 1:
             self._input_sets.append(made[0])
 
-    def _note_points(self, field: TensorField, tensor: SparseTensor) -> None:
-        if tensor._rows is self.input.rows:
-            self._input_points.append(field._rows)
+    def _note_points(self, points: PointSet, store: Store, voxels: VoxelSet, merged: RowMap) -> None:
+        if voxels is self.input.rows:
+            self._input_points.append(points)
 
     def _on(self, node: Node, rows: Rows) -> Node:
         node.rows = rows
@@ -88,14 +78,19 @@ class SparseRules:
         if voxels in self._unions:
             members = [self._carrier(member) for member in self._unions[voxels]]
             join = self.graph.combine
-            return self._on(reduce(lambda a, b: join(Combination.CONCATENATE, a, b, voxels), members), voxels)
+            return self._on(
+                functools.reduce(lambda a, b: join(Combination.CONCATENATE, a, b, voxels), members), voxels
+            )
         if voxels.base is None:
             raise Unsupported(
                 "it uses coordinates that do not follow from the input's by the layers of a file"
             )
-        kernel = {"size": 1, "stride": tuple(map(int.__floordiv__, voxels.stride, voxels.base.stride))}
+        ones = (1,) * len(voxels.stride)
+        kernel = KernelShape(
+            Region.CUBE, ones, tuple(map(int.__floordiv__, voxels.stride, voxels.base.stride)), ones
+        )
         return self._on(
-            self.graph.add("pool", self._carrier(voxels.base), kernel=kernel, reduction="sum"), voxels
+            self.graph.add("pool", self._carrier(voxels.base), kernel=kernel, reduction=Reduction.SUM), voxels
         )
 
     def _window(self, op: str, input: Node, pairs: KernelMap, **fields: Any) -> Node:
@@ -108,9 +103,7 @@ class SparseRules:
             fields["output"] = "reached"
         else:
             fields.update(output="target", other=self._carrier(target))
-        return self._on(
-            self.graph.add(op, input, kernel=_kernel(shape), transposed=transposed, **fields), target
-        )
+        return self._on(self.graph.add(op, input, kernel=shape, transposed=transposed, **fields), target)
 
     def _convolve(
         self,
@@ -131,9 +124,9 @@ class SparseRules:
 
     def _reduce(self, graph: Graph, features: Node, along: KernelMap | RowMap, reduction: Reduction) -> Node:
         if isinstance(along, KernelMap):
-            return self._window("pool", features, along, reduction=reduction.name.lower())
+            return self._window("pool", features, along, reduction=reduction)
         if isinstance(features.rows, VoxelSet) and along is features.rows.batch_map:
-            return self._on(graph.add("global_pool", features, reduction=reduction.name.lower()), None)
+            return self._on(graph.add("global_pool", features, reduction=reduction), None)
         if not isinstance(features.rows, PointSet | Sliced):
             raise Unsupported(_UNKNOWN_MAP)
         voxels = self._located(along)
@@ -196,17 +189,3 @@ class SparseRules:
         if rows not in (a.rows, b.rows) and set(self._unions.get(rows, ())) != {a.rows, b.rows}:
             a = self._gather(graph, a, a_map)
         return self._on(graph.combine(combination, a, b, rows), rows)
-
-    def _instance_norm(
-        self,
-        graph: Graph,
-        features: Node,
-        weight: Tensor | None,
-        bias: Tensor | None,
-        instances: RowMap,
-        epsilon: float,
-    ) -> Node:
-        features_first(features, weight, bias)
-        if not isinstance(features.rows, VoxelSet) or instances is not features.rows.batch_map:
-            raise Unsupported("a model file normalises instances only over voxels")
-        return graph.add("instance_norm", features, weights=weight, bias=bias, epsilon=float(epsilon))

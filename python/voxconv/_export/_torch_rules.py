@@ -1,8 +1,4 @@
-"""PyTorch's functions that a model file can express.
-
-A rule takes the graph and the function's arguments, with a Node in the place of each tensor of features.
-Any other tensor is a constant. A call that does not fit its rule's signature is not supported.
-"""
+"""Export rules for PyTorch's elementwise functions and products."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -12,15 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._maps import Combination
-from ._graph import Graph, Node, Unsupported
+from .._core.graph import Graph, Node, Unsupported, export_rule, features_first
+from .._core.maps import Combination
 
 Operand = Node | Tensor | float
-
-
-def features_first(input: object, *constants: object) -> None:
-    if not isinstance(input, Node) or any(isinstance(constant, Node) for constant in constants):
-        raise Unsupported("its weights depend on the input")
 
 
 def _same(graph: Graph, input: Node, memory_format: object = None) -> Node:
@@ -74,24 +65,6 @@ def _matmul(graph: Graph, input: Node, other: Tensor) -> Node:
     return graph.linear(input, other)
 
 
-def _batch_norm(
-    graph: Graph,
-    input: Node,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Node:
-    features_first(input, running_mean, running_var, weight, bias)
-    if training:
-        raise Unsupported("it normalises by the statistics of the batch in eval mode too")
-    statistics = {"mean": running_mean, "variance": running_var}
-    return graph.add("batch_norm", input, None, **statistics, weights=weight, bias=bias, epsilon=float(eps))
-
-
 def _per_channel(constant: Tensor | float, channels: int) -> Tensor:
     values = constant if isinstance(constant, Tensor) else torch.tensor(constant, dtype=torch.float64)
     if values.shape not in ((), (1,), (1, 1), (channels,), (1, channels)):
@@ -135,6 +108,12 @@ def _square(graph: Graph, input: Node) -> Node:
     return _between(Combination.MULTIPLY, graph, input, input)
 
 
+def _power(graph: Graph, input: Operand, exponent: Operand) -> Node:
+    if not isinstance(input, Node) or not isinstance(exponent, int | float) or exponent != 2:
+        raise Unsupported("a model file has no power but the square")
+    return _square(graph, input)
+
+
 def _divide(graph: Graph, input: Node, other: Operand) -> Node:
     if isinstance(other, Node):
         raise Unsupported("a model file cannot divide by features")
@@ -166,18 +145,15 @@ _BY_NAME: dict[str, Callable[..., Node]] = {
     "rsub __rsub__": _subtract_from,
     "neg neg_ __neg__": _negate,
     "div div_ divide true_divide __truediv__ __itruediv__": _divide,
-    "square": _square,
+    "square square_": _square,
+    "pow pow_ __pow__ __ipow__": _power,
     "cat concat concatenate": _cat,
 }
 
-RULES: dict[object, Callable[..., Node]] = {
-    getattr(owner, name): rule
-    for names, rule in _BY_NAME.items()
-    for name in names.split()
-    for owner in (torch, Tensor, functional)
-    if callable(getattr(owner, name, None))
-}
-RULES[functional.batch_norm] = _batch_norm  # torch.batch_norm orders its arguments differently.
+for _names, _rule in _BY_NAME.items():
+    _found = (getattr(owner, name, None) for name in _names.split() for owner in (torch, Tensor, functional))
+    export_rule(*filter(callable, _found))(_rule)
+export_rule(torch.ops.aten.alias.default, torch.ops.aten.detach.default)(_same)
 
 # Of their second argument these use only the type and the device.
 CASTS = (Tensor.to, Tensor.type_as)

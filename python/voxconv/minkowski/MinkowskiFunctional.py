@@ -3,21 +3,26 @@
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from torch.nn import functional as _functional
+from torch.nn import functional as F
 
+from ._field import TensorField as TensorField
 from ._rowwise import features_of as _features_of
+from ._sparse_tensor import SparseTensor as SparseTensor
+
+
+def _wrap_tensor(input: _Any, F: _Any, name: str = "the function") -> _Any:
+    """The features `F` on the input's rows."""
+    if F.ndim != 2 or F.shape[0] != input._F.shape[0]:
+        raise ValueError(f"{name} turns features {list(input.shape)} into {list(F.shape)}")
+    return input._with(F)
 
 
 def _lift(name: str, keeps_rows: bool = True) -> _Callable[..., _Any]:
-    function = getattr(_functional, name)
+    function = getattr(F, name)
 
     def lifted(input: _Any, *args: _Any, **kwargs: _Any) -> _Any:
         result = function(_features_of(input, name), *args, **kwargs)
-        if not keeps_rows:
-            return result
-        if result.ndim != 2 or result.shape[0] != input._F.shape[0]:
-            raise ValueError(f"{name} turns features {list(input.shape)} into {list(result.shape)}")
-        return input._with(result)
+        return _wrap_tensor(input, result, name) if keeps_rows else result
 
     lifted.__name__ = lifted.__qualname__ = name
     lifted.__doc__ = f"`torch.nn.functional.{name}` of the features."

@@ -1,254 +1,35 @@
 """MinkowskiEngine 0.5.4's interface: `import voxconv.minkowski as ME`. See docs/minkowski.md."""
 
-from . import MinkowskiFunctional, MinkowskiOps, modules, utils
-from ._alias import install_as_minkowski_engine
-from ._broadcast import (
-    MinkowskiBroadcast,
-    MinkowskiBroadcastAddition,
-    MinkowskiBroadcastConcatenation,
-    MinkowskiBroadcastFunction,
-    MinkowskiBroadcastMultiplication,
-)
-from ._common import MinkowskiModuleBase, convert_to_int_tensor
-from ._conversion import (
-    MinkowskiToDenseTensor,
-    MinkowskiToFeature,
-    MinkowskiToSparseTensor,
-    dense_coordinates,
-    to_sparse,
-    to_sparse_all,
-)
-from ._convolution import (
-    MinkowskiChannelwiseConvolution,
-    MinkowskiConvolution,
-    MinkowskiConvolutionFunction,
-    MinkowskiConvolutionTranspose,
-    MinkowskiConvolutionTransposeFunction,
-    MinkowskiGenerativeConvolutionTranspose,
-)
-from ._diagnostics import (
-    cuda_version,
-    cudart_version,
-    get_gpu_memory_info,
-    is_cuda_available,
-    print_diagnostics,
-)
-from ._enums import (
-    BroadcastMode,
-    ConvolutionMode,
-    CoordinateMapType,
-    GPUMemoryAllocatorType,
-    MinkowskiAlgorithm,
-    PoolingMode,
-    RegionType,
-    SparseTensorOperationMode,
-    SparseTensorQuantizationMode,
-)
-from ._field import TensorField
-from ._interpolation import MinkowskiInterpolation, MinkowskiInterpolationFunction
-from ._kernel import KernelGenerator, KernelRegion, convert_region_type, get_kernel_volume
-from ._key import CoordinateMapKey
-from ._linear import MinkowskiLinear
-from ._manager import CoordinateManager
-from ._network import MinkowskiNetwork
-from ._nonlinearity import (
-    MinkowskiAdaptiveLogSoftmaxWithLoss,
-    MinkowskiAlphaDropout,
-    MinkowskiCELU,
-    MinkowskiDropout,
-    MinkowskiELU,
-    MinkowskiGELU,
-    MinkowskiHardshrink,
-    MinkowskiHardsigmoid,
-    MinkowskiHardswish,
-    MinkowskiHardtanh,
-    MinkowskiLeakyReLU,
-    MinkowskiLogSigmoid,
-    MinkowskiLogSoftmax,
-    MinkowskiPReLU,
-    MinkowskiReLU,
-    MinkowskiReLU6,
-    MinkowskiRReLU,
-    MinkowskiSELU,
-    MinkowskiSigmoid,
-    MinkowskiSiLU,
-    MinkowskiSinusoidal,
-    MinkowskiSoftmax,
-    MinkowskiSoftmin,
-    MinkowskiSoftplus,
-    MinkowskiSoftshrink,
-    MinkowskiSoftsign,
-    MinkowskiTanh,
-    MinkowskiTanhshrink,
-    MinkowskiThreshold,
-)
-from ._normalization import (
-    MinkowskiBatchNorm,
-    MinkowskiInstanceNorm,
-    MinkowskiInstanceNormFunction,
-    MinkowskiStableInstanceNorm,
-)
-from ._pooling import (
-    MinkowskiAvgPooling,
-    MinkowskiGlobalAvgPooling,
-    MinkowskiGlobalMaxPooling,
-    MinkowskiGlobalPooling,
-    MinkowskiGlobalPoolingFunction,
-    MinkowskiGlobalSumPooling,
-    MinkowskiLocalPoolingFunction,
-    MinkowskiLocalPoolingTransposeFunction,
-    MinkowskiMaxPooling,
-    MinkowskiPoolingTranspose,
-    MinkowskiSumPooling,
-)
-from ._pruning import MinkowskiPruning, MinkowskiPruningFunction
-from ._settings import (
-    clear_global_coordinate_manager,
-    global_coordinate_manager,
-    set_global_coordinate_manager,
-    set_gpu_allocator,
-    set_memory_manager_backend,
-    set_sparse_tensor_operation_mode,
-    sparse_tensor_operation_mode,
-)
-from ._sparse_tensor import SparseTensor
-from ._spmm import (
-    MinkowskiDirectMaxPoolingFunction,
-    MinkowskiSPMMAverageFunction,
-    MinkowskiSPMMFunction,
-    spmm,
-)
-from ._stack import (
-    MinkowskiStackCat,
-    MinkowskiStackMean,
-    MinkowskiStackSum,
-    MinkowskiStackVar,
-    cat,
-    mean,
-    var,
-)
-from ._stack import _sum as sum
-from ._sync_batch_norm import MinkowskiSyncBatchNorm
-from ._union import MinkowskiUnion, MinkowskiUnionFunction
+# Each module lists its public names in its `__all__`.
+# ruff: noqa: F403
+from . import MinkowskiFunctional as MinkowskiFunctional
+from . import MinkowskiOps as MinkowskiOps
+from . import modules as modules
+from . import utils as utils
+from ._alias import *
+from ._broadcast import *
+from ._common import *
+from ._conversion import *
+from ._convolution import *
+from ._diagnostics import *
+from ._enums import *
+from ._field import *
+from ._helpers import *
+from ._interpolation import *
+from ._kernel import *
+from ._key import *
+from ._linear import *
+from ._manager import *
+from ._network import *
+from ._nonlinearity import *
+from ._normalization import *
+from ._pooling import *
+from ._pruning import *
+from ._settings import *
+from ._sparse_tensor import *
+from ._spmm import *
+from ._stack import *
+from ._sync_batch_norm import *
+from ._union import *
 
 __version__ = "0.5.4"
-__all__ = [
-    "BroadcastMode",
-    "ConvolutionMode",
-    "CoordinateManager",
-    "CoordinateMapKey",
-    "CoordinateMapType",
-    "GPUMemoryAllocatorType",
-    "KernelGenerator",
-    "KernelRegion",
-    "MinkowskiAdaptiveLogSoftmaxWithLoss",
-    "MinkowskiAlgorithm",
-    "MinkowskiAlphaDropout",
-    "MinkowskiAvgPooling",
-    "MinkowskiBatchNorm",
-    "MinkowskiBroadcast",
-    "MinkowskiBroadcastAddition",
-    "MinkowskiBroadcastConcatenation",
-    "MinkowskiBroadcastFunction",
-    "MinkowskiBroadcastMultiplication",
-    "MinkowskiCELU",
-    "MinkowskiChannelwiseConvolution",
-    "MinkowskiConvolution",
-    "MinkowskiConvolutionFunction",
-    "MinkowskiConvolutionTranspose",
-    "MinkowskiConvolutionTransposeFunction",
-    "MinkowskiDirectMaxPoolingFunction",
-    "MinkowskiDropout",
-    "MinkowskiELU",
-    "MinkowskiFunctional",
-    "MinkowskiGELU",
-    "MinkowskiGenerativeConvolutionTranspose",
-    "MinkowskiGlobalAvgPooling",
-    "MinkowskiGlobalMaxPooling",
-    "MinkowskiGlobalPooling",
-    "MinkowskiGlobalPoolingFunction",
-    "MinkowskiGlobalSumPooling",
-    "MinkowskiHardshrink",
-    "MinkowskiHardsigmoid",
-    "MinkowskiHardswish",
-    "MinkowskiHardtanh",
-    "MinkowskiInstanceNorm",
-    "MinkowskiInstanceNormFunction",
-    "MinkowskiInterpolation",
-    "MinkowskiInterpolationFunction",
-    "MinkowskiLeakyReLU",
-    "MinkowskiLinear",
-    "MinkowskiLocalPoolingFunction",
-    "MinkowskiLocalPoolingTransposeFunction",
-    "MinkowskiLogSigmoid",
-    "MinkowskiLogSoftmax",
-    "MinkowskiMaxPooling",
-    "MinkowskiModuleBase",
-    "MinkowskiNetwork",
-    "MinkowskiOps",
-    "MinkowskiPReLU",
-    "MinkowskiPoolingTranspose",
-    "MinkowskiPruning",
-    "MinkowskiPruningFunction",
-    "MinkowskiRReLU",
-    "MinkowskiReLU",
-    "MinkowskiReLU6",
-    "MinkowskiSELU",
-    "MinkowskiSPMMAverageFunction",
-    "MinkowskiSPMMFunction",
-    "MinkowskiSiLU",
-    "MinkowskiSigmoid",
-    "MinkowskiSinusoidal",
-    "MinkowskiSoftmax",
-    "MinkowskiSoftmin",
-    "MinkowskiSoftplus",
-    "MinkowskiSoftshrink",
-    "MinkowskiSoftsign",
-    "MinkowskiStableInstanceNorm",
-    "MinkowskiStackCat",
-    "MinkowskiStackMean",
-    "MinkowskiStackSum",
-    "MinkowskiStackVar",
-    "MinkowskiSumPooling",
-    "MinkowskiSyncBatchNorm",
-    "MinkowskiTanh",
-    "MinkowskiTanhshrink",
-    "MinkowskiThreshold",
-    "MinkowskiToDenseTensor",
-    "MinkowskiToFeature",
-    "MinkowskiToSparseTensor",
-    "MinkowskiUnion",
-    "MinkowskiUnionFunction",
-    "PoolingMode",
-    "RegionType",
-    "SparseTensor",
-    "SparseTensorOperationMode",
-    "SparseTensorQuantizationMode",
-    "TensorField",
-    "cat",
-    "clear_global_coordinate_manager",
-    "convert_region_type",
-    "convert_to_int_tensor",
-    "cuda_version",
-    "cudart_version",
-    "dense_coordinates",
-    "get_gpu_memory_info",
-    "get_kernel_volume",
-    "global_coordinate_manager",
-    "install_as_minkowski_engine",
-    "is_cuda_available",
-    "mean",
-    "modules",
-    "print_diagnostics",
-    "set_global_coordinate_manager",
-    "set_gpu_allocator",
-    "set_memory_manager_backend",
-    "set_sparse_tensor_operation_mode",
-    "sparse_tensor_operation_mode",
-    "spmm",
-    "sum",
-    "to_sparse",
-    "to_sparse_all",
-    "utils",
-    "var",
-]

@@ -2,14 +2,23 @@
 
 import torch
 
-from .. import _ops
-from .._maps import Combination, RowMap
+from .._core.maps import Combination, RowMap
+from .._core.ops.rows import combine, gather
+from .._core.sets import VoxelSet, batch_item_map
 from ._common import MinkowskiModuleBase
 from ._enums import BroadcastMode
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._sets import VoxelSet
 from ._sparse_tensor import SparseTensor
+
+__all__ = [
+    "MinkowskiBroadcast",
+    "MinkowskiBroadcastAddition",
+    "MinkowskiBroadcastConcatenation",
+    "MinkowskiBroadcastFunction",
+    "MinkowskiBroadcastMultiplication",
+]
+
 
 _COMBINATIONS = {
     BroadcastMode.ELEMENTWISE_ADDITON: Combination.ADD,
@@ -18,20 +27,9 @@ _COMBINATIONS = {
 
 
 def _global_rows(manager: CoordinateManager, local: VoxelSet, pooled: VoxelSet) -> RowMap:
-    """Sends each local row to the global row with its batch index."""
     if pooled is manager._store.origin(local.batch_size):
         return local.batch_map
-    if pooled.device != local.device:
-        raise ValueError(f"the input is on {local.device}, but the global tensor on {pooled.device}")
-    items, batch = pooled.batch_map.read(), local.batch_map.read()
-    if len(items.unique()) != len(items):
-        raise ValueError("the global tensor must have one row for each batch item, but has more for some")
-    row_of = items.new_full((max(local.batch_size, pooled.batch_size),), -1)
-    row_of[items] = torch.arange(len(items), device=items.device)
-    index = row_of[batch]
-    if len(lacking := batch[index < 0]):
-        raise ValueError(f"the global tensor has no row for batch item {lacking[0].item()}")
-    return RowMap.from_index(manager._store.context, index, pooled.count)
+    return batch_item_map(manager._store.context, local, pooled)
 
 
 def _checked_rows(layer: object, input: SparseTensor, input_glob: SparseTensor) -> RowMap:
@@ -46,7 +44,7 @@ def _elementwise(
 ) -> torch.Tensor:
     if local.shape[1] != pooled.shape[1]:
         raise ValueError(f"the input has {local.shape[1]} channels, but the global tensor {pooled.shape[1]}")
-    return _ops.combine(manager._store.context, _COMBINATIONS[mode], local, None, pooled, along)
+    return combine(manager._store.context, _COMBINATIONS[mode], local, None, pooled, along)
 
 
 class MinkowskiBroadcastBase(MinkowskiModuleBase):
@@ -78,7 +76,7 @@ class MinkowskiBroadcast(MinkowskiModuleBase):
 
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
         along = _checked_rows(self, input, input_glob)
-        return input._with(_ops.gather(input_glob._F, along))
+        return input._with(gather(input_glob._F, along))
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):
@@ -86,7 +84,7 @@ class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):
 
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
         along, context = _checked_rows(self, input, input_glob), input._manager._store.context
-        joined = _ops.combine(context, Combination.CONCATENATE, input._F, None, input_glob._F, along)
+        joined = combine(context, Combination.CONCATENATE, input._F, None, input_glob._F, along)
         return input._with(joined)
 
 

@@ -6,7 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from .._maps import Axes
+from .._core.maps import Axes
+
+__all__ = ["MinkowskiModuleBase", "convert_to_int_tensor"]
+
 
 PerAxis: TypeAlias = "int | Sequence[int] | np.ndarray[Any, Any] | torch.Tensor"
 

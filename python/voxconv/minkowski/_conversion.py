@@ -5,14 +5,23 @@ from typing import Any
 
 import torch
 
-from .. import _native, _ops
-from .._maps import Grid
+from .._core.maps import DenseGrid
+from .._core.ops.dense import from_dense
 from ._common import MinkowskiModuleBase
 from ._field import TensorField
 from ._manager import manager_for
 from ._rowwise import features_of
 from ._sparse_tensor import SparseTensor
 from ._tensor import Tensor
+
+__all__ = [
+    "MinkowskiToDenseTensor",
+    "MinkowskiToFeature",
+    "MinkowskiToSparseTensor",
+    "dense_coordinates",
+    "to_sparse",
+    "to_sparse_all",
+]
 
 
 def _check_shape(shape: Sequence[int]) -> None:
@@ -65,9 +74,9 @@ def to_sparse(
     if store.dims != dims:
         raise ValueError(f"the array has {dims} spatial axes, but the shared manager has {store.dims}")
     x = x.contiguous()
-    grid = Grid(x.shape[0], tuple(x.shape[2:]), (0,) * dims, (1,) * dims)
-    voxels = store.add(_native.coords_from_dense(store.open(x.device), grid, _ops.as_planes(x)), grid.step)
-    return SparseTensor._on(_ops.from_dense(x, voxels.handle, grid), voxels, manager)
+    grid = DenseGrid(x.shape[0], tuple(x.shape[2:]), (0,) * dims, (1,) * dims)
+    voxels = store.occupied(x, grid)
+    return SparseTensor._on(from_dense(x, voxels, grid), voxels, manager)
 
 
 def to_sparse_all(dense_tensor: torch.Tensor, coordinates: torch.Tensor | None = None) -> SparseTensor:

@@ -6,7 +6,7 @@ from math import sqrt
 import torch
 from torch.nn import Parameter
 
-from .. import _ops
+from .._core.ops.convolution import convolve
 from ._common import MinkowskiModuleBase, PerAxis
 from ._enums import ConvolutionMode, RegionType
 from ._kernel import KernelGenerator, shape_of
@@ -14,6 +14,17 @@ from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
 from ._sparse_tensor import SparseTensor
 from ._window import Target, check_input, connect
+
+__all__ = [
+    "MinkowskiChannelwiseConvolution",
+    "MinkowskiConvolution",
+    "MinkowskiConvolutionFunction",
+    "MinkowskiConvolutionTranspose",
+    "MinkowskiConvolutionTransposeFunction",
+    "MinkowskiDepthwiseConvolution",
+    "MinkowskiDepthwiseConvolutionFunction",
+    "MinkowskiGenerativeConvolutionTranspose",
+]
 
 
 class _WeightedKernel(MinkowskiModuleBase):
@@ -97,11 +108,11 @@ class MinkowskiConvolutionBase(_WeightedKernel):
         if weights is None:  # parametrised, pruned or a replica
             weights = self.kernel
         if self.use_mm and coordinates is None:
-            return input._with(_ops.convolve(features, weights, self.bias, manager._store.context))
+            return input._with(convolve(features, weights, self.bias, manager._store.context))
         voxels, pairs = connect(
             manager, input._rows, shape_of(kernel), self.is_transpose, kernel.expand_coordinates, coordinates
         )
-        return SparseTensor._on(_ops.convolve(features, weights, self.bias, pairs), voxels, manager)
+        return SparseTensor._on(convolve(features, weights, self.bias, pairs), voxels, manager)
 
     def extra_repr(self) -> str:
         return f"in={self.in_channels}, out={self.out_channels}, {self._describe()}"
@@ -190,17 +201,44 @@ class MinkowskiChannelwiseConvolution(_WeightedKernel):
         voxels, pairs = connect(
             input._manager, input._rows, shape_of(self.kernel_generator), False, False, coords
         )
-        features = _ops.convolve(input._F, self.kernel, self.bias, pairs, self.in_channels)
+        features = convolve(input._F, self.kernel, self.bias, pairs, self.in_channels)
         return SparseTensor._on(features, voxels, input._manager)
 
     def extra_repr(self) -> str:
         return f"in={self.in_channels}, {self._describe()}"
 
 
+class MinkowskiDepthwiseConvolution(MinkowskiChannelwiseConvolution):
+    """The channel-wise layer, as ConvNeXt V2's fork of MinkowskiEngine has it.
+
+    `convolution_mode` and `use_cuda_kernel` have no effect.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        kernel_size: PerAxis = -1,
+        stride: PerAxis = 1,
+        dilation: PerAxis = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        convolution_mode: ConvolutionMode = ConvolutionMode.DEFAULT,
+        dimension: int = -1,
+        use_cuda_kernel: bool = True,
+    ) -> None:
+        super().__init__(in_channels, kernel_size, stride, dilation, bias, kernel_generator, dimension)
+        self.convolution_mode = convolution_mode
+        self.use_cuda_kernel = use_cuda_kernel
+
+    def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
+        return super().forward(input, coordinates)
+
+
 class MinkowskiConvolutionFunction:
     """A convolution of bare features. It sets an `out_coordinate_map_key` that is not set yet."""
 
     _transposed = False
+    _channelwise = False
 
     @classmethod
     def apply(
@@ -216,7 +254,12 @@ class MinkowskiConvolutionFunction:
         source = coordinate_manager._store.voxels(in_coordinate_map_key)
         shape, expand = shape_of(kernel_generator), kernel_generator.expand_coordinates
         _, pairs = connect(coordinate_manager, source, shape, cls._transposed, expand, out_coordinate_map_key)
-        return _ops.convolve(input_features, kernel_weights, None, pairs)
+        groups = input_features.shape[1] if cls._channelwise else 1
+        return convolve(input_features, kernel_weights, None, pairs, groups)
+
+
+class MinkowskiDepthwiseConvolutionFunction(MinkowskiConvolutionFunction):
+    _channelwise = True
 
 
 class MinkowskiConvolutionTransposeFunction(MinkowskiConvolutionFunction):

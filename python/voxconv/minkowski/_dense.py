@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .. import _ops
-from .._maps import Axes, Grid
+from .._core.maps import Axes
+from .._core.ops.dense import grid_around, to_coo, to_dense
+from .._core.sets import VoxelSet
 from ._common import PerAxis, per_axis
-from ._sets import VoxelSet
 
 
 def _corner(value: PerAxis, voxels: VoxelSet, name: str) -> Axes:
@@ -26,33 +26,8 @@ def _step(voxels: VoxelSet, contract: bool) -> Axes:
     return tuple(max(stride, 1) if contract else 1 for stride in voxels.stride)
 
 
-def _grid(rows: Tensor, batch_size: int, origin: Axes, step: Axes, extent: Sequence[int] | None) -> Grid:
-    """A grid that holds all the rows: the given one, or the smallest."""
-    needed = [0] * len(step)
-    if len(rows):
-        (_, *lowest), (last_item, *highest) = torch.stack(rows.aminmax(dim=0)).tolist()
-        if any(map(int.__lt__, lowest, origin)):
-            raise ValueError(
-                f"the coordinates start at {lowest}, below the first cell {list(origin)}; pass a minimum"
-            )
-        needed = [(x - first) // size + 1 for x, first, size in zip(highest, origin, step, strict=True)]
-        if last_item >= batch_size or (extent is not None and any(map(int.__gt__, needed, extent))):
-            raise ValueError(
-                f"the coordinates need {last_item + 1} items of {needed} cells, but there is room for "
-                f"{batch_size} of {list(extent or needed)}"
-            )
-    return Grid(batch_size, tuple(needed if extent is None else extent), origin, step)
-
-
 def _int32(values: Sequence[object], device: torch.device | str) -> Tensor:
     return torch.tensor(values, dtype=torch.int32, device=device)
-
-
-def _coo(features: Tensor, rows: Tensor, grid: Grid) -> Tensor:
-    cells = (rows.long() - rows.new_tensor((0, *grid.origin))) // rows.new_tensor((1, *grid.step))
-    size = (grid.batch_size, *grid.extent, features.shape[1])
-    with torch.sparse.check_sparse_tensor_invariants(False):  # _grid() has checked the cells
-        return torch.sparse_coo_tensor(cells.T, features, size)
 
 
 def as_dense(
@@ -65,12 +40,8 @@ def as_dense(
     batch_size, extent = (
         (voxels.batch_size, None) if shape is None else (int(shape[0]), [*map(int, shape[2:])])
     )
-    rows = voxels.coordinates()
-    grid = _grid(rows, batch_size, origin, _step(voxels, contract), extent)
-    if features.is_floating_point():
-        dense = _ops.to_dense(features, voxels.handle, grid)
-    else:
-        dense = _coo(features, rows, grid).to_dense().movedim(-1, 1).contiguous()
+    grid = grid_around(voxels.coordinates(), batch_size, origin, _step(voxels, contract), extent)
+    dense = to_dense(features, voxels, grid)
     return dense, _int32([origin], voxels.device), _int32(voxels.stride, "cpu")
 
 
@@ -85,7 +56,7 @@ def as_torch_sparse(
     if maximum is not None:
         last = _corner(maximum, voxels, "max_coords")
         extent = [(x - first) // size + 1 for x, first, size in zip(last, origin, step, strict=True)]
-    coo = _coo(features, rows, _grid(rows, voxels.batch_size, origin, step, extent))
+    coo = to_coo(features, rows, grid_around(rows, voxels.batch_size, origin, step, extent))
     return (
         coo,
         _int32([tuple(map(int.__floordiv__, origin, step))], voxels.device),

@@ -6,6 +6,8 @@ import torch
 
 from .. import _native
 
+__all__ = ["cuda_version", "cudart_version", "get_gpu_memory_info", "is_cuda_available", "print_diagnostics"]
+
 
 def is_cuda_available() -> bool:
     """Whether the library was built with CUDA, as in MinkowskiEngine; there may still be no GPU."""

@@ -2,6 +2,18 @@
 
 from enum import Enum, IntEnum
 
+__all__ = [
+    "BroadcastMode",
+    "ConvolutionMode",
+    "CoordinateMapType",
+    "GPUMemoryAllocatorType",
+    "MinkowskiAlgorithm",
+    "PoolingMode",
+    "RegionType",
+    "SparseTensorOperationMode",
+    "SparseTensorQuantizationMode",
+]
+
 
 class SparseTensorOperationMode(Enum):
     SEPARATE_COORDINATE_MANAGER = 0

@@ -1,23 +1,27 @@
 """Features on points, and the ways between points and voxels."""
 
 import warnings
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import torch
 
-from .. import _ops
-from .._maps import Combination, Reduction
-from .._observed import observed
+from .._core.front_ends import register_tensor_type
+from .._core.maps import Reduction
+from .._core.ops.interpolation import splatted
+from .._core.ops.rows import reduce
+from .._core.sets import PointSet, VoxelSet
 from ._common import PerAxis, per_axis
 from ._enums import GPUMemoryAllocatorType, MinkowskiAlgorithm, SparseTensorQuantizationMode
 from ._key import CoordinateMapKey, key_of
 from ._manager import CoordinateManager
-from ._sets import PointSet, VoxelSet
 from ._sparse_tensor import SparseTensor
 from ._tensor import _REDUCTIONS, Tensor, checked_arguments, merge_rows
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+__all__ = ["TensorField"]
 
 
 def _merging_mode(given: SparseTensorQuantizationMode) -> SparseTensorQuantizationMode:
@@ -81,6 +85,11 @@ class TensorField(Tensor[PointSet]):
         made.quantization_mode = self.quantization_mode
         return made
 
+    def _on_equal_rows(self, other: "Self") -> torch.Tensor | None:
+        ours, theirs = self._rows.coordinates(), other._rows.coordinates()
+        equal = ours.shape == theirs.shape and ((ours == theirs) | (ours.isnan() & theirs.isnan())).all()
+        return other._F if equal else None
+
     @property
     def coordinate_field_map_key(self) -> CoordinateMapKey:
         return key_of(self._rows)
@@ -102,47 +111,35 @@ class TensorField(Tensor[PointSet]):
             if min(stride) < 1:
                 raise ValueError(f"tensor_stride must be positive, not {list(stride)}")
             voxels, along = store.quantize(self._rows, stride)
+            voxels.reduction = _REDUCTIONS[mode]
             _report_dropped(voxels)
             features = merge_rows(self._F, along, mode)
         else:
             voxels = store.voxels(coordinate_map_key)
-            features = _ops.reduce(self._F, self._rows.locate(voxels), _REDUCTIONS[mode])
+            if voxels.reduction != _REDUCTIONS[mode]:  # The set's tensors now differ in this.
+                voxels.reduction = None
+            features = reduce(self._F, self._rows.locate(voxels), _REDUCTIONS[mode])
         return SparseTensor._on(features, voxels, self._manager)
 
     def splat(self) -> SparseTensor:
         """Spreads each point over the 2^D corners around it: the adjoint of interpolation at stride 1."""
         voxels, along = self._manager._store.splat(self._rows)
         _report_dropped(voxels)
-        return SparseTensor._on(_ops.reduce(self._F, along, Reduction.SUM), voxels, self._manager)
+        return SparseTensor._on(splatted(self._F, along, self._rows.rows), voxels, self._manager)
 
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> torch.Tensor:
         """For each point, the row of the voxel that holds it, or -1."""
         return self._rows.locate(self._manager._store.voxels(sparse_tensor_map_key)).read()
 
 
-@observed
-def _constructor_rows(tensor: SparseTensor) -> TensorField:
-    """The rows that a tensor was made from, as points with their voxel's features."""
-    if tensor._merged is None:
-        raise ValueError("slicing needs a TensorField, or a SparseTensor that was made from coordinates")
-    manager, rows = tensor._manager, tensor._rows.coordinates()[tensor.inverse_mapping]
-    points = manager._store.insert_points(rows, (1,) * manager.D, "sliced#")
-    field = TensorField._on(_ops.gather(tensor._F, tensor._merged), points, manager)
-    field.quantization_mode = SparseTensorQuantizationMode.RANDOM_SUBSAMPLE
-    return field
+SparseTensor._field_type = TensorField
 
 
-def sliced(tensor: SparseTensor, X: TensorField | SparseTensor, concatenate: bool) -> TensorField:
-    """The features of the voxel that holds each of X's points, or 0; then, if asked, X's own."""
-    if not isinstance(X, TensorField | SparseTensor):
-        raise TypeError(f"slicing needs a TensorField or a SparseTensor, not a {type(X).__name__}")
-    if X._manager is not tensor._manager:
-        raise ValueError("the tensor and the points to slice it at have different coordinate managers")
-    if not all(tensor._rows.stride):
-        raise ValueError("a globally pooled tensor has no voxels to slice; use MinkowskiBroadcast")
-    field = X if isinstance(X, TensorField) else _constructor_rows(X)
-    along = field._rows.locate(tensor._rows)
-    if not concatenate:
-        return field._with(_ops.gather(tensor._F, along))
-    context = tensor._manager._store.context
-    return field._with(_ops.combine(context, Combination.CONCATENATE, tensor._F, along, field._F, None))
+def _rebuilt(
+    example: TensorField, features: torch.Tensor, coordinates: torch.Tensor, reduction: Reduction | None
+) -> TensorField:
+    manager, mode = CoordinateManager(example.D), example.quantization_mode
+    return TensorField(features, coordinates, coordinate_manager=manager, quantization_mode=mode)
+
+
+register_tensor_type(TensorField, "voxconv.minkowski", attrgetter("_F", "_rows"), _rebuilt)

@@ -2,19 +2,17 @@
 
 import torch
 
-from .. import _ops
+from .._core.ops.interpolation import interpolated
 from ._common import MinkowskiModuleBase
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._sets import interpolation_map
 from ._sparse_tensor import SparseTensor
+
+__all__ = ["MinkowskiInterpolation", "MinkowskiInterpolationFunction"]
 
 
 class MinkowskiInterpolation(MinkowskiModuleBase):
-    """Interpolates linearly between the 2^D corners around each point. Absent corners count as 0.
-
-    The points get no gradient.
-    """
+    """Interpolates linearly between the 2^D corners around each point. Absent corners count as 0."""
 
     def __init__(self, return_kernel_map: bool = False, return_weights: bool = False) -> None:
         super().__init__()
@@ -49,6 +47,6 @@ class MinkowskiInterpolationFunction:
         in_coordinate_map_key: CoordinateMapKey,
         coordinate_manager: CoordinateManager,
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
-        along = interpolation_map(coordinate_manager._store.voxels(in_coordinate_map_key), tfield)
+        voxels = coordinate_manager._store.voxels(in_coordinate_map_key)
         corners = coordinate_manager.interpolation_map_weight(in_coordinate_map_key, tfield)
-        return _ops.gather(input_features, along), *corners
+        return interpolated(input_features, voxels, tfield), *corners

@@ -3,17 +3,50 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from .._maps import Shape
-from ._common import PerAxis, per_axis
+from .._core.maps import KernelShape
+from ._common import PerAxis, convert_to_int_tensor, per_axis
 from ._enums import RegionType
+
+__all__ = ["KernelGenerator", "KernelRegion", "convert_region_type", "get_kernel_volume"]
 
 
 def _is_given(offsets: torch.Tensor | None) -> bool:
     return offsets is not None and offsets.numel() > 0
+
+
+def _is_hybrid(region: RegionType, offsets: torch.Tensor | None, axis_types: object) -> bool:
+    """As in MinkowskiEngine, a cross and a list of offsets take no notice of `axis_types`."""
+    return axis_types is not None and region != RegionType.HYPER_CROSS and not _is_given(offsets)
+
+
+def _sizes(kernel_size: Sequence[int], dimension: int) -> tuple[int, ...]:
+    sizes = per_axis(kernel_size, dimension, "kernel_size")
+    if min(sizes) < 1:
+        raise ValueError(f"kernel_size must be given and positive, not {list(sizes)}")
+    return sizes
+
+
+def _hybrid_offsets(
+    kernel_size: Sequence[int], axis_types: Any, dimension: int, center: bool
+) -> torch.Tensor:
+    """int32 [K, D], in MinkowskiEngine 0.4's order: the origin, the rest of the cube, then each arm."""
+    kinds = (RegionType.HYPER_CUBE, RegionType.HYPER_CROSS)
+    if len(axis_types) != dimension or any(kind not in kinds for kind in axis_types):
+        raise ValueError(
+            f"axis_types must be HYPER_CUBE or HYPER_CROSS for each of {dimension} axes, not {axis_types}"
+        )
+    sizes = _sizes(kernel_size, dimension)
+    offsets = [(0,) * dimension]
+    for axis in sorted(range(dimension), key=lambda axis: axis_types[axis]):
+        first = -((sizes[axis] - 1) // 2) if center else 0
+        steps = [step for step in range(first, first + sizes[axis]) if step]
+        stems = offsets if axis_types[axis] == RegionType.HYPER_CUBE else offsets[:1]
+        offsets += [(*stem[:axis], step, *stem[axis + 1 :]) for stem in stems for step in steps]
+    return torch.tensor(offsets, dtype=torch.int32, device="cpu")
 
 
 def get_kernel_volume(
@@ -24,8 +57,8 @@ def get_kernel_volume(
     dimension: int,
 ) -> int:
     """The number of offsets of a kernel, which this also checks."""
-    if axis_types is not None and region_type == RegionType.HYPER_CUBE:
-        raise ValueError("axis_types must be None; list a hybrid kernel's offsets with RegionType.CUSTOM")
+    if _is_hybrid(region_type, region_offset, axis_types):
+        return len(_hybrid_offsets(kernel_size, axis_types, dimension, True))
     if region_type == RegionType.CUSTOM:
         if region_offset is None or region_offset.shape[1:] != (dimension,) or not len(region_offset):
             raise ValueError(f"RegionType.CUSTOM needs region_offsets of shape [K, {dimension}], with K > 0")
@@ -34,9 +67,7 @@ def get_kernel_volume(
         return len(region_offset)
     if _is_given(region_offset):
         raise ValueError("region_offsets needs RegionType.CUSTOM")
-    sizes = per_axis(kernel_size, dimension, "kernel_size")
-    if min(sizes) < 1:
-        raise ValueError(f"kernel_size must be given and positive, not {list(sizes)}")
+    sizes = _sizes(kernel_size, dimension)
     if region_type == RegionType.HYPER_CUBE:
         return prod(sizes)
     if not all(size % 2 for size in sizes):
@@ -55,13 +86,23 @@ def convert_region_type(
     dimension: int,
     center: bool = True,
 ) -> tuple[RegionType, torch.Tensor, int]:
-    """The region, its offsets (none unless it is custom) and its volume."""
+    """The region, its offsets (none unless it is custom) and its volume.
+
+    A hybrid kernel becomes a custom one, with offsets in units of the coordinates.
+    """
+    if _is_hybrid(region_type, region_offset, axis_types):
+        offsets = _hybrid_offsets(kernel_size, axis_types, dimension, center)
+        apart, unit, up = (convert_to_int_tensor(v, dimension) for v in (dilation, tensor_stride, up_stride))
+        return RegionType.CUSTOM, offsets * apart * unit // up, len(offsets)
     volume = get_kernel_volume(region_type, kernel_size, region_offset, axis_types, dimension)
     return region_type, torch.IntTensor() if region_offset is None else region_offset, volume
 
 
 class KernelGenerator:
-    """The shape of a layer's kernel. Custom offsets are in units of the dilation times the tensor stride."""
+    """The shape of a layer's kernel. Custom offsets are in units of the dilation times the tensor stride.
+
+    `axis_types` makes a hybrid kernel, a cube on some axes and a cross on the rest. It becomes a custom one.
+    """
 
     def __init__(
         self,
@@ -86,8 +127,11 @@ class KernelGenerator:
             if min(values) < 1:
                 raise ValueError(f"{name} must be positive, not {values}")
         self.axis_types = axis_types
+        if _is_hybrid(self.region_type, region_offsets, axis_types):
+            region_offsets = _hybrid_offsets(self.kernel_size, axis_types, dimension, True)
+            self.region_type = RegionType.CUSTOM
         self.kernel_volume = get_kernel_volume(
-            region_type, self.kernel_size, region_offsets, axis_types, dimension
+            self.region_type, self.kernel_size, region_offsets, axis_types, dimension
         )
         self.region_offsets = torch.IntTensor() if region_offsets is None else region_offsets.cpu()
         self.expand_coordinates = expand_coordinates
@@ -103,15 +147,15 @@ class KernelGenerator:
         return f"{type(self).__name__}(region_type={self.region_type.name}{fields})"
 
 
-_shared_shape = lru_cache(maxsize=256)(Shape)  # Finding a named tuple is quicker than making one.
+_shared_shape = lru_cache(maxsize=256)(KernelShape)  # Finding a named tuple is quicker than making one.
 
 
-def shape_of(kernel: KernelGenerator) -> Shape:
+def shape_of(kernel: KernelGenerator) -> KernelShape:
     stride, dilation = tuple(kernel.kernel_stride), tuple(kernel.kernel_dilation)
     if kernel.region_type != RegionType.CUSTOM:
         return _shared_shape(kernel.region_type, tuple(kernel.kernel_size), stride, dilation)
     offsets = tuple(kernel.region_offsets.flatten().tolist())
-    return Shape(kernel.region_type, (1,) * kernel.dimension, stride, dilation, offsets)
+    return KernelShape(kernel.region_type, (1,) * kernel.dimension, stride, dilation, offsets)
 
 
 class KernelRegion(NamedTuple):

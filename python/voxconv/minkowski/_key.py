@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .._core.sets import Name, PointSet, VoxelSet
 from ._common import per_axis
-from ._sets import Name, PointSet, VoxelSet
+
+__all__ = ["CoordinateMapKey"]
 
 
 class CoordinateMapKey:

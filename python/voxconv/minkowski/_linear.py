@@ -5,6 +5,8 @@ import torch
 from ._common import MinkowskiModuleBase
 from ._rowwise import AnyTensor, features_of
 
+__all__ = ["MinkowskiLinear"]
+
 
 class MinkowskiLinear(MinkowskiModuleBase):
     """PyTorch's linear layer, `linear`, on each row."""

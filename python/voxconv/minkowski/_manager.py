@@ -7,7 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._maps import RowMap
+from .._core.front_ends import counts_batch_items, counts_rows
+from .._core.maps import Region, RowMap
+from .._core.ops.interpolation import corner_weights
+from .._core.sets import PointSet, VoxelSet, interpolation_map
 from . import _settings
 from ._common import PerAxis, per_axis
 from ._enums import (
@@ -19,8 +22,9 @@ from ._enums import (
 )
 from ._kernel import KernelGenerator, shape_of
 from ._key import CoordinateMapKey, key_of
-from ._sets import PointSet, VoxelSet, interpolation_map
-from ._store import Store
+from ._store import KeyedStore
+
+__all__ = ["CoordinateManager"]
 
 
 def _pairs(index: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,14 +58,14 @@ class CoordinateManager:
         self.minkowski_algorithm = MinkowskiAlgorithm(minkowski_algorithm or 0)
         kind = None if coordinate_map_type is None else CoordinateMapType(coordinate_map_type).name.lower()
         allocator = _settings.gpu_allocator() if allocator_type is None else allocator_type
-        self._store = Store(D, max(num_threads, 0), kind, allocator == GPUMemoryAllocatorType.PYTORCH)
+        self._store = KeyedStore(D, max(num_threads, 0), kind, allocator == GPUMemoryAllocatorType.PYTORCH)
 
     def _get_coordinate_map_key(self, key: "CoordinateMapKey | PerAxis") -> CoordinateMapKey:
         """A tensor stride stands for the oldest map that has it."""
         if isinstance(key, CoordinateMapKey):
             return key
         stride = per_axis(key, self.D, "tensor_stride")
-        names = (name for name in list(self._store.voxel_sets.sets) if name[0] == stride)
+        names = (voxels.name for voxels in self._store.voxel_sets.sets.values() if voxels.stride == stride)
         return CoordinateMapKey(*next(names, (stride, "")))
 
     def insert_and_map(
@@ -97,7 +101,7 @@ class CoordinateManager:
         return sparse_map_key in self.field_to_sparse_keys(field_map_key)
 
     def field_to_sparse_keys(self, field_map_key: CoordinateMapKey) -> list[CoordinateMapKey]:
-        return [key_of(voxels) for voxels in self._store.points(field_map_key).voxel_maps]
+        return [key_of(voxels) for voxels, _ in self._store.points(field_map_key).voxel_maps.items()]
 
     def get_field_to_sparse_map(
         self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey
@@ -121,6 +125,7 @@ class CoordinateManager:
         voxels = self._store.voxels(coordinate_map_key)
         return key_of(self._store.strided(voxels, per_axis(stride, self.D, "stride"), string_id))
 
+    @counts_batch_items
     def number_of_unique_batch_indices(self) -> int:
         """One more than the largest batch index: an item may have no rows."""
         store = self._store
@@ -137,9 +142,10 @@ class CoordinateManager:
     def origin_field(self) -> CoordinateMapKey:
         return self.origin()
 
+    @counts_rows
     def size(self, coordinate_map_key: CoordinateMapKey) -> int:
         store = self._store
-        return (store.voxel_sets.find(coordinate_map_key) or store.points(coordinate_map_key)).count
+        return (store.find(coordinate_map_key) or store.points(coordinate_map_key)).count
 
     def get_coordinates(self, coords_key_or_tensor_strides: "CoordinateMapKey | PerAxis") -> Tensor:
         return self._store.voxels(self._get_coordinate_map_key(coords_key_or_tensor_strides)).coordinates()
@@ -172,7 +178,7 @@ class CoordinateManager:
         shape = shape_of(kernel)
         table = source.kernel_map(target, shape.for_pooling() if is_pool else shape, is_transpose).read()
         maps = [torch.stack(_pairs(column)[::-1]).int() for column in table.long().unbind(1)]
-        if is_pool and shape.size == shape.stride:
+        if is_pool and shape.region != Region.LIST and shape.size == shape.stride:
             maps = [torch.cat(maps, 1)]  # A cell has no offsets.
         return {offset: pairs for offset, pairs in enumerate(maps) if pairs.numel()}
 
@@ -207,13 +213,18 @@ class CoordinateManager:
         voxels = self._store.voxels(key)
         along = interpolation_map(voxels, samples)
         places, rows = _pairs(along.read().flatten())
-        which = places // along.corners
-        offsets = samples.detach()[which, 1:].double() - voxels.coordinates()[rows, 1:]
-        weights = (1 - offsets.abs() / offsets.new_tensor(voxels.stride)).prod(1)
-        return rows.int(), which.int(), weights.to(samples.dtype)
+        weights = corner_weights(samples, voxels.stride).flatten()[places]
+        return rows.int(), (places // along.corners).int(), weights.to(samples.dtype)
+
+    def __copy__(self) -> "CoordinateManager":
+        """Coordinates never change, so copies of tensors, and of what holds them, share their manager."""
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CoordinateManager":
+        return self
 
     def __repr__(self) -> str:
-        sets = list(self._store.voxel_sets.sets.values())
+        sets = self._store.voxel_sets.sets.values()
         lines = "".join(f"  {key_of(voxels)}: {voxels.count} rows\n" for voxels in sets)
         return f"{type(self).__name__}(D={self.D}, device={self._store.device}\n{lines})"
 

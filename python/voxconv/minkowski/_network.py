@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+__all__ = ["MinkowskiNetwork"]
+
 
 class MinkowskiNetwork(torch.nn.Module, ABC):
     """A module that knows `D`, its number of spatial axes."""

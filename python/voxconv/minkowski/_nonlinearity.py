@@ -6,9 +6,42 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
+from .._core.ops.modes import is_unwatched
 from ._common import MinkowskiModuleBase
-from ._rowwise import AnyTensor, features_of, is_unwatched
+from ._rowwise import AnyTensor, features_of
 from ._tensor import Tensor
+
+__all__ = [
+    "MinkowskiAdaptiveLogSoftmaxWithLoss",
+    "MinkowskiAlphaDropout",
+    "MinkowskiCELU",
+    "MinkowskiDropout",
+    "MinkowskiELU",
+    "MinkowskiGELU",
+    "MinkowskiHardshrink",
+    "MinkowskiHardsigmoid",
+    "MinkowskiHardswish",
+    "MinkowskiHardtanh",
+    "MinkowskiLeakyReLU",
+    "MinkowskiLogSigmoid",
+    "MinkowskiLogSoftmax",
+    "MinkowskiPReLU",
+    "MinkowskiRReLU",
+    "MinkowskiReLU",
+    "MinkowskiReLU6",
+    "MinkowskiSELU",
+    "MinkowskiSiLU",
+    "MinkowskiSigmoid",
+    "MinkowskiSinusoidal",
+    "MinkowskiSoftmax",
+    "MinkowskiSoftmin",
+    "MinkowskiSoftplus",
+    "MinkowskiSoftshrink",
+    "MinkowskiSoftsign",
+    "MinkowskiTanh",
+    "MinkowskiTanhshrink",
+    "MinkowskiThreshold",
+]
 
 
 class MinkowskiNonlinearityBase(MinkowskiModuleBase):

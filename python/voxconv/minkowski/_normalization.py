@@ -1,42 +1,23 @@
-"""Batch norm and instance norm."""
+"""Batch, instance, group and layer norm."""
 
 import torch
-from torch.nn import BatchNorm1d, Parameter
-from torch.overrides import has_torch_function_unary
+from torch.nn import BatchNorm1d, GroupNorm, LayerNorm, Parameter
 
-from .. import _ops
+from .._core.ops.norm import batch_norm, instance_norm
 from ._common import MinkowskiModuleBase
 from ._enums import PoolingMode
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._rowwise import AnyTensor, features_of, is_unwatched
+from ._rowwise import AnyTensor, features_of
 
-_LEARNED = {"weight", "bias"}
-
-
-def has_no_spread(bn: BatchNorm1d, features: torch.Tensor) -> bool:
-    """Whether `bn` would take statistics from fewer than two rows."""
-    return features.shape[0] < 2 and (bn.training or bn.running_mean is None)
-
-
-def bias_alone(bn: BatchNorm1d, features: torch.Tensor) -> torch.Tensor:
-    """Batch norm of a row that is its own mean, or of none. The input and the weight get zero gradients."""
-    centred = features - features
-    return (centred * bn.weight + bn.bias).to(features.dtype) if bn.affine else centred
-
-
-def _library_may_run(bn: BatchNorm1d, features: torch.Tensor) -> bool:
-    """In eval mode on a GPU it takes one launch, where PyTorch takes three."""
-    return (
-        not bn.training
-        and features.is_cuda
-        and features.is_floating_point()
-        and bn._buffers.get("running_var") is not None
-        and bn._parameters.keys() == _LEARNED
-        and not has_torch_function_unary(features)
-        and is_unwatched(bn)
-        and _ops.is_plain_inference()
-    )
+__all__ = [
+    "MinkowskiBatchNorm",
+    "MinkowskiGroupNorm",
+    "MinkowskiInstanceNorm",
+    "MinkowskiInstanceNormFunction",
+    "MinkowskiLayerNorm",
+    "MinkowskiStableInstanceNorm",
+]
 
 
 class MinkowskiBatchNorm(MinkowskiModuleBase):
@@ -64,9 +45,7 @@ class MinkowskiBatchNorm(MinkowskiModuleBase):
             features = self.bn(features_of(input, self, getattr(self.bn, "num_features", None)))
             return input._with(features)
         features = features_of(input, self, bn.num_features)
-        if _library_may_run(bn, features):
-            return input._with(_ops.batch_norm_as_given(input._manager._store.context, features, bn))
-        return input._with(bias_alone(bn, features) if has_no_spread(bn, features) else bn(features))
+        return input._with(batch_norm(input._manager._store.context, features, bn))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.bn.extra_repr()})"
@@ -88,9 +67,7 @@ class _InstanceNorm(MinkowskiModuleBase):
 
     def forward(self, input: AnyTensor) -> AnyTensor:
         features = features_of(input, self, self.num_features)
-        return input._with(
-            _ops.instance_norm(features, self.weight, self.bias, input._rows.batch_map, self.eps)
-        )
+        return input._with(instance_norm(features, self.weight, self.bias, input._rows.batch_map, self.eps))
 
     def extra_repr(self) -> str:
         return f"nchannels={self.num_features}"
@@ -106,6 +83,43 @@ class MinkowskiStableInstanceNorm(_InstanceNorm):
     """Instance norm with a larger `eps`."""
 
     eps = 1e-6
+
+
+class MinkowskiGroupNorm(MinkowskiModuleBase):
+    """PyTorch's group norm on the rows of each batch item. `gn` holds the settings and the parameters."""
+
+    def __init__(self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True) -> None:
+        super().__init__()
+        if num_groups < 1:
+            raise ValueError(f"num_groups must be positive, not {num_groups}")
+        self.gn = GroupNorm(num_groups, num_channels, eps, affine)
+
+    def forward(self, input: AnyTensor) -> AnyTensor:
+        gn = self.gn
+        features, items = features_of(input, self, gn.num_channels), input._rows.batch_map
+        return input._with(instance_norm(features, gn.weight, gn.bias, items, gn.eps, gn.num_groups))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.gn.extra_repr()})"
+
+
+class MinkowskiLayerNorm(MinkowskiModuleBase):
+    """PyTorch's layer norm, `ln`, over the channels of each row."""
+
+    def __init__(
+        self, normalized_shape: int, eps: float = 1e-5, elementwise_affine: bool = True, bias: bool = True
+    ) -> None:
+        super().__init__()
+        self.ln = LayerNorm(normalized_shape, eps, elementwise_affine, bias)
+        if len(self.ln.normalized_shape) != 1:
+            raise ValueError(f"normalized_shape must be the number of channels, not {normalized_shape}")
+
+    def forward(self, input: AnyTensor) -> AnyTensor:
+        ln = self.ln
+        return input._with(ln(features_of(input, self, ln.normalized_shape[0])))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.ln.extra_repr()})"
 
 
 class MinkowskiInstanceNormFunction:
@@ -124,4 +138,4 @@ class MinkowskiInstanceNormFunction:
         voxels = coords_manager._store.voxels(in_coords_key)
         if glob_coords_key is not None and not glob_coords_key.is_key_set():
             glob_coords_key._hold(coords_manager._store.origin(voxels.batch_size))
-        return _ops.instance_norm(in_feat, None, None, voxels.batch_map, MinkowskiInstanceNorm.eps)
+        return instance_norm(in_feat, None, None, voxels.batch_map, MinkowskiInstanceNorm.eps)

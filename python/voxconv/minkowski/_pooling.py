@@ -2,8 +2,9 @@
 
 import torch
 
-from .. import _ops
-from .._maps import Reduction, RowMap
+from .._core.maps import Reduction, RowMap
+from .._core.ops.rows import gather, reduce
+from .._core.sets import PointSet, VoxelSet
 from ._common import MinkowskiModuleBase, PerAxis
 from ._convolution import _kernel_for
 from ._enums import PoolingMode
@@ -11,9 +12,23 @@ from ._field import TensorField
 from ._kernel import KernelGenerator, shape_of
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._sets import PointSet, VoxelSet
 from ._sparse_tensor import SparseTensor
 from ._window import Target, check_input, connect
+
+__all__ = [
+    "MinkowskiAvgPooling",
+    "MinkowskiGlobalAvgPooling",
+    "MinkowskiGlobalMaxPooling",
+    "MinkowskiGlobalPooling",
+    "MinkowskiGlobalPoolingFunction",
+    "MinkowskiGlobalSumPooling",
+    "MinkowskiLocalPoolingFunction",
+    "MinkowskiLocalPoolingTransposeFunction",
+    "MinkowskiMaxPooling",
+    "MinkowskiPoolingTranspose",
+    "MinkowskiSumPooling",
+]
+
 
 _BY_WORD = {"SUM": Reduction.SUM, "AVG": Reduction.MEAN, "MAX": Reduction.MAX}
 _REDUCTIONS = {
@@ -41,7 +56,7 @@ def _pool_windows(
     reduction = Reduction.SUM if transposed else reduction_of(mode, "LOCAL")
     expand = transposed and kernel.expand_coordinates
     voxels, pairs = connect(manager, source, shape_of(kernel).for_pooling(), transposed, expand, target)
-    return _ops.reduce(features, pairs, reduction), voxels
+    return reduce(features, pairs, reduction), voxels
 
 
 class MinkowskiPoolingBase(MinkowskiModuleBase):
@@ -162,7 +177,7 @@ def _pool_items(
     manager: CoordinateManager,
 ) -> tuple[torch.Tensor, VoxelSet]:
     store = manager._store
-    pooled = _ops.reduce(features, source.batch_map, reduction_of(mode, "GLOBAL"))
+    pooled = reduce(features, source.batch_map, reduction_of(mode, "GLOBAL"))
     if target is None or (isinstance(target, CoordinateMapKey) and not target.is_key_set()):
         voxels = store.origin(source.batch_size)
         if target is not None:
@@ -181,7 +196,7 @@ def _pool_items(
             f"coordinates must be a tensor, a key or a SparseTensor, not a {type(target).__name__}"
         )
     items = RowMap.from_index(store.context, voxels.batch_map.read(), source.batch_size)
-    return _ops.gather(pooled, items), voxels
+    return gather(pooled, items), voxels
 
 
 class MinkowskiGlobalPooling(MinkowskiModuleBase):
@@ -234,7 +249,7 @@ class MinkowskiGlobalPoolingFunction:
     ) -> torch.Tensor:
         store, key = coordinate_manager._store, in_coordinate_map_key
         # A field and its voxels can have one name, so the key's own set decides.
-        field = isinstance(key._held, PointSet) or store.voxel_sets.find(key) is None
+        field = isinstance(key._held, PointSet) or store.find(key) is None
         source = store.points(key) if field else store.voxels(key)
         return _pool_items(input_features, pooling_mode, source, out_coordinate_map_key, coordinate_manager)[
             0

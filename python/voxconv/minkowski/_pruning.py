@@ -2,12 +2,14 @@
 
 import torch
 
-from .. import _ops
+from .._core.ops.rows import gather
+from .._core.sets import VoxelSet
 from ._common import MinkowskiModuleBase
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._sets import VoxelSet
 from ._sparse_tensor import SparseTensor
+
+__all__ = ["MinkowskiPruning", "MinkowskiPruningFunction"]
 
 
 def _prune(
@@ -20,7 +22,7 @@ def _prune(
     if torch.atleast_1d(mask).shape not in ((voxels.count,), (voxels.count, 1)):
         raise ValueError(f"the mask must be [{voxels.count}], one value for each row, not {list(mask.shape)}")
     kept, along = manager._store.pruned(voxels, mask.reshape(-1).to(voxels.device))
-    return _ops.gather(features, along), kept
+    return gather(features, along), kept
 
 
 class MinkowskiPruning(MinkowskiModuleBase):

@@ -8,6 +8,17 @@ from ._enums import GPUMemoryAllocatorType, SparseTensorOperationMode
 if TYPE_CHECKING:
     from ._manager import CoordinateManager
 
+__all__ = [
+    "clear_global_coordinate_manager",
+    "global_coordinate_manager",
+    "set_global_coordinate_manager",
+    "set_gpu_allocator",
+    "set_memory_manager_backend",
+    "set_sparse_tensor_operation_mode",
+    "sparse_tensor_operation_mode",
+]
+
+
 _mode = SparseTensorOperationMode.SEPARATE_COORDINATE_MANAGER
 _manager: "CoordinateManager | None" = None
 _allocator = GPUMemoryAllocatorType.PYTORCH

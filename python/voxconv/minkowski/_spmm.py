@@ -4,44 +4,15 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import _ops
-from .._context import context_for
-from .._maps import Reduction, RowMap
+from .._core.maps import Reduction
+from .._core.ops.pairs import as_vector, reduce_pairs
 
-
-def _index_map(name: str, index: torch.Tensor, rows: int, device: torch.device) -> RowMap:
-    if index.dtype == torch.bool:
-        raise TypeError(f"the {name} indices must be integers, not {index.dtype}")
-    if index.is_floating_point():
-        if index.frac().any():
-            raise ValueError(f"the {name} indices must be whole numbers")
-        index = index.long()
-    if index.device != device:
-        raise ValueError(f"the {name} indices are on {index.device}, but the features on {device}")
-    if len(index):
-        lowest, highest = torch.stack(index.aminmax()).tolist()
-        if lowest < 0 or highest >= rows:
-            raise ValueError(f"the {name} indices must lie in [0, {rows}), but span {lowest} to {highest}")
-    return RowMap.from_index(context_for(device), index, rows)
-
-
-def _reduce_pairs(
-    targets: torch.Tensor,
-    sources: torch.Tensor,
-    size: Sequence[int],
-    features: torch.Tensor,
-    reduction: Reduction,
-    weights: torch.Tensor | None = None,
-) -> torch.Tensor:
-    """Row r is the reduction of features[sources[i]] * weights[i] where targets[i] is r, or 0 if nowhere."""
-    if features.ndim != 2 or len(size) != 2 or size[1] != len(features):
-        raise ValueError(f"a sparse matrix {list(size)} cannot multiply features {list(features.shape)}")
-    shapes = [list(vector.shape) for vector in (targets, sources, weights) if vector is not None]
-    if targets.ndim != 1 or any(shape != shapes[0] for shape in shapes):
-        raise ValueError(f"the indices and values must be vectors of one length, not {shapes}")
-    outputs = _index_map("output", targets, size[0], features.device)
-    terms = _ops.gather(features, _index_map("input", sources, size[1], features.device))
-    return _ops.reduce(terms if weights is None else terms * weights[:, None], outputs, reduction)
+__all__ = [
+    "MinkowskiDirectMaxPoolingFunction",
+    "MinkowskiSPMMAverageFunction",
+    "MinkowskiSPMMFunction",
+    "spmm",
+]
 
 
 def spmm(
@@ -55,9 +26,19 @@ def spmm(
 ) -> torch.Tensor:
     """The product of a COO matrix of `size` and `mat`. Repeated entries add up.
 
-    `is_sorted` and `cuda_spmm_alg` have no effect.
+    `vals` is [N] or [N, 1]. `is_sorted` and `cuda_spmm_alg` have no effect.
     """
-    return _reduce_pairs(rows, cols, size, mat, Reduction.SUM, vals)
+    return reduce_pairs(rows, cols, size, mat, Reduction.SUM, vals)
+
+
+def spmm_average(
+    rows: torch.Tensor, cols: torch.Tensor, size: Sequence[int], mat: torch.Tensor, cuda_spmm_alg: int = 1
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """`MinkowskiSPMMAverageFunction`, then the averaging matrix by rows: its indices [2, N] and values."""
+    result = reduce_pairs(rows, cols, size, mat, Reduction.MEAN)
+    rows, order = as_vector(rows).long().sort(stable=True)
+    shares = 1 / rows.bincount()[rows].double()
+    return result, torch.stack((rows, as_vector(cols).long()[order])), shares.to(mat.dtype)
 
 
 class MinkowskiSPMMFunction:
@@ -82,7 +63,7 @@ class MinkowskiSPMMAverageFunction:
     def apply(
         rows: torch.Tensor, cols: torch.Tensor, size: Sequence[int], mat: torch.Tensor, cuda_spmm_alg: int = 1
     ) -> torch.Tensor:
-        return _reduce_pairs(rows, cols, size, mat, Reduction.MEAN)
+        return reduce_pairs(rows, cols, size, mat, Reduction.MEAN)
 
 
 class MinkowskiDirectMaxPoolingFunction:
@@ -96,4 +77,4 @@ class MinkowskiDirectMaxPoolingFunction:
         out_nrows: int,
         is_sorted: bool = False,
     ) -> torch.Tensor:
-        return _reduce_pairs(out_map, in_map, (out_nrows, len(in_feat)), in_feat, Reduction.MAX)
+        return reduce_pairs(out_map, in_map, (out_nrows, len(in_feat)), in_feat, Reduction.MAX)

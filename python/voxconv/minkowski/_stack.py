@@ -1,4 +1,4 @@
-"""Joining tensors that share their rows. Each function takes them one by one, or as one list."""
+"""Joining tensors that have the same coordinates. Each function takes them one by one, or as one list."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -7,7 +7,20 @@ from typing import Any
 
 import torch
 
+from .._core.ops.modes import widened_under_autocast
 from ._rowwise import AnyTensor, features_of
+
+__all__ = [
+    "MinkowskiStackCat",
+    "MinkowskiStackMean",
+    "MinkowskiStackSum",
+    "MinkowskiStackVar",
+    "cat",
+    "mean",
+    "sum",
+    "var",
+]
+
 
 _Matrices = list[torch.Tensor]
 
@@ -16,17 +29,22 @@ def _join(given: Sequence[Any], name: str, operation: Callable[[_Matrices], torc
     tensors = given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given
     if not tensors:
         raise ValueError(f"{name} needs at least one tensor")
-    matrices = [features_of(tensor, name) for tensor in tensors]
-    for tensor in tensors[1:]:
-        tensors[0]._check_same_rows(tensor)
-    return tensors[0]._with(operation(matrices))
+    for tensor in tensors:
+        features_of(tensor, name)
+    return tensors[0]._with(operation([tensors[0]._row_by_row(tensor) for tensor in tensors]))
+
+
+def _tuple_operator(*sparse_tensors: Any, operator: Callable[[_Matrices], torch.Tensor]) -> Any:
+    """Joins the features by the caller's function."""
+    return _join(sparse_tensors, "the operator", operator)
 
 
 def _total(matrices: _Matrices) -> torch.Tensor:
+    """In fp32 under autocast, as are the mean and the variance that follow from it."""
     widths = [matrix.shape[1] for matrix in matrices]
     if len({*widths} - {1}) > 1:
         raise ValueError(f"the tensors must have the same number of channels, not {widths}")
-    return reduce(operator.add, matrices)
+    return reduce(operator.add, map(widened_under_autocast, matrices))
 
 
 def _average(matrices: _Matrices) -> torch.Tensor:
@@ -81,3 +99,6 @@ class MinkowskiStackMean(_Stack):
 
 class MinkowskiStackVar(_Stack):
     _join = staticmethod(var)
+
+
+sum = _sum

@@ -2,24 +2,26 @@
 
 import operator
 from collections.abc import Callable
-from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import torch
 
-from .. import _ops
-from .._maps import Reduction, RowMap
+from .._core.caches import capture_on
+from .._core.maps import Reduction, RowMap
+from .._core.ops.rows import merge
+from .._core.sets import PointSet, VoxelSet, check_fit
+from .._core.weak import WeakValues
 from ._enums import GPUMemoryAllocatorType, MinkowskiAlgorithm, SparseTensorQuantizationMode
 from ._key import CoordinateMapKey, key_of
 from ._manager import CoordinateManager, manager_for
-from ._sets import PointSet, VoxelSet
+from ._movable import Movable
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 Rows = TypeVar("Rows", VoxelSet, PointSet)
 Operand: TypeAlias = "Tensor[Rows] | torch.Tensor | int | float"
-Operator = Callable[[torch.Tensor, torch.Tensor | float], torch.Tensor]
+Arithmetic = Callable[[torch.Tensor, torch.Tensor | float], torch.Tensor]
 
 _REDUCTIONS = {
     SparseTensorQuantizationMode.RANDOM_SUBSAMPLE: Reduction.FIRST,
@@ -27,6 +29,15 @@ _REDUCTIONS = {
     SparseTensorQuantizationMode.UNWEIGHTED_SUM: Reduction.SUM,
     SparseTensorQuantizationMode.MAX_POOL: Reduction.MAX,
 }
+
+
+_OWNERS: "WeakValues[int, Tensor[Any]]" = WeakValues()
+
+
+def owner_of(coordinates: torch.Tensor) -> "Tensor[Any] | None":
+    """The tensor whose `C` this is."""
+    owner = _OWNERS.get(id(coordinates))
+    return owner if owner is not None and owner._coordinates is coordinates else None
 
 
 class MismatchError(ValueError, AssertionError):
@@ -37,9 +48,7 @@ def merge_rows(features: torch.Tensor, along: RowMap, mode: SparseTensorQuantiza
     """Gives each row of the map one row of features, from those of its items."""
     if mode not in _REDUCTIONS:
         raise ValueError(f"{along.items} rows fall in {along.rows} voxels, and {mode.name} cannot merge them")
-    if _REDUCTIONS[mode] == Reduction.FIRST and not features.is_floating_point():
-        return features[along.first_items()]
-    return _ops.reduce(features, along, _REDUCTIONS[mode])
+    return merge(features, along, _REDUCTIONS[mode])
 
 
 def checked_arguments(
@@ -66,21 +75,14 @@ def checked_arguments(
         features = features.to(device)
         coordinates = None if coordinates is None else coordinates.to(device)
     if coordinates is not None:
-        _check_fit(features, len(coordinates), coordinates.device)
+        check_fit(features, len(coordinates), coordinates.device)
         manager = manager or manager_for(coordinates.shape[1] - 1, allocator_type, algorithm)
     if not isinstance(manager, CoordinateManager):
         raise TypeError(f"coordinate_manager must be a CoordinateManager, not {type(manager).__name__}")
     return features, coordinates, manager
 
 
-def _check_fit(features: torch.Tensor, rows: int, device: torch.device) -> None:
-    if features.shape[0] != rows:
-        raise ValueError(f"there are {features.shape[0]} rows of features, but {rows} of coordinates")
-    if features.device != device:
-        raise ValueError(f"the features are on {features.device}, but the coordinates on {device}")
-
-
-class Tensor(Generic[Rows]):
+class Tensor(Movable, Generic[Rows]):
     """Features with a row for each of a manager's voxels or points."""
 
     _F: torch.Tensor
@@ -92,7 +94,7 @@ class Tensor(Generic[Rows]):
 
     def _set(self, features: torch.Tensor, rows: Rows, manager: CoordinateManager, grad: bool | None) -> None:
         """The end of a constructor."""
-        _check_fit(features, rows.count, rows.device)
+        check_fit(features, rows.count, rows.device)
         if grad is not None and grad != features.requires_grad:
             features.requires_grad_(grad)
         self._F, self._rows, self._manager = features, rows, manager
@@ -129,10 +131,14 @@ class Tensor(Generic[Rows]):
     @property
     def coordinates(self) -> torch.Tensor:
         """[N, 1 + D], batch index first. It is a copy: changing it moves no voxel."""
-        if self._coordinates is None:
+        rows = self._coordinates
+        if rows is None:
             with torch.inference_mode(False):  # A later call may need it for a gradient.
-                self._coordinates = self._rows.coordinates()
-        return self._coordinates
+                rows = self._rows.coordinates()
+            if not capture_on(rows.device):
+                self._coordinates = rows
+                _OWNERS[id(rows)] = self
+        return rows
 
     @property
     def features(self) -> torch.Tensor:
@@ -218,20 +224,28 @@ class Tensor(Generic[Rows]):
                 "the second, or use SHARE_COORDINATE_MANAGER"
             )
 
-    def _check_same_rows(self, other: "Tensor[Rows]") -> None:
-        if other._rows is not self._rows:
-            self._check_same_manager(other)
+    def _on_equal_rows(self, other: "Self") -> torch.Tensor | None:
+        """The other's features in this tensor's order, if it has the same coordinates under another key."""
+        raise NotImplementedError
+
+    def _row_by_row(self, other: "Tensor[Rows]") -> torch.Tensor:
+        """The other's features on this tensor's rows."""
+        if other._rows is self._rows:
+            return other._F
+        self._check_same_manager(other)
+        features = self._on_equal_rows(other)
+        if features is None:
             raise MismatchError(
-                f"the tensors must share one map, but have {self.coordinate_key} and {other.coordinate_key}"
+                "the tensors must share one map or have equal coordinates, but those of "
+                f"{self.coordinate_key} ({len(self)} rows) and {other.coordinate_key} ({len(other)}) differ"
             )
+        return features
 
-    def _across(self, other: "Self", operation: Operator) -> "Self":
-        """Arithmetic between tensors on different rows."""
-        raise ValueError(
-            "arithmetic on two fields needs the same points; make the second with the first one's key"
-        )
+    def _across(self, other: "Self", operation: Arithmetic) -> "Self":
+        """Arithmetic between tensors under different keys."""
+        return self._with(operation(self._F, self._row_by_row(other)))
 
-    def _apply(self, other: "Operand[Rows]", operation: Operator) -> "Self":
+    def _apply(self, other: "Operand[Rows]", operation: Arithmetic) -> "Self":
         if not isinstance(other, Tensor):
             result = operation(self._F, other)
             if result.ndim != 2 or len(result) != len(self._F):
@@ -244,10 +258,9 @@ class Tensor(Generic[Rows]):
         self._check_same_manager(other)
         return self._across(other, operation)  # type: ignore[arg-type]
 
-    def _update(self, other: "Operand[Rows]", operation: Operator) -> "Self":
+    def _update(self, other: "Operand[Rows]", operation: Arithmetic) -> "Self":
         if isinstance(other, Tensor):
-            self._check_same_rows(other)
-            other = other._F
+            other = self._row_by_row(other)
         return self._replace(operation(self._F, other))
 
     def __add__(self, other: "Operand[Rows]") -> "Self":
@@ -285,22 +298,6 @@ class Tensor(Generic[Rows]):
 
     def __neg__(self) -> "Self":
         return self._with(-self._F)
-
-    def __copy__(self) -> "Self":
-        made = type(self).__new__(type(self))
-        made.__dict__.update(self.__dict__)
-        return made
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Self":
-        """Copies the features. Coordinates never change, so the copy stays in the same manager."""
-        made = self.__copy__()._replace(deepcopy(self._F, memo))
-        made._coordinates = None
-        return made
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The manager stays behind: the tensor is made anew from its coordinates."""
-        arguments = self._F, self._rows.coordinates(), self.tensor_stride
-        return type(self), arguments, {"quantization_mode": self.quantization_mode}
 
     def __repr__(self) -> str:
         return (

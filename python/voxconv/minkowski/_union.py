@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import _ops
-from .._maps import Combination, RowMap
+from .._core.ops.rows import add_on_union
+from .._core.sets import VoxelSet
 from ._common import MinkowskiModuleBase
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._sets import VoxelSet
 from ._sparse_tensor import SparseTensor
+
+__all__ = ["MinkowskiUnion", "MinkowskiUnionFunction"]
 
 
 def _unite(
@@ -22,12 +23,7 @@ def _unite(
         raise ValueError(f"the tensors must have equal channels, but have {[m.shape[1] for m in features]}")
     store = manager._store
     merged = store.union(sets)
-    total = features[0]
-    along: RowMap | None = merged.match(sets[0])
-    for matrix, voxels in zip(features[1:], sets[1:], strict=True):
-        total = _ops.combine(store.context, Combination.ADD, total, along, matrix, merged.match(voxels))
-        along = None
-    return total, merged
+    return add_on_union(store.context, features, sets, merged), merged
 
 
 def _check_count(count: int) -> None:

@@ -4,13 +4,13 @@ from typing import TypeAlias
 
 import torch
 
-from .._maps import KernelMap, Shape
+from .._core.maps import KernelMap, KernelShape
+from .._core.sets import VoxelSet
+from .._core.store import output_stride
 from ._common import PerAxis
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._sets import VoxelSet
 from ._sparse_tensor import SparseTensor
-from ._store import output_stride
 
 Target: TypeAlias = torch.Tensor | CoordinateMapKey | SparseTensor | None
 
@@ -25,7 +25,7 @@ def check_input(layer: object, input: object, dimension: int) -> None:
 
 
 def _given(
-    manager: CoordinateManager, source: VoxelSet, shape: Shape, transposed: bool, target: Target
+    manager: CoordinateManager, source: VoxelSet, shape: KernelShape, transposed: bool, target: Target
 ) -> VoxelSet:
     if isinstance(target, CoordinateMapKey):
         return manager._store.voxels(target)
@@ -42,7 +42,12 @@ def _given(
 
 
 def connect(
-    manager: CoordinateManager, source: VoxelSet, shape: Shape, transposed: bool, expand: bool, target: Target
+    manager: CoordinateManager,
+    source: VoxelSet,
+    shape: KernelShape,
+    transposed: bool,
+    expand: bool,
+    target: Target,
 ) -> tuple[VoxelSet, KernelMap]:
     """A layer's output and its map. A key that is not set yet is set to the output."""
     if not all(source.stride):

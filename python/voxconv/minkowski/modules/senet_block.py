@@ -9,7 +9,7 @@ from .._pooling import MinkowskiGlobalPooling
 from .._sparse_tensor import SparseTensor
 from .resnet_block import BasicBlock, Bottleneck
 
-__all__ = ["SEBasicBlock", "SEBottleneck", "SELayer"]
+__all__ = ["BasicBlock", "Bottleneck", "SEBasicBlock", "SEBottleneck", "SELayer"]
 
 
 class SELayer(nn.Module):

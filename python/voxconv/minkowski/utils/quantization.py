@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ... import _native
-from ..._context import context_for, serial_after_fork
-from ..._maps import RowMap
-from .._common import PerAxis
+from ..._core.context import serial_after_fork
+from ..._core.sets import distinct_rows
+from .._common import PerAxis, convert_to_int_list
 from .._manager import CoordinateManager
 from ._arrays import Array, Device, as_cells, as_torch, check_array, check_matrix
 from ._hashes import fnv_hash_vec, ravel_hash_vec
 
 __all__ = [
+    "convert_to_int_list",
     "fnv_hash_vec",
     "quantize",
     "quantize_label",
@@ -24,21 +24,6 @@ __all__ = [
     "sparse_quantize",
     "unique_coordinate_map",
 ]
-
-_MAX_DIMS = 7
-
-
-def _distinct(cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """int64: the first row of each distinct one, ascending, and which of those each row equals."""
-    count, dims = cells.shape
-    if dims > _MAX_DIMS:  # One column of numbers stands for as many columns as a set can have.
-        numbers = _distinct(cells[:, :_MAX_DIMS])[1].int()
-        return _distinct(torch.cat((numbers[:, None], cells[:, _MAX_DIMS:]), 1))
-    manager = _native.manager_create(context_for(cells.device), dims)
-    rows = torch.cat((cells.new_zeros((count, 1)), cells), 1)
-    voxels, merged = _native.coords_unique(manager, rows, 1, (1,) * dims)
-    along = RowMap(merged, count, _native.coords_count(voxels), cells.device)
-    return along.first_items(), along.read()
 
 
 def _check_points(coordinates: Array) -> None:
@@ -57,7 +42,7 @@ def _labelled(cells: torch.Tensor, labels: Array, ignore_label: int) -> tuple[to
     if labels.shape not in ((len(cells),), (len(cells), 1)):
         raise ValueError(f"there are {len(cells)} points, but labels of shape {list(labels.shape)}")
     given = as_torch(labels).to(cells.device, torch.int64).flatten()
-    first, inverse = _distinct(cells)
+    first, inverse = distinct_rows(cells)
     agreed = given[first]
     agreed[inverse[given != agreed[inverse]]] = ignore_label
     return first, inverse, agreed
@@ -112,7 +97,7 @@ def sparse_quantize(
     cells = as_cells(coordinates if quantization_size is None else _scaled(coordinates, quantization_size))
     if labels is None:
         cells = cells.to(device)
-        first, inverse = _distinct(cells)
+        first, inverse = distinct_rows(cells)
         if return_maps_only:
             return (first, inverse) if return_inverse else first
         results, maps = [cells[first]], [first, inverse]
@@ -130,7 +115,7 @@ def sparse_quantize(
 def quantize(coords: Array) -> list[Any]:
     """The index and the inverse of `sparse_quantize`, of the kind of `coords`."""
     _check_points(coords)
-    return _like(coords, _distinct(as_cells(coords)))
+    return _like(coords, distinct_rows(as_cells(coords)))
 
 
 @serial_after_fork()

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._sparse_tensor import SparseTensor
 from .._tensor import Tensor
 
-__all__ = ["minkowski_summary_string", "summary"]
+__all__ = ["SparseTensor", "minkowski_summary_string", "summary"]
 
 
 def _matrices(output: object) -> list[torch.Tensor]:

@@ -1,11 +1,13 @@
 """The library's maps and shapes, with the sizes that allocating their results needs."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 import torch
 
-from . import _native
+from .. import _native
+from .observed import observed
 
 Axes = tuple[int, ...]
 
@@ -31,21 +33,52 @@ class Combination(IntEnum):
     CONCATENATE = 3
 
 
-class Shape(NamedTuple):
-    """A vxc_kernel_shape. `offsets` is for a list, row after row."""
+class KernelShape(NamedTuple):
+    """A vxc_kernel_shape. `offsets` is for a list, row after row. `padding` and `extent` are for PADDED."""
 
     region: int
     size: Axes
     stride: Axes
     dilation: Axes
     offsets: Axes = ()
+    padding: Axes = ()
+    extent: Axes = ()
 
-    def for_pooling(self) -> "Shape":
+    def output_extent(self) -> Axes:
+        """The size of a padded layer's output grid, which is the next layer's `extent`."""
+        return _native.kernel_output_extent(self)
+
+    def for_pooling(self) -> "KernelShape":
         region, dilation = _native.pool_window(self)
         return self._replace(region=region, dilation=dilation)
 
 
-class Grid(NamedTuple):
+class Precision(IntEnum):
+    FLOAT64 = 0
+    FLOAT32 = 1
+    FLOAT64_THEN_FLOAT32 = 2
+    POINTS = 3
+    POINTS_THEN_FLOAT32 = 4
+
+
+class Scaling(IntEnum):
+    DIVIDE = 0
+    MULTIPLY = 1
+    MULTIPLY_FLOAT32 = 2
+
+
+class VoxelGrid(NamedTuple):
+    """A vxc_voxel_grid. Axes that a list leaves out have a size of 1, an origin of 0 and no bounds."""
+
+    size: Sequence[float] = ()
+    origin: Sequence[float] = ()
+    lower: Sequence[float] = ()
+    upper: Sequence[float] = ()
+    precision: Precision = Precision.FLOAT64
+    scaling: Scaling = Scaling.DIVIDE
+
+
+class DenseGrid(NamedTuple):
     """A vxc_dense_grid."""
 
     batch_size: int
@@ -61,6 +94,12 @@ class KernelMap(NamedTuple):
     rows: int
     device: torch.device
 
+    @observed
+    def pair_count(self) -> int:
+        """How many (output row, offset) have an input. Waits the first time."""
+        return _native.kmap_count(self.handle)
+
+    @observed
     def read(self) -> torch.Tensor:
         """int32 [rows, K], with -1 where there is no input."""
         table = torch.empty(
@@ -83,6 +122,7 @@ class RowMap(NamedTuple):
     def from_index(context: _native.Context, index: torch.Tensor, rows: int) -> "RowMap":
         return RowMap(_native.rowmap_create(context, index.int(), rows), len(index), rows, index.device)
 
+    @observed
     def read(self) -> torch.Tensor:
         """Each item's row or -1: int64 [items], or [items, corners] for a weighted map."""
         shape = (self.items,) if self.corners == 1 else (self.items, self.corners)
@@ -90,6 +130,7 @@ class RowMap(NamedTuple):
         _native.rowmap_read(self.handle, index)
         return index.long()
 
+    @observed
     def grouped(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The items row by row, ascending, and where each row's start: int64 [items] and [rows + 1]."""
         items = torch.empty(self.items, dtype=torch.int32, device=self.device)
@@ -102,6 +143,7 @@ class RowMap(NamedTuple):
         items, starts = self.grouped()
         return items[starts[:-1]]
 
+    @observed
     def split(self) -> list[torch.Tensor]:
         """The items of each row."""
         items, starts = self.grouped()

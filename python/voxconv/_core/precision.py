@@ -2,6 +2,8 @@
 
 import torch
 
+_HAS_FP32_PRECISION = hasattr(torch._C, "_get_fp32_precision_getter")
+
 if hasattr(torch, "get_autocast_dtype"):
 
     def _autocast_dtype(on_gpu: bool) -> torch.dtype | None:
@@ -22,11 +24,14 @@ def autocast_dtype(features: torch.Tensor) -> torch.dtype | None:
     return dtype if dtype and features.is_floating_point() and features.dtype != torch.float64 else None
 
 
+def _matmul_allows_tf32() -> bool:
+    # PyTorch 2.9 added the first switch, and refuses to read the second once the first has been set. Before
+    # that, asking for the first can raise AssertionError, so getattr() cannot tell.
+    if _HAS_FP32_PRECISION:
+        return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+    return bool(torch.backends.cuda.matmul.allow_tf32)
+
+
 def allows_tf32(features: torch.Tensor) -> bool:
-    """Follows the switch of PyTorch's matrix products, as MinkowskiEngine does."""
-    if features.dtype != torch.float32 or not features.is_cuda:
-        return False
-    matmul = torch.backends.cuda.matmul
-    # PyTorch 2.9 added the first switch, and refuses to read the second once the first has been set.
-    precision = getattr(matmul, "fp32_precision", None)
-    return bool(matmul.allow_tf32 if precision is None else precision == "tf32")
+    """Follows the switch of PyTorch's matrix products."""
+    return features.dtype == torch.float32 and features.is_cuda and _matmul_allows_tf32()

@@ -1,13 +1,14 @@
-"""The nodes of a model file, as a trace collects them."""
+"""The nodes of a model file, as a trace collects them, and the rules that make them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
-from .._maps import Combination
-from ..minkowski._sets import PointSet, VoxelSet
+from .maps import Combination
+from .sets import PointSet, VoxelSet
 
 
 class Unsupported(Exception):
@@ -88,7 +89,7 @@ class Graph:
         if isinstance(b.rows, PointSet):
             raise Unsupported("it uses the features of the points, but a model file starts at the voxels")
         channels = a.channels + (b.channels if how == Combination.CONCATENATE else 0)
-        node = self.add("combine", a, channels, other=b, combination=how.name.lower())
+        node = self.add("combine", a, channels, other=b, combination=how)
         node.rows = rows
         return node
 
@@ -99,3 +100,26 @@ class Graph:
             if node in needed:
                 needed.update(value.original for value in node.fields.values() if isinstance(value, Node))
         return [node for node in self.nodes if node in needed]
+
+
+def features_first(input: object, *constants: object) -> None:
+    if not isinstance(input, Node) or any(isinstance(constant, Node) for constant in constants):
+        raise Unsupported("its weights depend on the input")
+
+
+Rule: TypeAlias = Callable[..., Node]
+RULES: dict[object, Rule] = {}
+
+
+def export_rule(*functions: object) -> Callable[[Rule], Rule]:
+    """Says how a model file expresses these `observed` operators, or functions of PyTorch's.
+
+    A rule takes the graph and the function's arguments, with a Node in the place of each tensor of features.
+    Any other tensor is a constant. A call that does not fit its rule's signature is not supported.
+    """
+
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(functions, rule))
+        return rule
+
+    return register

@@ -1,0 +1,59 @@
+"""What a front end tells the core about itself, so that export works through it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from torch import Tensor
+
+from .checkpoint import wrap_checkpoint
+from .maps import Reduction
+from .observed import observed
+from .sets import PointSet, VoxelSet
+
+_Function = TypeVar("_Function", bound=Callable[..., int])
+_Open = Callable[[Any], tuple[Tensor, VoxelSet | PointSet]]
+_Rebuild = Callable[[Any, Tensor, Tensor, Reduction | None], Any]
+
+
+class TensorType(NamedTuple):
+    package: str
+    open: _Open
+    rebuild: _Rebuild
+
+
+TENSOR_TYPES: dict[type, TensorType] = {}
+ROW_COUNTERS: set[object] = set()
+BATCH_ITEM_COUNTERS: set[object] = set()
+
+
+def register_tensor_type(kind: type, package: str, open: _Open, rebuild: _Rebuild) -> None:
+    """Makes instances of `kind` inputs and outputs that export understands.
+
+    `package` names the front end's modules. Export takes their checks of sizes for no branch of the user's.
+    `open(tensor)` gives its features, and the set that they have a row for.
+    `rebuild(example, features, coordinates, reduction)` makes a tensor like `example` in a new store. The
+    coordinates are [N, 1 + D], batch index first: floats for points, and int32 for voxels. Equal rows of
+    those are merged by `reduction`, which is None if there are none.
+    """
+    TENSOR_TYPES[kind] = TensorType(package, open, rebuild)
+    wrap_checkpoint()
+
+
+def tensor_type_of(value: object) -> TensorType | None:
+    return next((TENSOR_TYPES[kind] for kind in type(value).__mro__ if kind in TENSOR_TYPES), None)
+
+
+def _counter(function: _Function, counters: set[object]) -> _Function:
+    watched = observed(function)
+    counters.add(watched)
+    return watched
+
+
+def counts_rows(function: _Function) -> _Function:
+    """Marks a function that gives the user a number of rows, so that export sees a branch on it."""
+    return _counter(function, ROW_COUNTERS)
+
+
+def counts_batch_items(function: _Function) -> _Function:
+    """The same for the number of batch items."""
+    return _counter(function, BATCH_ITEM_COUNTERS)

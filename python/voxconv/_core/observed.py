@@ -1,0 +1,39 @@
+"""Lets `export()` watch the library's operators as it does PyTorch's."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from torch._C import _is_tracing, _len_torch_dispatch_stack
+from torch.overrides import handle_torch_function, has_torch_function_unary
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _refuse_make_fx() -> None:
+    """It would record only the allocation of a result, and replay that uninitialised."""
+    if any(type(mode).__name__ == "ProxyTorchDispatchMode" for mode in _get_current_dispatch_mode_stack()):
+        raise RuntimeError("make_fx cannot record voxconv's operators; use voxconv.export()")
+
+
+def refuse_tracing() -> None:
+    """For each call that makes a map from a tensor's values, which a trace would hold as a constant."""
+    if _is_tracing():
+        raise RuntimeError(
+            "torch.jit.trace would freeze this input's coordinates into the model; use voxconv.export"
+        )
+
+
+def observed(function: _Function) -> _Function:
+    """A torch function mode sees a call of this function as one step, and nothing inside it."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _len_torch_dispatch_stack():
+            _refuse_make_fx()
+        if has_torch_function_unary(None):  # True only under a mode.
+            return handle_torch_function(call, (), *args, **kwargs)
+        return function(*args, **kwargs)
+
+    return cast(_Function, call)

@@ -1,0 +1,47 @@
+"""The input that a model is traced on, whatever its front end."""
+
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from .._core.front_ends import TENSOR_TYPES, TensorType, tensor_type_of
+from .._core.maps import Reduction
+from .._core.sets import PointSet, VoxelSet
+
+
+def tensor_type_names() -> str:
+    """Such as "a SparseTensor or a TensorField"."""
+    return " or ".join(f"a {kind.__name__}" for kind in TENSOR_TYPES) or "a sparse tensor"
+
+
+class Example(NamedTuple):
+    """A front end's tensor, opened."""
+
+    tensor: Any
+    features: Tensor
+    rows: VoxelSet | PointSet
+    kind: TensorType
+
+    @staticmethod
+    def of(tensor: object) -> "Example":
+        kind = tensor_type_of(tensor)
+        if kind is None:
+            raise TypeError(f"example must be {tensor_type_names()}, not a {type(tensor).__name__}")
+        return Example(tensor, *kind.open(tensor), kind)
+
+    @property
+    def dims(self) -> int:
+        return len(self.rows.stride)
+
+    def rebuilt(self, features: Tensor, coordinates: Tensor, reduction: Reduction | None) -> "Example":
+        return Example.of(self.kind.rebuild(self.tensor, features, coordinates, reduction))
+
+    def copy(self) -> "Example":
+        """In a store with no history."""
+        return self.rebuilt(self.features.detach().clone(), self.rows.coordinates(), None)
+
+
+def opened(output: Any) -> tuple[Any, VoxelSet | PointSet | None]:
+    """The features and the set of a front end's tensor. Anything else has no set."""
+    kind = tensor_type_of(output)
+    return kind.open(output) if kind else (output, None)

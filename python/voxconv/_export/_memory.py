@@ -1,0 +1,71 @@
+"""What a trace knows of each tensor that depends on the input."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._core.graph import Node, Rows, Sliced
+from .._core.sets import PointSet
+from ._counts import BATCH_ITEMS, POINTS, Selection
+
+
+class Refused(NamedTuple):
+    """Why a tensor has no node.
+
+    It is raised only if the output depends on that tensor, so a model may compute what it likes on the side.
+    """
+
+    error: ValueError
+    rows: object  # what the length of its first axis is a count of
+    of_counts: bool = False  # It follows from counts of rows alone, and from no value.
+
+
+Known = Node | Refused
+
+
+def counted(rows: Rows) -> object:
+    """What the number of these rows is a count of."""
+    return POINTS if isinstance(rows, Sliced | PointSet) else rows or BATCH_ITEMS
+
+
+def rows_of(known: Known) -> object:
+    return counted(known.rows) if isinstance(known, Node) else known.rows
+
+
+class Memory:
+    """What tensors hold, by their storage, so that a change in place reaches every alias."""
+
+    def __init__(self) -> None:
+        self._storages: dict[int, dict[object, Known]] = {}
+        self._alive: list[object] = []  # so that no address is used twice
+        self.rows_by_id: dict[int, object] = {}  # for use under the tracer, which would see read()'s calls
+
+    @staticmethod
+    def _locate(tensor: Tensor) -> tuple[int, object]:
+        if tensor.layout != torch.strided or not tensor.numel():
+            return id(tensor), None
+        view = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
+        return tensor.untyped_storage().data_ptr(), view
+
+    def read(self, tensor: Tensor) -> Known | None:
+        """None for a constant."""
+        address, view = self._locate(tensor)
+        views = self._storages.get(address)
+        if views is None or view in views:
+            return views[view] if views else None
+        whole = next(iter(views.values()))
+        error = (
+            whole.place.refusal("only a part of its result is used")
+            if isinstance(whole, Node)
+            else whole.error
+        )
+        return Refused(error, Selection())
+
+    def write(self, tensor: Tensor, known: Known, changed: bool = True) -> None:
+        address, view = self._locate(tensor)
+        self._alive += [tensor, tensor.detach()]
+        self.rows_by_id[id(tensor)] = rows_of(known)
+        if changed:
+            self._storages.pop(address, None)
+        self._storages.setdefault(address, {}).setdefault(view, known)

@@ -92,6 +92,8 @@ static json_t *describe_input(const vxc_model_input *input) {
     json_t *object = json_object(), *scales = json_array();
     for (int64_t i = 0; i < input->feature_count; i++)
         json_array_append_new(scales, json_real(input->feature_scales ? input->feature_scales[i] : 1));
+    put(object, "axes", names_json(input->axes, input->dims));
+    put(object, "unit", input->unit != 0 ? json_real(input->unit) : json_null());
     put(object, "voxel_size", numbers_json(input->grid->size, input->dims));
     put(object, "origin", numbers_json(input->grid->origin, input->dims));
     put(object, "lower", limits_json(input->grid->lower, input->dims));
@@ -100,12 +102,19 @@ static json_t *describe_input(const vxc_model_input *input) {
     put_text(object, "scaling", scalings[input->grid->scaling]);
     put(object, "features", names_json(input->features, input->feature_count));
     put(object, "feature_scales", scales);
+    if (input->feature_ranges) {
+        json_t *ranges = json_array();
+        for (int64_t i = 0; i < input->feature_count; i++)
+            json_array_append_new(ranges, numbers_json(input->feature_ranges + 2 * i, 2));
+        put(object, "feature_ranges", ranges);
+    }
+    put(object, "tensor_stride", axes_json(input->tensor_stride, input->dims));
     put_text(object, "reduction", reductions[input->reduction]);
     return object;
 }
 
 static int64_t count_parameters(const vxc_model *model, const vxc_node *node) {
-    const char *names[] = {node->weights, node->bias};
+    const char *names[] = {node->weights, node->bias, node->constant};
     int64_t count = 0;
     for (int i = 0; i < COUNT(names); i++) {
         vxc_tensor values;
@@ -121,13 +130,30 @@ static json_t *describe_layer(const vxc_node *node, int32_t dims, int64_t parame
     put_text(layer, "op", vxc_op_name(node->op));
     put(layer, "inputs", names_json((const char *[]){node->input, node->other}, node->other ? 2 : 1));
     put_count(layer, "channels", node->channels);
-    if (node->op == VXC_OP_CONV || node->op == VXC_OP_POOL) {
+    if (node->shape) {
         if (node->shape->region != VXC_REGION_LIST) put(layer, "kernel", axes_json(node->shape->size, dims));
         put(layer, "stride", axes_json(node->shape->stride, dims));
         if (node->transposed) put(layer, "transposed", json_true());
     }
     put_count(layer, "parameters", parameters);
     return layer;
+}
+
+static vxc_status describe_outputs(const vxc_model *model, json_t *report) {
+    static const char *const rows[] = {"points", "voxels", "batch_items", "dense"};
+    json_t *outputs = json_array();
+    put(report, "outputs", outputs);
+    for (int64_t i = 0; i < vxc_model_output_count(model); i++) {
+        vxc_model_output output = {.struct_size = sizeof output};
+        TRY(vxc_model_get_output(model, i, &output));
+        json_t *object = json_object();
+        json_array_append_new(outputs, object);
+        put_text(object, "name", output.name);
+        put_text(object, "node", output.node);
+        put_text(object, "rows", rows[output.rows]);
+        put_count(object, "channels", output.channels);
+    }
+    return VXC_OK;
 }
 
 static vxc_status describe_model(const vxc_model *model, json_t *report) {
@@ -137,6 +163,7 @@ static vxc_status describe_model(const vxc_model *model, json_t *report) {
     put(report, "input", describe_input(&input));
     put(report, "classes", names_json(input.classes, input.class_count));
     put(report, "layers", layers);
+    TRY(describe_outputs(model, report));
     int64_t total = 0;
     for (int64_t i = 0; i < vxc_model_node_count(model); i++) {
         vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);

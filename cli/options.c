@@ -9,6 +9,8 @@ const char *const output_format_names[OUTPUT_FORMATS + 1] = {"ply", "npy", "labe
 const char *const command_names[COMMANDS + 1] = {"", "info", "inspect", "run", NULL};
 static const char *const precision_names[] = {"fp32", "fp16", "bf16", NULL};
 static const vxc_dtype precisions[] = {VXC_F32, VXC_F16, VXC_BF16};
+static const char *const unit_names[] = {"model", "m", "cm", "mm", "km", "ft", "us-ft", "in", NULL};
+static const double unit_metres[] = {0, 1, 0.01, 0.001, 1000, 0.3048, 1200.0 / 3937, 0.0254};
 
 typedef enum flag_id {
     HELP,
@@ -24,6 +26,9 @@ typedef enum flag_id {
     OUTPUT_FORMAT,
     DEVICE,
     PRECISION,
+    SELECT,
+    AXES,
+    UNIT,
     ORIGIN,
     FILL,
     SCALE,
@@ -53,10 +58,28 @@ static const struct flag {
     [OUTPUT_FORMAT] = {"--output-format", NULL, RUN, true, output_format_names},
     [DEVICE] = {"--device", NULL, RUN, true, (const char *const[]){"auto", "cpu", "cuda", NULL}},
     [PRECISION] = {"--precision", NULL, RUN, true, precision_names},
+    [SELECT] = {"--select", NULL, RUN, true, NULL},
+    [AXES] = {"--axes", NULL, RUN, true, NULL},
+    [UNIT] = {"--unit", NULL, RUN, true, unit_names},
     [ORIGIN] = {"--origin", NULL, RUN, true, NULL},
     [FILL] = {"--fill", NULL, RUN, true, NULL},
     [SCALE] = {"--scale", NULL, RUN, true, NULL},
 };
+
+bool is_setting_for(const field_setting *setting, const char *name) {
+    return strncmp(setting->name, name, (size_t)setting->name_length) == 0 && !name[setting->name_length];
+}
+
+const double *find_setting(const options *o, bool fills, const char *name) {
+    for (int i = o->setting_count - 1; i >= 0; i--)
+        if (o->settings[i].fills == fills && is_setting_for(&o->settings[i], name))
+            return &o->settings[i].value;
+    return NULL;
+}
+
+bool is_set(const options *o, const char *name) {
+    return find_setting(o, false, name) || find_setting(o, true, name);
+}
 
 const char *precision_name(vxc_dtype dtype) {
     int i = COUNT(precisions) - 1;
@@ -122,6 +145,9 @@ static vxc_status apply_value(options *o, flag_id id, const char *value) {
     case OUTPUT_FORMAT: o->format = (output_format)choice; break;
     case DEVICE: o->device = (device_choice)choice; break;
     case PRECISION: o->precision = precisions[choice]; break;
+    case SELECT: o->selected = value; break;
+    case AXES: o->axes = value; break;
+    case UNIT: o->unit = value, o->metres = unit_metres[choice]; break;
     case VOXEL_SIZE:
         REQUIRE(parse_numbers(value, &o->voxel_size, 1) && o->voxel_size > 0,
                 "--voxel-size is '%s', which is not a positive number", value);

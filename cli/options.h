@@ -34,6 +34,10 @@ typedef struct options {
     const char *png_path;
     device_choice device;
     vxc_dtype precision;
+    const char *selected; /* the model's output; NULL for its first */
+    const char *axes;     /* with commas between them; NULL for the model's */
+    const char *unit;     /* NULL if not given */
+    double metres;        /* in that unit; 0 for the model's */
     bool mean_origin;
     double origin[3];
     field_setting *settings;
@@ -43,6 +47,12 @@ typedef struct options {
 /* Sets `json` even if it fails, and leaves something for options_free() either way. */
 vxc_status options_parse(int argc, char **argv, options *out);
 void options_free(options *o);
+
+/* The value of the last --fill or --scale of that field, or NULL. The second says whether it has either. */
+const double *find_setting(const options *o, bool fills, const char *name);
+bool is_set(const options *o, const char *name);
+
+bool is_setting_for(const field_setting *setting, const char *name);
 
 const char *precision_name(vxc_dtype dtype);
 

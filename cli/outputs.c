@@ -46,7 +46,7 @@ static vxc_status write_ply_header(FILE *file, const labelled_cloud *c, int64_t 
 static vxc_status write_ply(FILE *file, const void *content) {
     const labelled_cloud *c = content;
     const result *res = c->result;
-    vxc_tensor positions = vxc_cloud_positions(c->cloud);
+    vxc_tensor positions = c->positions;
     TRY(write_ply_header(file, c, positions.rows));
     for (int64_t i = 0; i < positions.rows && !ferror(file); i++) {
         fwrite((const double *)positions.data + 3 * i, sizeof(double), 3, file);
@@ -83,7 +83,7 @@ static vxc_status write_label(FILE *file, const void *content) {
     const labelled_cloud *c = content;
     REQUIRE(c->result->channels <= DROPPED_IN_LABEL_FILE, "a .label file cannot hold %" PRId64 " classes",
             c->result->channels);
-    for (int64_t i = 0, points = vxc_cloud_positions(c->cloud).rows; i < points; i++) {
+    for (int64_t i = 0, points = c->positions.rows; i < points; i++) {
         uint32_t word =
             c->result->labels[i] == DROPPED ? DROPPED_IN_LABEL_FILE : (uint32_t)c->result->labels[i];
         fwrite(&word, sizeof word, 1, file);

@@ -6,7 +6,7 @@
 #include "whole_file.h"
 
 typedef struct labelled_cloud {
-    const vxc_cloud *cloud;
+    vxc_tensor positions; /* VXC_F64 [N, 3], of the points or the output's voxels */
     const runner *runner;
     const result *result;
     const int64_t *tally; /* the points of each label */

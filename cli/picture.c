@@ -29,7 +29,7 @@ static int compare_doubles(const void *a, const void *b) {
 
 /* The range of the labelled points on an axis, less far strays, which would shrink the rest to a speck. */
 static void find_range(const labelled_cloud *c, int64_t labelled, int axis, double *samples, view *v) {
-    vxc_tensor positions = vxc_cloud_positions(c->cloud);
+    vxc_tensor positions = c->positions;
     int64_t step = labelled / MAX_SAMPLES + 1, seen = 0, count = 0;
     for (int64_t i = 0; i < positions.rows; i++)
         if (c->result->labels[i] != DROPPED && seen++ % step == 0)
@@ -66,7 +66,7 @@ static colour shade_of(const view *v, int32_t label, double z) {
 }
 
 static vxc_status draw_points(const labelled_cloud *c, const view *v, const canvas *image) {
-    vxc_tensor positions = vxc_cloud_positions(c->cloud);
+    vxc_tensor positions = c->positions;
     const double **top =
         calloc((size_t)WIDTH * (size_t)v->height, sizeof *top); /* each pixel's highest point */
     REQUIRE_MEMORY(top);

@@ -6,6 +6,7 @@
 #include "destinations.h"
 #include "device.h"
 #include "outputs.h"
+#include "units.h"
 
 /* One cloud on its way through. */
 typedef struct job {
@@ -49,9 +50,9 @@ static vxc_status compute(runner *r, job *j) {
     double start = now();
     TRY(runner_run(r, &j->sample, &j->result));
     j->seconds = now() - start;
-    j->tally = calloc((size_t)r->channels, sizeof *j->tally);
+    j->tally = calloc((size_t)r->output.channels, sizeof *j->tally);
     REQUIRE_MEMORY(j->tally);
-    for (int64_t i = 0; i < j->sample.count; i++)
+    for (int64_t i = 0; i < j->result.labelled; i++)
         if (j->result.labels[i] != DROPPED) j->tally[j->result.labels[i]]++;
     return VXC_OK;
 }
@@ -75,7 +76,7 @@ static void record_dropped(const job *j) {
 static void record_row(const runner *r, const job *j) {
     bool has_row = j->result.rows && j->result.row_labels[0] != DROPPED;
     json_t *row = has_row ? json_array() : json_null();
-    for (int64_t c = 0; has_row && c < r->channels; c++)
+    for (int64_t c = 0; has_row && c < r->output.channels; c++)
         json_array_append_new(row, json_real(j->result.values[c]));
     put(j->report, "label", has_row ? json_integer(j->result.row_labels[0]) : json_null());
     put_text(j->report, "class", has_row ? runner_class(r, j->result.row_labels[0]) : NULL);
@@ -84,15 +85,16 @@ static void record_row(const runner *r, const job *j) {
 
 static void record(const runner *r, const job *j) {
     json_t *counts = json_array();
-    for (int64_t label = 0; label < r->channels; label++)
+    for (int64_t label = 0; label < r->output.channels; label++)
         json_array_append_new(counts, json_integer(j->tally[label]));
     put_count(j->report, "points", j->sample.count);
     put_count(j->report, "voxels", j->result.voxels);
+    if (r->output.rows == VXC_PER_VOXEL) put_count(j->report, "output_voxels", j->result.rows);
     put(j->report, "voxel_size", numbers_json(r->input.grid->size, r->input.dims));
     record_dropped(j);
     put(j->report, "origin", numbers_json(j->sample.origin, 3));
     put(j->report, "label_counts", counts);
-    if (r->per_cloud) record_row(r, j);
+    if (j->result.per_cloud) record_row(r, j);
     put(j->report, "seconds", json_real(j->seconds));
 }
 
@@ -103,22 +105,23 @@ static void print_summary(const runner *r, const job *j, bool with_labels) {
     printf("%s: %" PRId64 " points in %" PRId64 " voxels of %g", j->path, j->sample.count, j->result.voxels,
            size[0]);
     for (int32_t axis = 1; !cubic && axis < r->input.dims; axis++) printf(" x %g", size[axis]);
+    if (r->output.rows == VXC_PER_VOXEL) printf(", %" PRId64 " output voxels", j->result.rows);
     printf(", %.3f s", j->seconds);
     if (j->to->data) printf(", wrote %s", j->to->data);
     if (j->to->picture) printf("%s %s", j->to->data ? " and" : ", wrote", j->to->picture);
     putchar('\n');
     if (vxc_cloud_assumption(j->cloud)) printf("  assumed that %s\n", vxc_cloud_assumption(j->cloud));
-    for (int32_t label = 0; (with_labels || r->per_cloud) && label < r->channels; label++) {
+    for (int32_t label = 0; (with_labels || j->result.per_cloud) && label < r->output.channels; label++) {
         const char *name = runner_class(r, label);
         if (!j->tally[label]) continue;
-        if (!r->per_cloud) {
+        if (!j->result.per_cloud) {
             printf("  %3d %-20s %10" PRId64 " %5.1f%%\n", label, name ? name : "", j->tally[label],
-                   100.0 * (double)j->tally[label] / (double)j->sample.count);
+                   100.0 * (double)j->tally[label] / (double)j->result.labelled);
         } else if (name) {
             printf("  class %d, %s\n", label, name);
         } else {
             printf("  row");
-            for (int64_t c = 0; c < r->channels; c++) printf(" %.9g", j->result.values[c]);
+            for (int64_t c = 0; c < r->output.channels; c++) printf(" %.9g", j->result.values[c]);
             putchar('\n');
         }
     }
@@ -133,13 +136,17 @@ static vxc_status write_output(const job *j, const char *key, const char *path, 
 
 static exit_code process(const options *o, output_format format, runner *r, job *j) {
     if (vxc_cloud_read(j->path, &o->reader, &j->cloud) != VXC_OK ||
-        sample_make(o, &r->input, j->cloud, &j->sample) != VXC_OK)
+        sample_make(o, &r->input, j->cloud, &j->sample) != VXC_OK ||
+        check_units(o, &r->input, &j->sample, j->path) != VXC_OK)
         return CODE_INPUT;
     const char *assumption = vxc_cloud_assumption(j->cloud);
     if (assumption) put_text(j->report, "assumed", assumption);
     if (compute(r, j) != VXC_OK) return CODE_COMPUTE;
     record(r, j);
-    labelled_cloud content = {j->cloud, r, &j->result, j->tally, o->features};
+    const vxc_tensor positions = j->result.centres
+                                     ? vxc_tensor_view(j->result.centres, j->result.rows, 3, VXC_F64)
+                                     : vxc_cloud_positions(j->cloud);
+    labelled_cloud content = {positions, r, &j->result, j->tally, o->features};
     if (write_output(j, "output", j->to->data, format_writers[format], &content) != VXC_OK ||
         write_output(j, "picture", j->to->picture, write_picture, &content) != VXC_OK)
         return CODE_OUTPUT;
@@ -176,10 +183,18 @@ static exit_code process_all(const options *o, const destinations *d, runner *r,
     return first;
 }
 
+static vxc_status check_format(const options *o, const destinations *d, const runner *r) {
+    REQUIRE(!o->output || d->format == OUTPUT_PLY || r->output.rows != VXC_PER_VOXEL,
+            "the output '%s' has voxels of its own, whose positions only a PLY can hold", r->output.name);
+    return VXC_OK;
+}
+
 static exit_code prepare(const options *o, destinations *d, runner *r, json_t *report) {
     if (destinations_choose(o, d) != VXC_OK) return CODE_USAGE;
     if (runner_load(r, o->files[0], o->precision) != VXC_OK) return CODE_INPUT;
-    if (check_settings(o, &r->input) != VXC_OK) return CODE_USAGE;
+    if (runner_choose(r, o) != VXC_OK || check_settings(o, &r->input) != VXC_OK ||
+        check_format(o, d, r) != VXC_OK)
+        return CODE_USAGE;
     if (open_device(o, r, report) != VXC_OK) return CODE_DEVICE;
     return destinations_prepare(d) == VXC_OK ? CODE_OK : CODE_OUTPUT;
 }

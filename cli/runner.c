@@ -6,41 +6,54 @@
 #include "device.h"
 
 typedef struct buffers {
-    vxc_tensor points, features, out, rows;
+    vxc_tensor points, features, out, voxels, rows;
 } buffers;
 
-/* The output has a row for each cloud if all that it comes from passes through a global pooling. */
-static vxc_status describe_output(runner *r) {
-    json_t *pooled = json_object();
-    vxc_status status = VXC_OK;
-    for (int64_t i = 0; i < vxc_model_node_count(r->model); i++) {
-        vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
-        if ((status = vxc_model_get_node(r->model, i, &node)) != VXC_OK) break;
-        r->channels = node.channels;
-        r->per_cloud =
-            node.op == VXC_OP_GLOBAL_POOL ||
-            (json_object_get(pooled, node.input) && (!node.other || json_object_get(pooled, node.other)));
-        if (r->per_cloud) put(pooled, node.name, json_true());
-    }
-    json_decref(pooled);
-    return status;
-}
-
 vxc_status runner_load(runner *r, const char *path, vxc_dtype precision) {
-    *r = (runner){.input = VXC_MODEL_INPUT_INIT, .info = VXC_PLAN_INFO_INIT, .precision = precision};
+    *r = (runner){.input = VXC_MODEL_INPUT_INIT,
+                  .output.struct_size = sizeof r->output,
+                  .info = VXC_OUTPUT_INFO_INIT,
+                  .precision = precision};
     TRY(vxc_model_load(path, &r->model));
     TRY(vxc_model_get_input(r->model, &r->input));
-    REQUIRE(r->input.dims <= 3, "the model has %d spatial axes, and a cloud has 3", r->input.dims);
     r->stage_limit = vxc_model_node_count(r->model) + 2;
     r->capacities = calloc((size_t)r->stage_limit, sizeof *r->capacities);
     REQUIRE_MEMORY(r->capacities);
-    return describe_output(r);
+    return VXC_OK;
+}
+
+static vxc_status choose_axes(runner *r, const char *names) {
+    r->axis_text = strdup(names);
+    REQUIRE_MEMORY(r->axis_text);
+    char *rest = r->axis_text;
+    for (int32_t a = 0; a < r->input.dims; a++) {
+        r->axes[a] = strsep(&rest, ",");
+        REQUIRE(r->axes[a] && *r->axes[a] && !rest == (a + 1 == r->input.dims),
+                "--axes is '%s'; give a field for each of the model's %d axes", names, r->input.dims);
+    }
+    r->input.axes = r->axes;
+    return VXC_OK;
+}
+
+vxc_status runner_choose(runner *r, const options *o) {
+    for (;; r->selected++) {
+        REQUIRE(r->selected < vxc_model_output_count(r->model),
+                "the model has no output '%s'; 'voxconv inspect MODEL' lists its outputs", o->selected);
+        TRY(vxc_model_get_output(r->model, r->selected, &r->output));
+        if (!o->selected || strcmp(o->selected, r->output.name) == 0) break;
+    }
+    if (r->selected) r->input.class_count = 0; /* The classes are the first output's. */
+    REQUIRE(r->output.rows != VXC_DENSE,
+            "the output '%s' is a dense array, which has no labels; --select another, or use voxconv.runtime",
+            r->output.name);
+    return o->axes ? choose_axes(r, o->axes) : VXC_OK;
 }
 
 void runner_free(runner *r) {
     vxc_plan_release(r->plan);
     vxc_model_release(r->model);
     vxc_context_release(r->ctx);
+    free(r->axis_text);
     free(r->capacities);
 }
 
@@ -71,8 +84,8 @@ static vxc_status make_plan(runner *r) {
     /* A plan sees no coordinates yet, so what is out of range is a size. */
     if (status != VXC_OK) return status == VXC_ERR_RANGE ? VXC_ERR_OVERFLOW : status;
     r->plans_made++;
-    TRY(vxc_plan_get_info(r->plan, &r->info));
-    return vxc_plan_bind(r->plan, NULL, r->info.workspace_bytes);
+    TRY(vxc_plan_get_output(r->plan, r->selected, &r->info));
+    return vxc_plan_bind(r->plan, NULL, 0);
 }
 
 /* Every stage starts with room for the input's voxels, which a strided set never exceeds. Left open, each
@@ -104,43 +117,85 @@ static vxc_status send(vxc_context *ctx, const void *host, int64_t rows, int64_t
     return vxc_tensor_upload(ctx, host, out);
 }
 
-static vxc_status send_positions(vxc_context *ctx, const sample *s, vxc_tensor *out) {
-    if (s->position_type == VXC_F64) return send(ctx, s->positions, s->count, 3, VXC_F64, out);
-    float *narrow = calloc((size_t)s->count, 3 * sizeof *narrow);
+static vxc_status send_coordinates(const runner *r, const sample *s, vxc_tensor *out) {
+    const int32_t dims = r->input.dims;
+    if (s->position_type == VXC_F64) return send(r->ctx, s->coordinates, s->count, dims, VXC_F64, out);
+    float *narrow = calloc((size_t)s->count, (size_t)dims * sizeof *narrow);
     REQUIRE_MEMORY(narrow);
-    for (int64_t i = 0; i < 3 * s->count; i++) narrow[i] = (float)s->positions[i];
-    vxc_status status = send(ctx, narrow, s->count, 3, VXC_F32, out);
+    for (int64_t i = 0; i < dims * s->count; i++) narrow[i] = (float)s->coordinates[i];
+    vxc_status status = send(r->ctx, narrow, s->count, dims, VXC_F32, out);
     free(narrow);
     return status;
 }
 
+static void free_outputs(const runner *r, buffers *b) {
+    vxc_tensor_free(r->ctx, &b->out);
+    vxc_tensor_free(r->ctx, &b->voxels);
+    vxc_tensor_free(r->ctx, &b->rows);
+}
+
+static vxc_status queue_frame(const runner *r, buffers *b) {
+    const vxc_output_rows kind = r->info.rows;
+    const int64_t points = b->points.rows;
+    free_outputs(r, b);
+    TRY(vxc_tensor_alloc(r->ctx, kind == VXC_PER_POINT ? points : r->info.capacity, r->info.channels, VXC_F32,
+                         &b->out));
+    if (kind == VXC_PER_VOXEL)
+        TRY(vxc_tensor_alloc(r->ctx, r->info.capacity, 1 + r->input.dims, VXC_I32, &b->voxels));
+    if (kind == VXC_PER_POINT) TRY(vxc_tensor_alloc(r->ctx, points, 1, VXC_I32, &b->rows));
+    vxc_frame_output *outputs = calloc((size_t)r->selected + 1, sizeof *outputs);
+    REQUIRE_MEMORY(outputs);
+    outputs[r->selected] =
+        (vxc_frame_output){&b->out, b->voxels.data ? &b->voxels : NULL, b->rows.data ? &b->rows : NULL};
+    const vxc_frame frame = {.struct_size = sizeof frame,
+                             .points = &b->points,
+                             .features = &b->features,
+                             .output_count = r->selected + 1,
+                             .outputs = outputs};
+    vxc_status status = vxc_plan_run(r->plan, &frame);
+    free(outputs);
+    return status;
+}
+
+static vxc_status rows_of_stage(const runner *r, int64_t stage, int64_t *rows) {
+    vxc_stage_info info = VXC_STAGE_INFO_INIT;
+    TRY(vxc_plan_get_stage(r->plan, stage, &info));
+    *rows = info.rows;
+    return VXC_OK;
+}
+
+static vxc_status fetch_voxels(const runner *r, const sample *s, vxc_tensor voxels, result *res) {
+    voxels.rows = res->rows;
+    int32_t *host = calloc((size_t)voxels.rows + 1, (size_t)voxels.channels * sizeof *host);
+    REQUIRE_MEMORY(host);
+    vxc_status status = vxc_tensor_download(r->ctx, &voxels, host);
+    if (status == VXC_OK) status = result_place_voxels(res, &r->input, &r->output, s, host);
+    free(host);
+    return status;
+}
+
+static vxc_status fetch_result(const runner *r, const sample *s, const buffers *b, result *res) {
+    vxc_tensor out = b->out;
+    TRY(rows_of_stage(r, 1, &res->voxels));
+    if (b->voxels.data) TRY(rows_of_stage(r, r->info.stage, &out.rows));
+    TRY(result_reserve(res, out.rows, b->voxels.data ? out.rows : s->count));
+    if (b->voxels.data) TRY(fetch_voxels(r, s, b->voxels, res));
+    if (b->rows.data) TRY(vxc_tensor_download(r->ctx, &b->rows, res->row_labels));
+    return vxc_tensor_download(r->ctx, &out, res->values);
+}
+
 static vxc_status compute(runner *r, const sample *s, buffers *b, result *res) {
-    TRY(send_positions(r->ctx, s, &b->points));
+    TRY(send_coordinates(r, s, &b->points));
     TRY(send(r->ctx, s->features, s->count, r->input.feature_count, VXC_F32, &b->features));
-    TRY(vxc_tensor_alloc(r->ctx, res->rows, res->channels, VXC_F32, &b->out));
     TRY(fit_plan(r, &b->points));
-    vxc_frame frame = VXC_FRAME_INIT;
-    frame.points = &b->points;
-    frame.features = &b->features;
-    frame.out = &b->out;
-    if (!r->per_cloud) {
-        TRY(vxc_tensor_alloc(r->ctx, s->count, 1, VXC_I32, &b->rows));
-        frame.rows = &b->rows;
-    }
     for (;;) {
         int64_t stage = -1;
-        TRY(vxc_plan_run(r->plan, &frame));
+        TRY(queue_frame(r, b));
         vxc_status status = vxc_plan_wait(r->plan, &stage);
-        if (status == VXC_OK) break;
+        if (status == VXC_OK) return fetch_result(r, s, b, res);
         if (status != VXC_ERR_OVERFLOW || stage < 0) return status;
         TRY(grow_plan(r, stage));
     }
-    vxc_stage_info input = VXC_STAGE_INFO_INIT;
-    TRY(vxc_plan_get_stage(r->plan, 1, &input));
-    res->voxels = input.rows;
-    /* Until label_row() replaces them, the labels are the points' output voxels. */
-    if (frame.rows) TRY(vxc_tensor_download(r->ctx, frame.rows, res->row_labels));
-    return vxc_tensor_download(r->ctx, &b->out, res->values);
 }
 
 static vxc_status advise(const runner *r, vxc_status status) {
@@ -156,53 +211,17 @@ static vxc_status advise(const runner *r, vxc_status status) {
     return status;
 }
 
-static vxc_status label_row(const runner *r, const sample *s, bool kept, int64_t row, result *res) {
-    float *values = res->values + row * res->channels;
-    int32_t best = 0;
-
-    for (int32_t c = 0; kept && c < res->channels; c++) {
-        if (!isfinite(values[c])) return sample_fail_range(s, r->precision, "the results are not finite");
-        if (values[c] > values[best]) best = c;
-    }
-    bool uncovered = kept && res->row_labels[row] < 0;
-    res->uncovered += uncovered;
-    res->row_labels[row] = kept && !uncovered ? best : DROPPED;
-    for (int64_t c = 0; res->row_labels[row] == DROPPED && c < res->channels; c++) values[c] = NAN;
-    return VXC_OK;
-}
-
 vxc_status runner_run(runner *r, const sample *s, result *out) {
-    *out = (result){
-        .rows = r->per_cloud ? s->count > 0 : s->count, .channels = r->channels, .per_cloud = r->per_cloud};
+    *out = (result){.channels = r->output.channels, .per_cloud = r->output.rows == VXC_PER_BATCH_ITEM};
     if (!s->count) return VXC_OK;
-    out->values = calloc((size_t)out->rows, (size_t)out->channels * sizeof(float));
-    out->row_labels = calloc((size_t)out->rows, sizeof(int32_t));
-    out->labels = calloc((size_t)s->count, sizeof(int32_t));
-    REQUIRE_MEMORY(out->values && out->row_labels && out->labels);
-
     buffers b = {0};
     vxc_status status = advise(r, compute(r, s, &b, out));
     vxc_tensor_free(r->ctx, &b.points);
     vxc_tensor_free(r->ctx, &b.features);
-    vxc_tensor_free(r->ctx, &b.out);
-    vxc_tensor_free(r->ctx, &b.rows);
-    if (status != VXC_OK) {
-        /* Capacities that could not be met must not be asked of the next cloud. */
-        drop_plan(r);
-        memset(r->capacities, 0, (size_t)r->stage_limit * sizeof *r->capacities);
-        return status;
-    }
-
-    bool any_kept = s->non_finite + s->cropped < s->count;
-    for (int64_t row = 0; row < out->rows; row++)
-        TRY(label_row(r, s, r->per_cloud ? any_kept : sample_keeps(s, row), row, out));
-    for (int64_t i = 0; i < s->count; i++)
-        out->labels[i] = sample_keeps(s, i) ? out->row_labels[r->per_cloud ? 0 : i] : DROPPED;
-    return VXC_OK;
-}
-
-void result_free(result *res) {
-    free(res->values);
-    free(res->row_labels);
-    free(res->labels);
+    free_outputs(r, &b);
+    if (status == VXC_OK) return result_label(out, s, r->precision);
+    /* Capacities that could not be met must not be asked of the next cloud. */
+    drop_plan(r);
+    memset(r->capacities, 0, (size_t)r->stage_limit * sizeof *r->capacities);
+    return status;
 }

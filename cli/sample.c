@@ -16,22 +16,10 @@ typedef struct source {
     double scale;
 } source;
 
-/* -1 for a field that is not a position. */
-static int axis_of(const char *name) {
+int axis_of(const char *name) {
     int axis = 2;
     while (axis >= 0 && strcmp(name, axis_names[axis]) != 0) axis--;
     return axis;
-}
-
-static bool is_for(const field_setting *setting, const char *name) {
-    return strncmp(setting->name, name, (size_t)setting->name_length) == 0 && !name[setting->name_length];
-}
-
-/* The last one given wins. */
-static const double *find_setting(const options *o, bool fills, const char *name) {
-    for (int i = o->setting_count - 1; i >= 0; i--)
-        if (o->settings[i].fills == fills && is_for(&o->settings[i], name)) return &o->settings[i].value;
-    return NULL;
 }
 
 static double scale_of(const options *o, const char *name) {
@@ -40,11 +28,17 @@ static double scale_of(const options *o, const char *name) {
 }
 
 vxc_status check_settings(const options *o, const vxc_model_input *input) {
+    REQUIRE(
+        o->metres == 0 || input->unit != 0,
+        "the model does not state its unit, so --unit %s cannot be converted; give --scale for x, y and z",
+        o->unit);
     for (int i = 0; i < o->setting_count; i++) {
         const field_setting *setting = &o->settings[i];
         bool used = setting->fills;
-        for (int axis = 0; axis < 3; axis++) used |= is_for(setting, axis_names[axis]);
-        for (int64_t f = 0; f < input->feature_count; f++) used |= is_for(setting, input->features[f]);
+        for (int axis = 0; axis < 3; axis++) used |= is_setting_for(setting, axis_names[axis]);
+        for (int32_t a = 0; a < input->dims; a++) used |= is_setting_for(setting, input->axes[a]);
+        for (int64_t f = 0; f < input->feature_count; f++)
+            used |= is_setting_for(setting, input->features[f]);
         REQUIRE(
             used,
             "--scale names '%.*s', which the model does not use; 'voxconv inspect MODEL' lists its features",
@@ -78,11 +72,12 @@ static vxc_status find_source(const options *o, const vxc_cloud *cloud, const sa
     return VXC_OK;
 }
 
-static void place_points(const options *o, const vxc_cloud *cloud, sample *s) {
+static void place_points(const options *o, const vxc_model_input *input, const vxc_cloud *cloud, sample *s) {
     const double *given = vxc_cloud_positions(cloud).data;
     bounds b = o->mean_origin ? bounds_of(cloud) : (bounds){0};
     for (int axis = 0; axis < 3; axis++) {
-        double scale = scale_of(o, axis_names[axis]);
+        const double scale = s->scale[axis] =
+            scale_of(o, axis_names[axis]) * (o->metres != 0 ? o->metres / input->unit : 1);
         s->origin[axis] = o->mean_origin ? b.mean[axis] : o->origin[axis];
         for (int64_t i = axis; i < 3 * s->count; i += 3)
             s->positions[i] = (given[i] - s->origin[axis]) * scale;
@@ -102,15 +97,19 @@ static bool is_inside(const vxc_model_input *input, const sample *s, const doubl
     return true;
 }
 
-/* One NaN feature would spread to every voxel around it, so its point is dropped too. */
+/* `sources` has the features, then the axes. One NaN feature would spread to every voxel around it, so its
+ * point is dropped too. */
 static void take_point(const vxc_model_input *input, const source *sources, int64_t i, sample *s) {
-    double *p = s->positions + 3 * i;
+    double *p = s->positions + 3 * i, *coordinates = s->coordinates + input->dims * i;
     bool finite = is_finite_point(p);
-    for (int64_t f = 0; f < input->feature_count; f++)
-        finite &= isfinite(sources[f].data[i * sources[f].stride]) != 0;
-    if (!finite || !is_inside(input, s, p)) {
+    for (int64_t f = 0; f < input->feature_count + input->dims; f++) {
+        const double value = sources[f].data[i * sources[f].stride];
+        finite &= isfinite(value) != 0;
+        if (f >= input->feature_count) coordinates[f - input->feature_count] = value * sources[f].scale;
+    }
+    if (!finite || !is_inside(input, s, coordinates)) {
         ++*(finite ? &s->cropped : &s->non_finite);
-        p[0] = p[1] = p[2] = NAN;
+        p[0] = p[1] = p[2] = coordinates[0] = NAN;
         return;
     }
     for (int64_t f = 0; f < input->feature_count; f++) {
@@ -124,19 +123,26 @@ static void take_point(const vxc_model_input *input, const source *sources, int6
 
 /* A file in double can hold survey coordinates that a model's float32 arithmetic would heap into a few
  * voxels. Stray points do not count. */
-static vxc_status check_resolution(const vxc_model_input *input, const sample *s) {
+static vxc_status check_resolution(const vxc_model_input *input, const sample *s, vxc_dtype stored) {
     enum { LEAST_STEPS = 8 }; /* of float32 in a voxel */
     const vxc_voxel_grid *grid = input->grid;
-    if (grid->precision == VXC_PRECISION_F64 || grid->precision == VXC_PRECISION_OF_POINTS) return VXC_OK;
+    const bool single = s->position_type == VXC_F32 || grid->precision == VXC_PRECISION_F32;
+    if (!single && (grid->precision == VXC_PRECISION_F64 || grid->precision == VXC_PRECISION_OF_POINTS))
+        return VXC_OK;
     for (int32_t axis = 0; axis < input->dims; axis++) {
-        const double origin = grid->precision == VXC_PRECISION_F32 ? 0 : grid->origin[axis];
+        if (stored == VXC_F32 && axis_of(input->axes[axis]) >= 0)
+            continue; /* It has no more digits to lose. */
+        const double origin = single ? 0 : grid->origin[axis];
         const double reach = grid->size[axis] / (LEAST_STEPS * (double)FLT_EPSILON);
         int64_t beyond = 0;
-        for (int64_t i = 0; i < s->count; i++) beyond += fabs(s->positions[3 * i + axis] - origin) > reach;
+        for (int64_t i = 0; i < s->count; i++)
+            beyond += sample_keeps(s, i) && fabs(s->coordinates[input->dims * i + axis] - origin) > reach;
         REQUIRE(2 * beyond <= s->count - s->non_finite - s->cropped,
                 "the model voxelises in float32, which is too coarse for voxels of %g where %s is beyond %g. "
-                "Move the cloud with --origin mean",
-                grid->size[axis], axis_names[axis], reach);
+                "%s",
+                grid->size[axis], input->axes[axis], reach,
+                axis_of(input->axes[axis]) >= 0 ? "Move the cloud with --origin mean"
+                                                : "Store it relative to the scan");
     }
     return VXC_OK;
 }
@@ -153,24 +159,31 @@ vxc_status sample_make(const options *o, const vxc_model_input *input, const vxc
     out->position_type = of_points ? vxc_cloud_position_type(cloud) : VXC_F64;
     out->positions = calloc((size_t)out->count, 3 * sizeof(double));
     out->features = calloc((size_t)out->count, (size_t)input->feature_count * sizeof(float));
-    REQUIRE_MEMORY(out->positions && out->features);
-    place_points(o, cloud, out);
+    out->coordinates = calloc((size_t)out->count, (size_t)input->dims * sizeof(double));
+    REQUIRE_MEMORY(out->positions && out->features && out->coordinates);
+    place_points(o, input, cloud, out);
 
-    source *sources = calloc((size_t)input->feature_count, sizeof *sources);
+    source *sources = calloc((size_t)(input->feature_count + input->dims), sizeof *sources);
     REQUIRE_MEMORY(sources);
     vxc_status status = VXC_OK;
     for (int64_t f = 0; status == VXC_OK && f < input->feature_count; f++) {
         status = find_source(o, cloud, out, input->features[f], &sources[f]);
         if (input->feature_scales) sources[f].scale *= input->feature_scales[f];
     }
+    for (int32_t a = 0; status == VXC_OK && a < input->dims; a++) {
+        status = find_source(o, cloud, out, input->axes[a], &sources[input->feature_count + a]);
+        if (status == VXC_ERR_INVALID)
+            vxc_fail(status, "%s. It is axis %d; --axes names other fields", last_failure(), a);
+    }
     for (int64_t i = 0; status == VXC_OK && i < out->count; i++) take_point(input, sources, i, out);
     free(sources);
     TRY(status);
-    return vxc_cloud_position_type(cloud) == VXC_F64 ? check_resolution(input, out) : VXC_OK;
+    return check_resolution(input, out, vxc_cloud_position_type(cloud));
 }
 
 void sample_free(sample *s) {
     free(s->positions);
+    free(s->coordinates);
     free(s->features);
 }
 

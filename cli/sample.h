@@ -6,16 +6,21 @@
 
 typedef struct sample {
     int64_t count;
-    double *positions;       /* [count, 3], after --origin and --scale; NaN for a dropped point */
+    double *positions;       /* [count, 3], after --origin, --unit and --scale; NaN for a dropped point */
+    double *coordinates;     /* [count, D]: the fields that are the model's axes; likewise */
     vxc_dtype position_type; /* in which the plan gets them */
     float *features;         /* [count, the model's features] */
     int64_t non_finite, cropped;
-    double origin[3];
+    double origin[3], scale[3];
     double largest; /* in magnitude, of the kept points' features */
     const char *largest_name;
 } sample;
 
-/* Refuses a --scale of a field that the model does not use, which is most likely misspelt. */
+/* 0 to 2 for x, y and z, and -1 for any other field. */
+int axis_of(const char *name);
+
+/* Refuses a --scale of a field that the model does not use, which is most likely misspelt, and a --unit that
+ * cannot be converted. */
 vxc_status check_settings(const options *o, const vxc_model_input *input);
 
 /* Leaves something for sample_free() even if it fails. */

@@ -106,6 +106,7 @@ def export(model: Segmenter, example: Tensor, path: Path) -> None:
         path,
         voxel_size=VOXEL_SIZE,
         voxel_precision="points",  # as_field() keeps the type of its positions.
+        unit="m",
         features=["one", "z"],
         feature_scales=[1, HEIGHT_SCALE],
         classes=CLASSES,

@@ -22,6 +22,13 @@ static void expect_same_input(const vxc_model_input *a, const vxc_model_input *b
     EXPECT(same_bits(a->feature_scales, b->feature_scales, (size_t)a->feature_count * sizeof(double)));
     expect_same_names(a->features, b->features, a->feature_count);
     expect_same_names(a->classes, b->classes, a->class_count);
+    expect_same_names(a->axes, b->axes, a->dims);
+    EXPECT(a->unit == b->unit &&
+           same_bits(a->tensor_stride, b->tensor_stride, (size_t)a->dims * sizeof(int32_t)));
+    EXPECT(!a->feature_ranges == !b->feature_ranges);
+    if (a->feature_ranges && b->feature_ranges)
+        EXPECT(
+            same_bits(a->feature_ranges, b->feature_ranges, (size_t)a->feature_count * 2 * sizeof(double)));
 }
 
 #define SAME(member) same_bits(&a->member, &b->member, sizeof a->member)
@@ -33,19 +40,31 @@ static void expect_same_shape(const vxc_kernel_shape *a, const vxc_kernel_shape 
 }
 
 static void expect_same_node(const vxc_node *a, const vxc_node *b, int32_t dims) {
-    const char *names[] = {a->name, a->input, a->other, a->weights, a->bias, a->mean, a->variance},
-               *others[] = {b->name, b->input, b->other, b->weights, b->bias, b->mean, b->variance};
+    const char *names[] = {a->name, a->input, a->other,    a->weights,
+                           a->bias, a->mean,  a->variance, a->constant},
+               *others[] = {b->name, b->input, b->other,    b->weights,
+                            b->bias, b->mean,  b->variance, b->constant};
     expect_same_names(names, others, COUNT(names));
     EXPECT(SAME(op) && SAME(transposed) && SAME(output) && SAME(activation) && SAME(reduction));
     EXPECT(SAME(combination) && SAME(groups) && SAME(alpha) && SAME(epsilon) && SAME(channels));
+    EXPECT(SAME(function) && SAME(reversed) && SAME(start) && SAME(length) && SAME(k));
     EXPECT(!a->shape == !b->shape);
     if (a->shape && b->shape) expect_same_shape(a->shape, b->shape, dims);
+}
+
+static void expect_same_output(const vxc_model_output *a, const vxc_model_output *b) {
+    expect_same_names((const char *[]){a->name, a->node}, (const char *[]){b->name, b->node}, 2);
+    EXPECT(SAME(rows) && SAME(extent) && SAME(origin) && SAME(channels));
 }
 
 /* The public getters cannot list the tensors that no node uses. */
 static void expect_same_model(const vxc_model *a, const vxc_model *b) {
     expect_same_input(&a->input, &b->input);
-    EXPECT(SAME(nodes.count) && SAME(tensors.count));
+    EXPECT(SAME(nodes.count) && SAME(tensors.count) && SAME(outputs.count));
+    for (int64_t i = 0; i < a->outputs.count; i++) {
+        const vxc_named_output *first = a->outputs.items[i], *second = b->outputs.items[i];
+        expect_same_output(&first->output, &second->output);
+    }
     for (int64_t i = 0; i < a->nodes.count; i++) {
         const vxc_model_node *first = a->nodes.items[i], *second = b->nodes.items[i];
         expect_same_node(&first->node, &second->node, a->input.dims);

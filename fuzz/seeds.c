@@ -58,7 +58,7 @@ START_TEST(clouds) {
 }
 END_TEST
 
-/* Small ones, whose every key gets its turn. tests/net/version1.safetensors is the large seed. */
+/* Small ones, whose every key gets its turn. The files in tests/net/ are the large seeds. */
 START_TEST(models) {
     static const char *const nodes[] = {
         "\"op\":\"conv\",\"weights\":\"w\",\"kernel\":{\"size\":1}",
@@ -66,14 +66,20 @@ START_TEST(models) {
         "\"op\":\"conv\",\"weights\":\"w\",\"kernel\":{\"size\":1}},"
         "{\"name\":\"b\",\"input\":\"a\",\"op\":\"batch_norm\",\"mean\":\"w\",\"variance\":\"w\"},"
         "{\"name\":\"c\",\"input\":\"b\",\"op\":\"combine\",\"other\":\"input\",\"combination\":\"add\"},"
-        "{\"name\":\"d\",\"input\":\"c\",\"op\":\"activation\",\"activation\":\"relu\""};
+        "{\"name\":\"d\",\"input\":\"c\",\"op\":\"activation\",\"activation\":\"relu\"",
+        "\"op\":\"prune\",\"other\":\"input\",\"k\":2},"
+        "{\"name\":\"b\",\"input\":\"a\",\"op\":\"slice\"},"
+        "{\"name\":\"c\",\"input\":\"b\",\"op\":\"elementwise\",\"function\":\"power\",\"constant\":\"w\"},"
+        "{\"name\":\"d\",\"input\":\"c\",\"op\":\"splat\"}],\"outputs\":["
+        "{\"name\":\"o\",\"node\":\"d\",\"rows\":\"dense\",\"extent\":9,\"origin\":-4},"
+        "{\"name\":\"p\",\"node\":\"a\",\"rows\":\"voxels\""};
     const vxc_named_tensor weights = {"w", vxc_tensor_view((float[]){0.5F}, 1, 1, VXC_F32)};
     for (int i = 0; i < COUNT(nodes); i++) {
         const char *path = text("model/%d", i),
                    *graph = text(
-                       "{\"version\":1,\"input\":{\"dims\":3,\"grid\":{\"size\":1.0},\"features\":[\"z\"]},"
+                       "{\"version\":%d,\"input\":{\"dims\":3,\"grid\":{\"size\":1.0},\"features\":[\"z\"]},"
                        "\"nodes\":[{\"name\":\"a\",\"input\":\"input\",%s}]}",
-                       nodes[i]);
+                       i < 3 ? 1 : 2, nodes[i]);
         OK(vxc_safetensors_write(path, &weights, 1, "voxconv.model", graph));
         vxc_model *model = NULL;
         OK(vxc_model_load(path, &model));

@@ -38,7 +38,7 @@ cd "$build"
 rm -rf seeds
 mkdir -p "${all[@]/#/seeds/}" "${all[@]/#/corpus/}" findings
 (cd seeds && ../write_seeds)
-cp "$root/tests/net/version1.safetensors" seeds/model/
+cp "$root"/tests/net/version*.safetensors seeds/model/
 
 failed=0
 TIMEFORMAT='%U s user, %S s system'

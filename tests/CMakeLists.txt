@@ -40,7 +40,7 @@ if(NOT VOXCONV_CUDA)
 endif()
 
 # The part of support/ that needs no fixture serves the fuzzer too.
-set(oracle_files "/support/(cuda_absent|cuda_calls|matrix|numbers|oracle|scope|shapes)\\.cu?$")
+set(oracle_files "/support/(cuda_absent|cuda_calls|functions|matrix|numbers|oracle|scope|shapes)\\.cu?$")
 set(oracle_sources ${test_sources})
 list(FILTER oracle_sources INCLUDE REGEX "${oracle_files}")
 list(FILTER test_sources EXCLUDE REGEX "${oracle_files}")

@@ -3,6 +3,7 @@
 #include "coords/sets/manager.h"
 #include "kernels/common/copy_loops.h"
 #include "kernels/rowwise/dense_loops.h"
+#include "ops/plan_support.h"
 
 static vxc_status read_grid(const vxc_dense_grid *grid, int32_t dims, vxc_dense_array *array) {
     *array = (vxc_dense_array){.grid = VXC_DENSE_GRID_INIT, .dims = dims, .cells = 1};
@@ -19,23 +20,26 @@ static vxc_status read_grid(const vxc_dense_grid *grid, int32_t dims, vxc_dense_
     return VXC_OK;
 }
 
-/* The fault has a word of its own, since the set is sound and stays usable. */
-static vxc_status move_cells(vxc_context *ctx, const vxc_coords *set, vxc_move_cells_args *args) {
-    uint64_t *fault = NULL;
-    vxc_layout scratch = {0};
-    VXC_LAYOUT_ADD(&scratch, fault, 1);
-    VXC_TRY(vxc_scratch(ctx, &scratch));
-    VXC_TRY(vxc_zero(ctx, fault, sizeof *fault));
+/* The fault has a word of its own, since the set is sound and stays usable. A plan gives that word. */
+static vxc_status move_cells(vxc_context *ctx, const vxc_coords *set, uint64_t *fault,
+                             vxc_move_cells_args *args) {
+    const bool is_deferred = fault || vxc_on_gpu(ctx);
+    if (!fault) {
+        vxc_layout scratch = {0};
+        VXC_LAYOUT_ADD(&scratch, fault, 1);
+        VXC_TRY(vxc_scratch(ctx, &scratch));
+        VXC_TRY(vxc_zero(ctx, fault, sizeof *fault));
+    }
     args->faults = vxc_fault_sink_for(ctx, set->info.id, fault);
     args->points = set->table.points;
     args->rows = vxc_set_rows(set);
     int64_t items = vxc_item_count(set->bound, args->array.channels);
     VXC_TRY(vxc_move_cells(ctx, args, items, args->sparse.dtype));
-    return vxc_on_gpu(ctx) ? VXC_OK : vxc_report_fault(ctx, *fault);
+    return is_deferred ? VXC_OK : vxc_report_fault(ctx, *fault);
 }
 
 static vxc_status convert(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
-                          const vxc_tensor *sparse, const vxc_tensor *dense, bool to_dense) {
+                          const vxc_tensor *sparse, const vxc_tensor *dense, bool to_dense, uint64_t *fault) {
     const char *name = to_dense ? "in" : "out";
     vxc_move_cells_args args = {.to_dense = to_dense};
     vxc_dense_array *array = &args.array;
@@ -51,17 +55,24 @@ static vxc_status convert(vxc_context *ctx, const vxc_coords *set, const vxc_den
     array->channels = sparse->channels;
     if (to_dense && !vxc_is_empty(dense))
         VXC_TRY(vxc_copy_rows(ctx, &(vxc_tensor){0}, NULL, vxc_exactly(dense->rows), dense));
-    return set->bound && sparse->channels ? move_cells(ctx, set, &args) : VXC_OK;
+    return set->bound && sparse->channels ? move_cells(ctx, set, fault, &args) : VXC_OK;
 }
 
 vxc_status vxc_to_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
                         const vxc_tensor *in, const vxc_tensor *dense) {
-    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, in, dense, true));
+    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, in, dense, true, NULL));
+}
+
+vxc_status vxc_private_to_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
+                                const vxc_tensor *in, const vxc_tensor *dense, const vxc_tensor *stages,
+                                int64_t stage) {
+    vxc_set_state *record = (vxc_set_state *)stages->data + stage;
+    VXC_RETURN_IN_SCOPE(ctx, convert(ctx, set, grid, in, dense, true, &record->fault));
 }
 
 vxc_status vxc_from_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
                           const vxc_tensor *dense, const vxc_tensor *out) {
-    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, out, dense, false));
+    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, out, dense, false, NULL));
 }
 
 static vxc_status propose_cells(vxc_context *ctx, const vxc_candidates *to, void *shared, int64_t count) {

@@ -11,14 +11,6 @@
 _Static_assert(sizeof(vxc_set_state) == VXC_STAGE_WORDS * sizeof(int32_t),
                "a stage's record is a set's state");
 
-/* Like VXC_RETURN_CALL, but the message is left for the public call to put its name on. */
-#define RETURN_IN_SCOPE(ctx, work)                                                                           \
-    do {                                                                                                     \
-        vxc_status scope_status = vxc_enter(ctx);                                                            \
-        if (scope_status == VXC_OK) scope_status = (work);                                                   \
-        return vxc_leave(ctx, NULL, scope_status);                                                           \
-    } while (0)
-
 typedef struct frame_job {
     vxc_context *ctx;
     vxc_frame_setting *setting;
@@ -68,7 +60,7 @@ vxc_status vxc_private_run_frame(vxc_context *ctx, vxc_frame_setting *setting, v
 
 #if VXC_CUDA
 static vxc_status in_scope(vxc_context *ctx, vxc_status (*call)(vxc_context *)) {
-    RETURN_IN_SCOPE(ctx, call(ctx));
+    VXC_RETURN_IN_SCOPE(ctx, call(ctx));
 }
 
 static vxc_status branch_on_gpu(vxc_context *ctx, vxc_status (*work)(void *), void *argument) {
@@ -91,30 +83,47 @@ static vxc_status replay(vxc_context *ctx, void *executable, int32_t *count, int
 }
 
 vxc_status vxc_private_replay(vxc_context *ctx, const vxc_frame_graph *graph, int32_t *count, int32_t value) {
-    RETURN_IN_SCOPE(ctx, replay(ctx, graph->executable, count, value));
+    VXC_RETURN_IN_SCOPE(ctx, replay(ctx, graph->executable, count, value));
 }
 
 vxc_status vxc_private_check_tensor(vxc_context *ctx, const char *name, const vxc_tensor *tensor,
                                     vxc_frame_types types, int64_t rows, int64_t channels) {
     static const int32_t TYPES[] = {[VXC_FRAME_POINTS] = VXC_POINT_TYPES,
                                     [VXC_FRAME_FEATURES] = VXC_FLOAT_TYPES,
-                                    [VXC_FRAME_INDEX] = VXC_INDEX_TYPE};
-    RETURN_IN_SCOPE(ctx, vxc_check_tensor(ctx, name, tensor, TYPES[types], rows,
-                                          tensor && tensor->rows ? channels : VXC_ANY));
+                                    [VXC_FRAME_INDEX] = VXC_INDEX_TYPE,
+                                    [VXC_FRAME_BYTES] = 1 << VXC_U8};
+    VXC_RETURN_IN_SCOPE(ctx, vxc_check_tensor(ctx, name, tensor, TYPES[types], rows,
+                                              tensor && tensor->rows ? channels : VXC_ANY));
 }
 
-vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_batch *from, const int32_t *count,
-                                   const vxc_point_batch *to, const vxc_tensor *stages) {
-    vxc_set_state *stage = stages->data;
-    vxc_load_points_args args = {*from, *to, count, stage,
+static vxc_status load_points(vxc_context *ctx, const vxc_point_source *from, const vxc_point_batch *to,
+                              vxc_set_state *stage) {
+    const int64_t rows = to->positions.rows;
+    if (from->set) {
+        vxc_load_voxels_args args = {from->set->table.points, vxc_set_rows(from->set), *to};
+        return vxc_load_voxels(ctx, &args, rows);
+    }
+    vxc_load_points_args args = {from->tensors, *to, from->count, stage,
                                  vxc_fault_sink_for(ctx, ++ctx->last_id, &stage->fault)};
-    RETURN_IN_SCOPE(ctx, vxc_load_points(ctx, &args, to->positions.rows));
+    VXC_TRY(vxc_load_points(ctx, &args, rows));
+    vxc_unpack_args unpack = {.rows = {stage, rows}, .to = *to, .big_endian = from->big_endian};
+    for (; unpack.first < from->column_count; unpack.first += unpack.count) {
+        unpack.count = vxc_min(from->column_count - unpack.first, VXC_UNPACKED_AT_ONCE);
+        memcpy(unpack.columns, from->columns + unpack.first, (size_t)unpack.count * sizeof *unpack.columns);
+        VXC_TRY(vxc_unpack(ctx, &unpack, rows));
+    }
+    return VXC_OK;
+}
+
+vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_source *from, const vxc_point_batch *to,
+                                   const vxc_tensor *stages) {
+    VXC_RETURN_IN_SCOPE(ctx, load_points(ctx, from, to, stages->data));
 }
 
 vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *stages,
                                     int64_t stage) {
     vxc_record_stage_args args = {set->state, (vxc_set_state *)stages->data + stage};
-    RETURN_IN_SCOPE(ctx, vxc_record_stage(ctx, &args, 1));
+    VXC_RETURN_IN_SCOPE(ctx, vxc_record_stage(ctx, &args, 1));
 }
 
 static vxc_status interpret_stages(vxc_context *ctx, const vxc_set_state *states, int64_t count,
@@ -146,13 +155,16 @@ static vxc_status read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_
 
 vxc_status vxc_private_read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows,
                                    int64_t *faulty) {
-    RETURN_IN_SCOPE(ctx, read_stages(ctx, stages, rows, faulty));
+    VXC_RETURN_IN_SCOPE(ctx, read_stages(ctx, stages, rows, faulty));
 }
 
 static vxc_status copy_by_map(vxc_context *ctx, const vxc_rowmap *map, const vxc_tensor *in,
                               const vxc_tensor *out) {
-    if (!in)
-        return vxc_store_rows(ctx, &(vxc_store_rows_args){map->targets, map->from.rows, *out}, out->rows);
+    if (!in) {
+        vxc_store_rows_args args = {.targets = map->targets, .items = map->from.rows, .out = *out};
+        if (map->to.set) args.voxels = map->to.set->table.points;
+        return vxc_store_rows(ctx, &args, out->rows);
+    }
     int64_t items = vxc_min(out->rows, map->from.rows);
     VXC_TRY(vxc_copy_rows(ctx, in, map->targets, vxc_exactly(items), out));
     if (items == out->rows) return VXC_OK;
@@ -163,6 +175,7 @@ static vxc_status copy_by_map(vxc_context *ctx, const vxc_rowmap *map, const vxc
 vxc_status vxc_private_copy_rows(vxc_context *ctx, const vxc_coords *set, const vxc_rowmap *map,
                                  const vxc_tensor *in, const vxc_tensor *out) {
     if (vxc_is_empty(out)) return VXC_OK;
-    if (map) RETURN_IN_SCOPE(ctx, copy_by_map(ctx, map, in, out));
-    RETURN_IN_SCOPE(ctx, vxc_copy_rows(ctx, in, NULL, set ? vxc_set_rows(set) : vxc_exactly(out->rows), out));
+    if (map) VXC_RETURN_IN_SCOPE(ctx, copy_by_map(ctx, map, in, out));
+    VXC_RETURN_IN_SCOPE(ctx,
+                        vxc_copy_rows(ctx, in, NULL, set ? vxc_set_rows(set) : vxc_exactly(out->rows), out));
 }

@@ -3,8 +3,11 @@
 #ifndef VXC_OPS_PLAN_SUPPORT_H
 #define VXC_OPS_PLAN_SUPPORT_H
 
+#include "kernels/rowwise/chain.h"
+#include "voxconv/combine.h"
 #include "voxconv/conv.h"
-#include "voxconv/rowmap.h"
+#include "voxconv/dense.h"
+#include "voxconv/runtime/points.h"
 
 /* What decides the sizes and places of a frame's memory. With 0 threads the context keeps its own number. */
 typedef struct vxc_frame_setting {
@@ -35,7 +38,12 @@ VXC_API vxc_status vxc_private_replay(vxc_context *ctx, const vxc_frame_graph *g
                                       int32_t value);
 
 /* A tensor argument, and the shape that it must have: -1 for any size. */
-typedef enum vxc_frame_types { VXC_FRAME_POINTS, VXC_FRAME_FEATURES, VXC_FRAME_INDEX } vxc_frame_types;
+typedef enum vxc_frame_types {
+    VXC_FRAME_POINTS,
+    VXC_FRAME_FEATURES,
+    VXC_FRAME_INDEX,
+    VXC_FRAME_BYTES
+} vxc_frame_types;
 VXC_API vxc_status vxc_private_check_tensor(vxc_context *ctx, const char *name, const vxc_tensor *tensor,
                                             vxc_frame_types types, int64_t rows, int64_t channels);
 
@@ -44,14 +52,49 @@ typedef struct vxc_point_batch {
     vxc_tensor positions, features, batch;
 } vxc_point_batch;
 
+/* Point i has the number at first + i * step, times `scale`. With no `first` that number is 1. */
+typedef struct vxc_point_column {
+    const uint8_t *first;
+    int64_t step;
+    vxc_field_type type;
+    double scale;
+} vxc_point_column;
+
+/* In bytes, or 0 for no vxc_field_type. */
+VXC_INLINE int32_t vxc_field_size(vxc_field_type type) {
+    switch (type) {
+    case VXC_FIELD_INT8:
+    case VXC_FIELD_UINT8: return 1;
+    case VXC_FIELD_INT16:
+    case VXC_FIELD_UINT16:
+    case VXC_FIELD_FLOAT16: return 2;
+    case VXC_FIELD_INT32:
+    case VXC_FIELD_UINT32:
+    case VXC_FIELD_FLOAT32: return 4;
+    case VXC_FIELD_INT64:
+    case VXC_FIELD_UINT64:
+    case VXC_FIELD_FLOAT64: return 8;
+    }
+    return 0;
+}
+
+/* `tensors.positions` has the number of rows even if it has no data. */
+typedef struct vxc_point_source {
+    vxc_point_batch tensors;
+    const int32_t *count; /* on the device, or NULL for all the rows */
+    int64_t column_count; /* 0; or those of the axes; or those and the features */
+    vxc_point_column *columns;
+    bool big_endian;
+    const vxc_coords *set; /* if not NULL, its voxels are the points, and nothing else is read or recorded */
+} vxc_point_source;
+
 /* A stage's record on the device is a row of this many int32. */
 enum { VXC_STAGE_WORDS = 6 };
 
-/* Copies the points to `to`, whose other rows get NaN positions, and records their number as stage 0. That
- * number is *count, or with no `count` all the rows. If it does not fit, no point is copied. */
-VXC_API vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_batch *from,
-                                           const int32_t *count, const vxc_point_batch *to,
-                                           const vxc_tensor *stages);
+/* Copies the points to `to`, whose other rows get NaN positions, and records their number as stage 0. If that
+ * does not fit, no point is copied. */
+VXC_API vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_source *from,
+                                           const vxc_point_batch *to, const vxc_tensor *stages);
 
 VXC_API vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *stages,
                                             int64_t stage);
@@ -63,7 +106,9 @@ VXC_API vxc_status vxc_private_read_stages(vxc_context *ctx, const vxc_tensor *s
 /* Copies rows between any floating types. With no `map` they are the rows of `set`, or with NULL all rows.
  *
  * With a `map` this is vxc_gather(), or with no `in` vxc_rowmap_read(), except that `out` may have any number
- * of rows. Those past the map's items count as items that go nowhere. */
+ * of rows. Those past the map's items count as items that go nowhere. With no `in`, `out` may also have all
+ * of the columns below, each of which is -1 for such an item. */
+enum { VXC_COLUMN_OF_ROW, VXC_COLUMN_OF_ITEM, VXC_COLUMN_OF_BATCH_ITEM, VXC_MAP_COLUMNS };
 VXC_API vxc_status vxc_private_copy_rows(vxc_context *ctx, const vxc_coords *set, const vxc_rowmap *map,
                                          const vxc_tensor *in, const vxc_tensor *out);
 
@@ -71,5 +116,27 @@ VXC_API vxc_status vxc_private_copy_rows(vxc_context *ctx, const vxc_coords *set
 VXC_API vxc_status vxc_private_apply_by_row(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *in,
                                             const vxc_filter *filter, const vxc_epilogue *epilogue,
                                             const vxc_tensor *out);
+
+/* Runs a chain on the rows of `set`, or with NULL on all. A function along channels is the only link. */
+VXC_API vxc_status vxc_private_compute_rows(vxc_context *ctx, const vxc_coords *set, const vxc_link *links,
+                                            int32_t count, const vxc_tensor *in, const vxc_tensor *out);
+
+/* Fills a mask for vxc_coords_prune() as VXC_OP_PRUNE says. If `ks` has data, it has each batch item's k. */
+VXC_API vxc_status vxc_private_select(vxc_context *ctx, const vxc_coords *set, vxc_operand scores, int64_t k,
+                                      const vxc_tensor *ks, const vxc_tensor *mask);
+
+/* vxc_to_dense(), except that a row at no cell is a fault of the set's stage, which has been recorded. */
+VXC_API vxc_status vxc_private_to_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
+                                        const vxc_tensor *in, const vxc_tensor *dense,
+                                        const vxc_tensor *stages, int64_t stage);
+
+/* For the engine's side of these. It is like VXC_RETURN_CALL, but leaves the message for the public call to
+ * put its name on. */
+#define VXC_RETURN_IN_SCOPE(ctx, work)                                                                       \
+    do {                                                                                                     \
+        vxc_status scope_status = vxc_enter(ctx);                                                            \
+        if (scope_status == VXC_OK) scope_status = (work);                                                   \
+        return vxc_leave(ctx, NULL, scope_status);                                                           \
+    } while (0)
 
 #endif

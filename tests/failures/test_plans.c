@@ -13,7 +13,9 @@ static const struct {
     int64_t features;
     double side;
     vxc_dtype dtype;
-} models[] = {{"every_op", sample_model, 2, 0.3, VXC_F32}, {"unet", small_unet, 4, 6, VXC_F16}};
+} models[] = {{"every_op", sample_model, 2, 0.3, VXC_F32},
+              {"unet", small_unet, 4, 6, VXC_F16},
+              {"decoder", small_decoder, 4, 6, VXC_F32}};
 
 typedef struct job {
     const vxc_model *model;
@@ -61,6 +63,33 @@ static void make_and_use(const void *argument) {
 TEST_SWEEPS(create, ON_BOTH, COUNT(models), models[item].name) {
     job j = make_job(item);
     ck_assert_int_gt(sweep(kind, make_and_use, &j), 30);
+}
+
+static void fit_and_use(const void *argument) {
+    const job *j = argument;
+    vxc_plan_options options = VXC_PLAN_OPTIONS_INIT(0);
+    vxc_plan *plan = NULL;
+    ATTEMPT_MAKING(plan, vxc_plan_fit, fx.ctx, j->model, &options, &(const vxc_frame *){&j->frame}, 1, 0,
+                   &plan);
+    defer(release_plan, plan);
+    OK(vxc_plan_bind(plan, NULL, 0));
+    vxc_frame frame = with_new_output(j);
+    OK(vxc_plan_run(plan, &frame));
+    assert_near_largest("the output", fetch(frame.out), fetch(j->expected), 1e-5);
+}
+
+static vxc_model *generating(void) {
+    vxc_model *model = new_graph();
+    add_up(model, add_conv(model, "input", CUBE(2, 2), 4), NULL, 4);
+    return model;
+}
+
+/* The generated set overflows the first layout. */
+TEST_SWEEPS(fit, ON_BOTH, 1, NULL) {
+    job j = {.model = generating(), .expected = output(POINTS, 4, VXC_F32)};
+    j.frame = frame_of(input(random_points(POINTS, 9), VXC_F32), j.expected);
+    OK(vxc_plan_run(make_plan(j.model, &(vxc_plan_options)VXC_PLAN_OPTIONS_INIT(POINTS)), &j.frame));
+    ck_assert_int_gt(sweep(kind, fit_and_use, &j), 30);
 }
 
 static void assert_not_queued(vxc_plan *plan) {

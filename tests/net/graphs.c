@@ -54,6 +54,8 @@ const char *add_random(vxc_model *model, vxc_node node, int64_t channels) {
         node.mean = add_values(model, name, "mean", random_matrix(1, in), 1, 0);
         node.variance = add_values(model, name, "variance", random_matrix(1, in), 0.5, 1);
     }
+    if (node.op == VXC_OP_ELEMENTWISE && channels)
+        node.constant = add_values(model, name, "constant", random_matrix(1, channels), 1, 0);
     OK(vxc_model_add_node(model, &node));
     return name;
 }
@@ -82,6 +84,48 @@ const char *add_binary(vxc_model *model, vxc_combination combination, const char
     node.other = b;
     node.combination = combination;
     return add_random(model, node, 0);
+}
+
+const char *add_function(vxc_model *model, vxc_function function, const char *a, const char *b) {
+    vxc_node node =
+        VXC_NODE_INIT(function >= VXC_FUNCTION_SUM ? VXC_OP_ALONG_CHANNELS : VXC_OP_ELEMENTWISE, NULL, a);
+    node.function = function;
+    node.other = b;
+    node.alpha = 2;
+    return add_random(model, node, 0);
+}
+
+const char *add_channel(vxc_model *model, const char *input, int64_t channel) {
+    vxc_node node = VXC_NODE_INIT(VXC_OP_NARROW, NULL, input);
+    node.start = channel;
+    return add_random(model, node, 0);
+}
+
+const char *add_with_other(vxc_model *model, vxc_op op, const char *input, const char *other, int64_t k) {
+    vxc_node node = VXC_NODE_INIT(op, NULL, input);
+    node.other = other;
+    node.k = k;
+    return add_random(model, node, 0);
+}
+
+void add_output(vxc_model *model, const char *node, vxc_output_rows rows) {
+    const char *name = text("%s as %d", node, rows);
+    OK(vxc_model_add_output(model, &(vxc_model_output)VXC_MODEL_OUTPUT_INIT(name, node, rows)));
+}
+
+vxc_model *small_decoder(void) {
+    vxc_model *m = new_graph();
+    const char *lifted = add_function(m, VXC_FUNCTION_SIN, add_unary(m, VXC_OP_POINTS, "input"), NULL);
+    const char *fine = add_with_other(m, VXC_OP_VOXELIZE, lifted, "input", 0);
+    const char *wide = add_up(m, add_conv(m, fine, CUBE(2, 2), 8), NULL, 8);
+    const char *best =
+        add_with_other(m, VXC_OP_PRUNE, wide, add_function(m, VXC_FUNCTION_NORM, wide, NULL), 20);
+    const char *spread = add_with_other(m, VXC_OP_INTERPOLATE, add_unary(m, VXC_OP_SPLAT, lifted), best, 0);
+    const char *joined = add_binary(m, VXC_COMBINE_CONCATENATE, add_conv(m, best, CUBE(3, 1), 4), spread);
+    const char *kept = add_with_other(m, VXC_OP_PRUNE, joined, add_channel(m, spread, 1), 0);
+    const char *sliced = add_unary(m, VXC_OP_SLICE, kept);
+    add_binary(m, VXC_COMBINE_ADD, sliced, add_unary(m, VXC_OP_GLOBAL_POOL, sliced));
+    return m;
 }
 
 static const char *add_norm_relu(vxc_model *model, const char *input) {
@@ -124,6 +168,12 @@ vxc_plan_info plan_info(const vxc_plan *plan) {
     return info;
 }
 
+vxc_output_info output_info(const vxc_plan *plan, int64_t index) {
+    vxc_output_info info = VXC_OUTPUT_INFO_INIT;
+    OK(vxc_plan_get_output(plan, index, &info));
+    return info;
+}
+
 vxc_stage_info stage_info(const vxc_plan *plan, int64_t stage) {
     vxc_stage_info info = VXC_STAGE_INFO_INIT;
     OK(vxc_plan_get_stage(plan, stage, &info));
@@ -135,4 +185,35 @@ vxc_frame frame_of(const vxc_tensor *points, const vxc_tensor *out) {
     frame.points = frame.features = points;
     frame.out = out;
     return frame;
+}
+
+vxc_frame with_every_output(const vxc_plan *plan, vxc_frame frame, int64_t points) {
+    frame.out = NULL;
+    frame.output_count = plan_info(plan).outputs;
+    vxc_frame_output *outputs = scratch((size_t)frame.output_count * sizeof *outputs);
+    for (int64_t o = 0; o < frame.output_count; o++) {
+        const vxc_output_info info = output_info(plan, o);
+        outputs[o].out = output(info.rows == VXC_PER_POINT ? points : info.capacity, info.channels, VXC_F64);
+        if (info.rows == VXC_PER_VOXEL) outputs[o].voxels = output(info.capacity, 4, VXC_I32);
+    }
+    frame.outputs = outputs;
+    return frame;
+}
+
+void assert_every_output(const vxc_plan *plan, const vxc_frame *frame, const stepwise *run) {
+    for (int64_t o = 0; o < frame->output_count; o++) {
+        vxc_model_output described = {.struct_size = sizeof described};
+        OK(vxc_model_get_output(run->model, o, &described));
+        const vxc_output_info info = output_info(plan, o);
+        const step_value value = stepwise_value(run, described.node);
+        const vxc_frame_output *got = &frame->outputs[o];
+        ck_assert_str_eq(info.name, described.name);
+        if (info.rows != VXC_PER_VOXEL) {
+            assert_near_largest(info.name, fetch(got->out), stepwise_rows(run, value), 1e-10);
+            continue;
+        }
+        const int64_t rows = stage_info(plan, info.stage).rows;
+        assert_equal("the voxels", fetch_rows(got->voxels, rows, 1), stepwise_voxels(run, value));
+        assert_near_largest(info.name, fetch_rows(got->out, rows, 1), fetch(value.features), 1e-10);
+    }
 }

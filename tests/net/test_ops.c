@@ -22,6 +22,15 @@ static bool example_of(vxc_op op, vxc_node *node) {
     case VXC_OP_CONV:
     case VXC_OP_LINEAR: node->weights = "matrix"; return true;
     case VXC_OP_GROUP_NORM: node->groups = 2; return true;
+    case VXC_OP_ELEMENTWISE: node->function = VXC_FUNCTION_ATAN2, node->constant = "vector"; return true;
+    case VXC_OP_ALONG_CHANNELS: node->function = VXC_FUNCTION_SOFTMAX; return true;
+    case VXC_OP_NARROW: node->start = 1, node->length = 2; return true;
+    case VXC_OP_PRUNE: node->other = "channel", node->k = 30; return true;
+    case VXC_OP_VOXELIZE:
+    case VXC_OP_SPLAT: node->input = "points"; return true;
+    case VXC_OP_POINTS:
+    case VXC_OP_SLICE:
+    case VXC_OP_INTERPOLATE:
     case VXC_OP_BATCH_NORM:
     case VXC_OP_INSTANCE_NORM:
     case VXC_OP_LAYER_NORM:
@@ -37,6 +46,10 @@ static vxc_model *model_with(const vxc_node *node) {
     vxc_model *model = new_graph();
     add_sample_tensor(model, "vector", 1, 4, VXC_F32, 1);
     add_sample_tensor(model, "matrix", 4, 4, VXC_F32, 0);
+    if (strcmp(node->input, "points") == 0)
+        OK(vxc_model_add_node(model, &(vxc_node){NODE_OF(POINTS, "points", "input")}));
+    if (strcmp(node->other, "channel") == 0)
+        OK(vxc_model_add_node(model, &(vxc_node){NODE_OF(NARROW, "channel", "input"), .length = 1}));
     OK(vxc_model_add_node(model, node));
     return model;
 }
@@ -61,13 +74,14 @@ TEST(each_has_a_whole_row, ON_CPU) {
     EACH_OP(node) {
         const vxc_op_def *def = vxc_op_find(node.op);
         ck_assert_msg(def, "op %d has no row in src/net/nodes/", value);
-        ck_assert_msg(def->run, "%s cannot run", def->name);
+        ck_assert_msg(def->run || def->link, "%s cannot run", def->name);
         ck_assert_msg(is_in_version_1(sample, node.op) ? def->since == 1
                                                        : def->since > 1 && def->since <= VXC_MODEL_VERSION,
                       "%s is not new in version %d", def->name, def->since);
         if (def->keys & (VXC_TAKES_WEIGHTS | VXC_TAKES_STATISTICS))
             ck_assert_msg(def->check && def->load, "%s must check and load its tensors", def->name);
-        ck_assert_msg(def->is_binary == ((def->keys & VXC_TAKES_OTHER) != 0), "%s: is_binary", def->name);
+        node.constant = NULL;
+        ck_assert_msg(!def->is_binary || vxc_node_keys(&node) & VXC_TAKES_OTHER, "%s: is_binary", def->name);
         const vxc_op_fusion fusion = def->fusion ? def->fusion(&node) : VXC_NOT_FUSED;
         if (fusion == VXC_FUSED_AS_SCALE_BIAS || fusion == VXC_FUSED_AS_RELU)
             ck_assert_msg(def->fold, "%s is fused, but cannot fold", def->name);
@@ -77,7 +91,8 @@ TEST(each_has_a_whole_row, ON_CPU) {
 TEST(each_keeps_its_op_through_a_file, ON_CPU) {
     vxc_node node, loaded = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
     EACH_OP(node) {
-        OK(vxc_model_get_node(load_model(save_model(model_with(&node))), 0, &loaded));
+        const vxc_model *model = load_model(save_model(model_with(&node)));
+        OK(vxc_model_get_node(model, vxc_model_node_count(model) - 1, &loaded));
         ck_assert_int_eq(loaded.op, node.op); /* so no two have one name */
     }
 }
@@ -104,11 +119,14 @@ TEST(each_is_written_in_its_first_version_and_refused_before_it, ON_CPU) {
     EACH_OP(node) {
         const vxc_model *model = model_with(&node);
         const int since = vxc_op_find(node.op)->since;
+        vxc_node first = node;
+        OK(vxc_model_get_node(model, 0, &first));
         for (int version = 1; version <= VXC_MODEL_VERSION; version++) {
             ck_assert_int_eq(save_as_version(model, version, path), since);
             vxc_model *loaded = NULL;
             REFUSED(version < since ? VXC_ERR_FORMAT : VXC_OK,
-                    text("node \"n\": op \"%s\" needs format version %d", vxc_op_name(node.op), since),
+                    text("node \"%s\": op \"%s\" needs format version %d", first.name, vxc_op_name(first.op),
+                         since),
                     vxc_model_load(path, &loaded));
             vxc_model_release(loaded);
         }

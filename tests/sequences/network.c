@@ -1,5 +1,7 @@
 #include "sequences/network.h"
 
+#include "support/functions.h"
+
 /* A result is rounded when it is stored, and again as a term of the next sum. The constant covers the
  * spacing of fp16's subnormal numbers. */
 static estimate stored(estimate result) {
@@ -50,6 +52,12 @@ static node_result run_combination(const live_model *model, const known_node *kn
     return out;
 }
 
+/* Neither function widens an error. */
+static estimate run_function(const vxc_node *node, estimate in, matrix constant) {
+    const matrix second = node->function == VXC_FUNCTION_ABS ? (matrix){0} : constant;
+    return (estimate){expected_elementwise(node, in.value, second), columns(in.scale, 0, in.scale.cols)};
+}
+
 static node_result run_node(const live_model *model, const known_node *known, const node_result *results) {
     const vxc_node *node = &known->node;
     const matrix *parameters = known->parameters;
@@ -73,6 +81,11 @@ static node_result run_node(const live_model *model, const known_node *known, co
                       in, parameters[WEIGHTS], parameters[BIAS]);
         break;
     case VXC_OP_ACTIVATION: out.features = activate(node->activation, node->alpha, in); break;
+    case VXC_OP_ELEMENTWISE: out.features = run_function(node, in, parameters[WEIGHTS]); break;
+    case VXC_OP_NARROW:
+        out.features = (estimate){columns(in.value, node->start, node->length),
+                                  columns(in.scale, node->start, node->length)};
+        break;
     default: out.features = reduce_links(by_batch_item(out.set), node->reduction, in);
     }
     return out;

@@ -26,6 +26,7 @@ typedef struct live_model {
     vxc_voxel_grid grid;
     vxc_reduction reduction;
     int node_count, tensor_count;
+    bool has_named_output;            /* which is its last node, and stays so */
     known_node nodes[1 + MOST_NODES]; /* the first is the input */
 } live_model;
 

@@ -8,7 +8,8 @@
 enum { MOST_GROWTH = 8, WIDEST = 40 };
 
 static const char **name_field(vxc_node *node, parameter which) {
-    const char **fields[] = {&node->weights, &node->bias, &node->mean, &node->variance};
+    const char **fields[] = {node->op == VXC_OP_ELEMENTWISE ? &node->constant : &node->weights, &node->bias,
+                             &node->mean, &node->variance};
     return fields[which];
 }
 
@@ -83,6 +84,8 @@ static void draw_parameters(known_node *known, int64_t volume) {
     vxc_node *node = &known->node;
     int64_t cin = node->channels;
     bool is_layer = node->op == VXC_OP_CONV || node->op == VXC_OP_LINEAR;
+    if (node->op == VXC_OP_ELEMENTWISE && node->function != VXC_FUNCTION_ABS)
+        known->parameters[WEIGHTS] = draw_parameter(1, one_in(2) ? cin : 1, 1);
     if (!is_layer && node->op != VXC_OP_BATCH_NORM && node->op != VXC_OP_INSTANCE_NORM) return;
     if (is_layer && !one_in(3)) node->channels = 1 + draw_width(WIDEST / 2);
     if (node->op == VXC_OP_CONV && node->channels == cin && one_in(2))
@@ -99,9 +102,9 @@ static void draw_parameters(known_node *known, int64_t volume) {
 static bool draw_node(const live_model *model, known_node *known) {
     int last = model->node_count, input = one_in(4) ? random_int(0, last) : last;
     const known_node *in = &model->nodes[input];
-    vxc_op op =
-        ONE_OF(vxc_op, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_BATCH_NORM, VXC_OP_ACTIVATION,
-               VXC_OP_COMBINE, VXC_OP_COMBINE, VXC_OP_POOL, VXC_OP_LINEAR, random_int(0, VXC_OP_COMBINE));
+    vxc_op op = ONE_OF(vxc_op, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_BATCH_NORM, VXC_OP_ACTIVATION,
+                       VXC_OP_COMBINE, VXC_OP_COMBINE, VXC_OP_POOL, VXC_OP_LINEAR, VXC_OP_ELEMENTWISE,
+                       VXC_OP_NARROW, random_int(0, VXC_OP_COMBINE));
     *known = (known_node){.node = VXC_NODE_INIT(op, text("n%d", last + 1), in->node.name),
                           .input = input,
                           .other = random_int(0, last),
@@ -114,6 +117,10 @@ static bool draw_node(const live_model *model, known_node *known) {
     node->activation = one_in(2) ? VXC_ACTIVATION_RELU : random_int(0, VXC_ACTIVATION_SIGMOID);
     node->reduction = random_int(0, VXC_REDUCE_MAX);
     node->alpha = node->epsilon = 0.25;
+    node->function = ONE_OF(vxc_function, VXC_FUNCTION_ABS, VXC_FUNCTION_MINIMUM, VXC_FUNCTION_MAXIMUM);
+    node->start = random_int(0, (int32_t)node->channels - 1);
+    node->length = random_int(1, (int32_t)(node->channels - node->start));
+    if (op == VXC_OP_NARROW) node->channels = node->length;
     int64_t volume = 1;
     bool valid = in->set >= 0 || !needs_set(op);
     if (op == VXC_OP_CONV || op == VXC_OP_POOL) valid &= draw_window(model, known, &volume);
@@ -142,7 +149,7 @@ static bool add_tensor(live_model *model, matrix values, const char **name) {
 
 static void add_node(live_model *model) {
     known_node *known = &model->nodes[model->node_count + 1];
-    if (model->node_count == MOST_NODES) return;
+    if (model->node_count == MOST_NODES || model->has_named_output) return;
     keep_scratch();
     bool valid = draw_node(model, known);
     if (known->growth > MOST_GROWTH || known->node.channels > WIDEST || (!valid && !one_in(4))) return;
@@ -161,6 +168,22 @@ static void add_node(live_model *model) {
     if (spoil("a name that is taken")) node.name = node.input;
     if (spoil("no such input")) node.input = ONE_OF(const char *, NULL, "absent");
     if (CALL(vxc_model_add_node, live_argument(model), required_sized(&node))) model->node_count++;
+}
+
+static vxc_output_rows usual_rows(const live_model *model) {
+    return model->nodes[model->node_count].set < 0 ? VXC_PER_BATCH_ITEM : VXC_PER_POINT;
+}
+
+static void name_output(live_model *model) {
+    if (!model || !model->node_count) return;
+    begin_call(NULL);
+    vxc_model_output output =
+        VXC_MODEL_OUTPUT_INIT("output", model->nodes[model->node_count].node.name, usual_rows(model));
+    if (model->has_named_output) refuse(STATUS(INVALID));
+    if (spoil("other rows")) output.rows = output.rows == VXC_PER_POINT ? VXC_PER_BATCH_ITEM : VXC_PER_VOXEL;
+    if (spoil("no such node")) output.node = ONE_OF(const char *, NULL, "absent");
+    if (CALL(vxc_model_add_output, live_argument(model), required_sized(&output)))
+        model->has_named_output = true;
 }
 
 void make_model_step(void) {
@@ -185,11 +208,12 @@ void make_model_step(void) {
     if (!CALL(vxc_model_create, required_sized(&input), made(&handle))) return;
     add_live(model, MODEL, handle);
     for (int nodes = random_int(0, 8); nodes > 0; nodes--) add_node(model);
+    if (one_in(2)) name_output(model);
 }
 
 static void extend_a_model(void) {
     live_model *model = pick_live(MODEL);
-    if (model) add_node(model);
+    if (model) (one_in(3) ? name_output : add_node)(model);
 }
 
 static void read_node(const live_model *model) {
@@ -205,13 +229,25 @@ static void read_node(const live_model *model) {
     vxc_tensor view;
     begin_call(NULL);
     if (!weights.rows) refuse(STATUS(INVALID));
-    if (!CALL(vxc_model_get_tensor, live_argument(model), weights.rows ? node.weights : "absent",
-              required(&view)))
+    if (!CALL(vxc_model_get_tensor, live_argument(model),
+              weights.rows ? *name_field(&node, WEIGHTS) : "absent", required(&view)))
         return;
     CHECK(view.rows == got.rows && view.channels == got.cols);
     for (int64_t i = 0; i < got.rows * got.cols; i++)
         got.values[i] = decode((char *)view.data + (size_t)i * vxc_dtype_size(view.dtype), view.dtype);
     compare_with("values", got, (estimate){.value = weights}, 0, 0);
+}
+
+static void read_output(const live_model *model) {
+    vxc_model_output output = {.struct_size = sizeof output};
+    int64_t count = 0, index = one_in(10) ? ONE_OF(int64_t, -1, 1) : 0;
+    CALL_FOR(count, vxc_model_output_count, model->base.handle);
+    CHECK_EQUAL(count, model->node_count > 0);
+    begin_call(NULL);
+    if (index || !count) refuse(STATUS(INVALID));
+    if (CALL(vxc_model_get_output, live_argument(model), index, required_sized(&output)))
+        CHECK(output.rows == usual_rows(model) &&
+              output.channels == model->nodes[model->node_count].node.channels);
 }
 
 static void read_a_model(void) {
@@ -221,7 +257,7 @@ static void read_a_model(void) {
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
     int64_t count = 0;
     if (one_in(2)) {
-        read_node(model);
+        (one_in(3) ? read_output : read_node)(model);
     } else if (one_in(2)) {
         CALL_FOR(count, vxc_model_node_count, model->base.handle);
         CHECK_EQUAL(count, model->node_count);

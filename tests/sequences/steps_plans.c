@@ -103,11 +103,8 @@ static void make_plan(void) {
     if (!one_in(10)) bind(plan);
 }
 
-static drawn_frame draw_frame(const live_plan *plan) {
-    const live_model *model = plan->model;
-    int dims = model->space.dims;
-    int64_t most = plan->options.max_points;
-    oracle_set like = {zeros(0, 1 + dims), plan->options.batch_size, VXC_EVERY_AXIS(1)};
+static drawn_frame draw_inputs(const live_model *model, int64_t most, int32_t batch_size) {
+    oracle_set like = {zeros(0, 1 + model->space.dims), batch_size, VXC_EVERY_AXIS(1)};
     matrix cells = draw_rows(&model->space, like,
                              one_in(20)  ? most + 1
                              : one_in(2) ? most
@@ -121,6 +118,14 @@ static drawn_frame draw_frame(const live_plan *plan) {
     to->points = given("frame->points", rows, frame.cloud.points, frame.cloud.dtype, ANY_ROWS | ANY_COLUMNS);
     to->features = given("frame->features", rows, frame.features, dtype, ANY_FLOAT);
     if (frame.cloud.has_batch) to->batch = given("frame->batch", rows, frame.cloud.batch, VXC_I32, OPTIONAL);
+    return frame;
+}
+
+static drawn_frame draw_frame(const live_plan *plan) {
+    int dims = plan->model->space.dims;
+    drawn_frame frame = draw_inputs(plan->model, plan->options.max_points, plan->options.batch_size);
+    vxc_frame *to = &frame.passed;
+    extent rows = plain_rows(frame.features.rows);
 
     /* A frame copies its inputs before it writes, so nothing is refused for overlapping. */
     extent out_rows = plan->info.out_rows == VXC_PER_POINT ? rows : plain_rows(plan->info.out_capacity);
@@ -251,6 +256,29 @@ static void capture_and_replay(void) {
     wait_for_frame(plan);
 }
 
+static void fit_a_plan(void) {
+    const live_model *model = pick_live(MODEL);
+    live_context *context = pick_context();
+    if (!model || !context || !model->node_count) return;
+    begin_call(context);
+    vxc_plan_options options = VXC_PLAN_OPTIONS_INIT(0);
+    options.batch_size = random_int(1, 3);
+    drawn_frame frame = draw_inputs(model, 200, options.batch_size);
+    node_result results[1 + MOST_NODES];
+    run_network(model, model->node_count, &frame.cloud, frame.features, options.batch_size, results);
+    for (int i = 0; i <= model->node_count; i++) refuse(faults_of(results[i].set, 0, NULL));
+    reports_faults();
+    const vxc_frame *sample = required_sized(&frame.passed);
+    vxc_plan *handle = NULL;
+    if (!CALL(vxc_plan_fit, context_argument(false), live_argument(model), required_sized(&options), &sample,
+              1, spoil("a negative margin") ? -1 : 1, made(&handle)))
+        return;
+    vxc_stage_info voxels = VXC_STAGE_INFO_INIT;
+    QUIETLY(vxc_plan_get_stage(handle, 1, &voxels));
+    vxc_plan_release(handle);
+    CHECK_EQUAL(voxels.capacity, 2 * results[0].set.rows.rows + 128);
+}
+
 static void describe_plan(void) {
     const live_plan *plan = pick_live(PLAN);
     if (!plan) return;
@@ -259,7 +287,12 @@ static void describe_plan(void) {
     if (CALL(vxc_plan_get_info, live_argument(plan), required_sized(&info)))
         CHECK(info.workspace_bytes == plan->info.workspace_bytes &&
               info.out_capacity == plan->info.out_capacity);
+    vxc_output_info output = VXC_OUTPUT_INFO_INIT;
+    begin_call(plan->base.context);
+    int64_t index = spoil("no such output") ? ONE_OF(int64_t, -1, 1) : 0;
+    if (CALL(vxc_plan_get_output, live_argument(plan), index, required_sized(&output)))
+        CHECK(output.capacity == plan->info.out_capacity && output.rows == plan->info.out_rows);
 }
 
-const step plan_steps[] = {
-    {make_plan, 6}, {run_frame, 24}, {capture_and_replay, 4}, {describe_plan, 1}, {NULL, 0}};
+const step plan_steps[] = {{make_plan, 6},  {run_frame, 24},    {capture_and_replay, 4},
+                           {fit_a_plan, 2}, {describe_plan, 2}, {NULL, 0}};

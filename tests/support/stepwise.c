@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "support/functions.h"
+
 void release_model(void *model) { vxc_model_release(model); }
 
 step_value stepwise_value(const stepwise *run, const char *name) {
@@ -17,8 +19,14 @@ static int64_t rows_of(const stepwise *run, vxc_coords *set) {
     return rows;
 }
 
-static step_value new_value(const stepwise *run, const vxc_node *node, vxc_coords *set) {
-    return (step_value){node->name, set, output(rows_of(run, set), node->channels, run->dtype)};
+static const step_value on_points = {.on_points = true}, on_items = {0};
+
+static step_value on_set(vxc_coords *set) { return (step_value){.set = set}; }
+
+/* Room for that many channels on the rows of `like`. */
+static step_value new_value(const stepwise *run, int64_t channels, step_value like) {
+    like.features = output(like.on_points ? run->points->rows : rows_of(run, like.set), channels, run->dtype);
+    return like;
 }
 
 /* NULL for no name. */
@@ -36,6 +44,20 @@ static const vxc_tensor *parameter(const stepwise *run, const char *name, vxc_dt
 static vxc_rowmap *batch_map(vxc_coords *set) {
     vxc_rowmap *map = NULL;
     MAKE(map, vxc_rowmap_batch(set, &map));
+    return map;
+}
+
+static vxc_rowmap *map_to_items(const stepwise *run, step_value value) {
+    if (value.set) return batch_map(value.set);
+    vxc_rowmap *map = NULL;
+    MAKE(map, vxc_rowmap_create(fx.ctx, input(run->items, VXC_I32), run->batch_size, &map));
+    return map;
+}
+
+static vxc_rowmap *map_of_points(const stepwise *run, vxc_coords *set, bool corners) {
+    vxc_rowmap *map = NULL;
+    MAKE(map, (corners ? vxc_rowmap_interpolate : vxc_rowmap_locate)(run->points, run->batch, run->input.grid,
+                                                                     set, &map));
     return map;
 }
 
@@ -83,32 +105,90 @@ static void run_norm(const stepwise *run, const vxc_node *node, step_value in, s
         OK(vxc_instance_norm_forward(fx.ctx, batch_map(in.set), in.features, &norm, out.features));
 }
 
-static vxc_operand operand_on(vxc_coords *set, step_value value) {
+static vxc_operand operand_on(const stepwise *run, step_value rows, step_value value) {
     vxc_operand operand = {value.features, NULL};
-    if (value.set == set) return operand;
+    if (value.set == rows.set && value.on_points == rows.on_points) return operand;
     if (value.set)
-        MAKE(operand.map, vxc_rowmap_match(set, value.set, &operand.map));
+        MAKE(operand.map, vxc_rowmap_match(rows.set, value.set, &operand.map));
     else
-        operand.map = batch_map(set);
+        operand.map = map_to_items(run, rows);
     return operand;
 }
 
-static step_value run_combine(const stepwise *run, const vxc_node *node, step_value a) {
-    step_value b = stepwise_value(run, node->other);
-    vxc_coords *set = a.set ? a.set : b.set;
-    if (a.set && b.set && a.set != b.set)
-        MAKE(set, vxc_coords_union((vxc_coords *[]){a.set, b.set}, 2, 0, &set));
-    step_value out = new_value(run, node, set);
-    OK(vxc_combine(fx.ctx, set, node->combination, operand_on(set, a), operand_on(set, b), out.features));
+static step_value gathered(const stepwise *run, vxc_operand operand, step_value rows) {
+    step_value out = new_value(run, operand.features->channels, rows);
+    OK(operand.map ? vxc_gather(fx.ctx, operand.map, operand.features, out.features)
+                   : vxc_tensor_copy(fx.ctx, operand.features, out.features));
     return out;
 }
 
+static step_value reduced(const stepwise *run, vxc_rowmap *map, vxc_reduction reduction, step_value in,
+                          step_value rows) {
+    step_value out = new_value(run, in.features->channels, rows);
+    OK(vxc_reduce(fx.ctx, map, reduction, in.features, out.features));
+    return out;
+}
+
+static step_value run_combine(const stepwise *run, const vxc_node *node, step_value a) {
+    step_value b = stepwise_value(run, node->other), rows = a.set || a.on_points ? a : b;
+    if (a.set && b.set && a.set != b.set)
+        MAKE(rows.set, vxc_coords_union((vxc_coords *[]){a.set, b.set}, 2, 0, &rows.set));
+    step_value out = new_value(run, node->channels, rows);
+    OK(vxc_combine(fx.ctx, rows.set, node->combination, operand_on(run, rows, a), operand_on(run, rows, b),
+                   out.features));
+    return out;
+}
+
+/* The node's `other` at the rows of `in`, or its constant, or no columns. */
+static matrix second_operand(const stepwise *run, const vxc_node *node, step_value in) {
+    if (node->other)
+        return fetch(gathered(run, operand_on(run, in, stepwise_value(run, node->other)), in).features);
+    return node->constant ? fetch(parameter(run, node->constant, VXC_F64)) : (matrix){0};
+}
+
+static step_value computed(const stepwise *run, matrix values, step_value rows) {
+    rows.features = input(values, run->dtype);
+    return rows;
+}
+
+static step_value run_prune(const stepwise *run, const vxc_node *node, step_value in) {
+    matrix mask =
+        expected_mask(node->k, second_operand(run, node, in), columns(stepwise_voxels(run, in), 0, 1));
+    vxc_coords *set = NULL;
+    MAKE(set, vxc_coords_prune(in.set, input(mask, VXC_U8), 0, &set, NULL));
+    return gathered(run, operand_on(run, on_set(set), in), on_set(set));
+}
+
+static step_value run_interpolate(const stepwise *run, const vxc_node *node, step_value in) {
+    if (!node->other)
+        return gathered(run, (vxc_operand){in.features, map_of_points(run, in.set, true)}, on_points);
+    step_value target = stepwise_value(run, node->other);
+    matrix voxels = stepwise_voxels(run, target);
+    vxc_rowmap *map = NULL;
+    MAKE(map, vxc_rowmap_interpolate(input(columns(voxels, 1, run->input.dims), VXC_F64),
+                                     input(columns(voxels, 0, 1), VXC_I32), NULL, in.set, &map));
+    return gathered(run, (vxc_operand){in.features, map}, target);
+}
+
+static vxc_coords_options options_of(const stepwise *run) {
+    vxc_coords_options options = VXC_COORDS_OPTIONS_INIT;
+    options.batch_size = run->batch_size;
+    return options;
+}
+
+static step_value run_splat(const stepwise *run, step_value in) {
+    const vxc_coords_options options = options_of(run);
+    vxc_coords *set = NULL;
+    vxc_rowmap *map = NULL;
+    MAKE(set, vxc_coords_splat(run->manager, run->points, run->batch, run->input.grid, &options, &set, &map));
+    OWN(map);
+    return reduced(run, map, VXC_REDUCE_SUM, in, on_set(set));
+}
+
 static step_value run_node(const stepwise *run, const vxc_node *node) {
-    step_value in = stepwise_value(run, node->input);
-    if (node->op == VXC_OP_COMBINE) return run_combine(run, node, in);
-    vxc_coords *set = node->op == VXC_OP_GLOBAL_POOL ? NULL : in.set;
-    vxc_kmap *map = node->shape ? window_map(run, node, in.set, &set) : NULL;
-    step_value out = new_value(run, node, set);
+    step_value in = stepwise_value(run, node->input), rows = in;
+    vxc_kmap *map = node->shape ? window_map(run, node, in.set, &rows.set) : NULL;
+    step_value out = new_value(run, node->channels, rows);
     switch (node->op) {
     case VXC_OP_CONV:
     case VXC_OP_LINEAR: run_layer(run, node, map, in, out); break;
@@ -117,29 +197,44 @@ static step_value run_node(const stepwise *run, const vxc_node *node) {
     case VXC_OP_LAYER_NORM:
     case VXC_OP_INSTANCE_NORM: run_norm(run, node, in, out); break;
     case VXC_OP_ACTIVATION:
-        OK(vxc_activation_forward(fx.ctx, set, node->activation, node->alpha, in.features, out.features));
+        OK(vxc_activation_forward(fx.ctx, in.set, node->activation, node->alpha, in.features, out.features));
         break;
     case VXC_OP_POOL: OK(vxc_pool_forward(fx.ctx, map, node->reduction, in.features, out.features)); break;
-    case VXC_OP_GLOBAL_POOL:
-        OK(vxc_reduce(fx.ctx, batch_map(in.set), node->reduction, in.features, out.features));
-        break;
-    case VXC_OP_COMBINE: break; /* above */
+    case VXC_OP_GLOBAL_POOL: return reduced(run, map_to_items(run, in), node->reduction, in, on_items);
+    case VXC_OP_COMBINE: return run_combine(run, node, in);
+    case VXC_OP_ELEMENTWISE:
+        return computed(run, expected_elementwise(node, fetch(in.features), second_operand(run, node, in)),
+                        in);
+    case VXC_OP_ALONG_CHANNELS: return computed(run, expected_along_channels(node, fetch(in.features)), in);
+    case VXC_OP_NARROW: return computed(run, columns(fetch(in.features), node->start, node->length), in);
+    case VXC_OP_PRUNE: return run_prune(run, node, in);
+    case VXC_OP_POINTS: return computed(run, fetch(run->features), on_points);
+    case VXC_OP_VOXELIZE:
+        rows = stepwise_value(run, node->other);
+        return reduced(run, map_of_points(run, rows.set, false), node->reduction, in, rows);
+    case VXC_OP_SLICE:
+        return gathered(run, (vxc_operand){in.features, map_of_points(run, in.set, false)}, on_points);
+    case VXC_OP_INTERPOLATE: return run_interpolate(run, node, in);
+    case VXC_OP_SPLAT: return run_splat(run, in);
     }
     return out;
 }
 
-static step_value voxelize(const stepwise *run, matrix features) {
-    vxc_manager *manager = NULL;
-    MAKE(manager, vxc_manager_create(fx.ctx, run->input.dims, &manager));
-    vxc_coords_options options = VXC_COORDS_OPTIONS_INIT;
-    options.batch_size = run->batch_size;
+static step_value voxelize(stepwise *run) {
+    MAKE(run->manager, vxc_manager_create(fx.ctx, run->input.dims, &run->manager));
+    vxc_coords_options options = options_of(run);
+    memcpy(options.tensor_stride, run->input.tensor_stride, (size_t)run->input.dims * sizeof(int32_t));
     vxc_coords *set = NULL;
     vxc_rowmap *map = NULL;
-    MAKE(set, vxc_voxelize(manager, run->points, run->batch, run->input.grid, &options, &set, &map));
+    MAKE(set, vxc_voxelize(run->manager, run->points, run->batch, run->input.grid, &options, &set, &map));
     OWN(map);
-    step_value value = {"input", set, output(rows_of(run, set), run->input.feature_count, run->dtype)};
-    OK(vxc_reduce(fx.ctx, map, run->input.reduction, input(features, run->dtype), value.features));
-    return value;
+    const vxc_tensor *targets = output(run->points->rows, 1, VXC_I32);
+    OK(vxc_rowmap_read(map, targets));
+    run->items = fetch(targets);
+    matrix batch = run->batch ? fetch(run->batch) : zeros(run->items.rows, 1);
+    for (int64_t i = 0; i < batch.rows; i++)
+        if (run->items.values[i] >= 0) run->items.values[i] = batch.values[i];
+    return reduced(run, map, run->input.reduction, (step_value){.features = run->features}, on_set(set));
 }
 
 stepwise run_stepwise(const vxc_model *model, matrix points, matrix features, matrix batch,
@@ -148,17 +243,20 @@ stepwise run_stepwise(const vxc_model *model, matrix points, matrix features, ma
     stepwise run = {.model = model,
                     .input = VXC_MODEL_INPUT_INIT,
                     .points = input(points, VXC_F64),
+                    .features = input(features, dtype),
                     .batch = batch.cols ? input(batch, VXC_I32) : NULL,
                     .batch_size = batch_size,
                     .dtype = dtype,
                     .values = scratch((size_t)(1 + nodes) * sizeof(step_value))};
     OK(vxc_model_get_input(model, &run.input));
-    run.values[0] = voxelize(&run, features);
+    run.values[0] = voxelize(&run);
+    run.values[0].name = "input";
     for (run.count = 1; run.count <= nodes; run.count++) {
         vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
         OK(vxc_model_get_node(model, run.count - 1, &node));
         note(NOTE_LAYER, "node %s", node.name);
         run.values[run.count] = run_node(&run, &node);
+        run.values[run.count].name = node.name;
     }
     note(NOTE_LAYER, "%s", "");
     return run;
@@ -170,12 +268,15 @@ matrix stepwise_voxels(const stepwise *run, step_value value) {
     return fetch(rows);
 }
 
-matrix stepwise_output(const stepwise *run) {
-    step_value last = stepwise_value(run, NULL);
-    if (!last.set) return fetch(last.features);
-    vxc_rowmap *map = NULL;
-    MAKE(map, vxc_rowmap_locate(run->points, run->batch, run->input.grid, last.set, &map));
-    const vxc_tensor *out = output(run->points->rows, last.features->channels, run->dtype);
-    OK(vxc_gather(fx.ctx, map, last.features, out));
-    return fetch(out);
+matrix stepwise_rows(const stepwise *run, step_value value) {
+    if (value.set)
+        return fetch(
+            gathered(run, (vxc_operand){value.features, map_of_points(run, value.set, false)}, on_points)
+                .features);
+    matrix rows = fetch(value.features);
+    for (int64_t i = 0; value.on_points && i < rows.rows; i++)
+        if (run->items.values[i] < 0) memset(row_of(rows, i), 0, (size_t)rows.cols * sizeof(double));
+    return rows;
 }
+
+matrix stepwise_output(const stepwise *run) { return stepwise_rows(run, stepwise_value(run, NULL)); }

@@ -5,6 +5,7 @@
 #include "../activation.h"
 #include "../combine.h"
 #include "../kmap.h"
+#include "function.h"
 
 typedef struct vxc_model vxc_model;
 
@@ -16,18 +17,22 @@ typedef struct vxc_model_input {
     vxc_reduction reduction; /* of the features of a voxel's points */
     int64_t feature_count;
     /* What each input channel is: a field of a cloud, such as "z" or "intensity", or "one" for the constant.
-     * A plan takes the features ready made; these say how to make them. */
+     * A plan makes them from a buffer of fields, or takes them ready made. */
     const char *const *features;
     const double *feature_scales; /* a factor for each field; NULL for 1 */
-    int64_t class_count;          /* 0, or the output's channels if they are the scores of classes */
+    int64_t class_count;          /* 0, or the first output's channels if they are the scores of classes */
     const char *const *classes;   /* their names */
+    const char *const *axes;      /* the field of each axis; NULL for "x", "y", "z", "column3" and so on */
+    double unit;                  /* the metres in one unit of the positions; 0 if that is not stated */
+    const double *feature_ranges; /* NULL, or each scaled feature's least and greatest value in training */
+    const int32_t *tensor_stride; /* of "input", for each axis; NULL for 1 */
 } vxc_model_input;
 
 #define VXC_MODEL_INPUT_INIT                                                                                 \
-    { sizeof(vxc_model_input), NULL, 3, VXC_REDUCE_MEAN, 0, NULL, NULL, 0, NULL }
+    { sizeof(vxc_model_input), NULL, 3, VXC_REDUCE_MEAN, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL }
 
-/* Each is the library call of that name. After VXC_OP_GLOBAL_POOL there is a row for each batch item and no
- * set. An op that works on a window or on each batch item's voxels refuses such rows. */
+/* A node's result has a row for each voxel of a set, for each point, or for each batch item. Windows, pruning
+ * and the norms of batch items need a set. See docs/model-format.md. */
 typedef enum vxc_op {
     VXC_OP_CONV = 0,          /* window fields; groups, weights, bias */
     VXC_OP_LINEAR = 1,        /* weights, bias */
@@ -40,7 +45,20 @@ typedef enum vxc_op {
      * Rows for each batch item are broadcast over the other operand's set. */
     VXC_OP_COMBINE = 7,
     VXC_OP_GROUP_NORM = 8, /* groups, epsilon; weights and bias, [1, C] */
-    VXC_OP_LAYER_NORM = 9  /* epsilon; weights and bias, [1, C] */
+    VXC_OP_LAYER_NORM = 9, /* epsilon; weights and bias, [1, C] */
+    /* function. A binary one takes `other` or `constant` as its second argument, or if `reversed` as its
+     * first. An argument with one channel stands for every channel. */
+    VXC_OP_ELEMENTWISE = 10,
+    VXC_OP_ALONG_CHANNELS = 11, /* function; alpha for a norm, and epsilon to normalise */
+    VXC_OP_NARROW = 12,         /* start, length: those of the input's channels */
+    /* other, which has one channel. Keeps the rows where that is not 0, or with k the k rows of each batch
+     * item where it is greatest; a tie goes to the earlier row. */
+    VXC_OP_PRUNE = 13,
+    VXC_OP_POINTS = 14,      /* the points' own features; its input is "input" */
+    VXC_OP_VOXELIZE = 15,    /* other, reduction: merges points into the voxels of the set of `other` */
+    VXC_OP_SLICE = 16,       /* gives each point the row of its voxel */
+    VXC_OP_INTERPOLATE = 17, /* at each point, or with `other` at each voxel of its set */
+    VXC_OP_SPLAT = 18        /* spreads points over the corners around them, at tensor stride 1 */
 } vxc_op;
 
 /* The set that a convolution or pooling writes to. */
@@ -68,22 +86,52 @@ typedef struct vxc_node {
     int64_t groups;
     double alpha, epsilon;
     int64_t channels; /* of the result; set by vxc_model_get_node() */
+    vxc_function function;
+    int32_t reversed;
+    const char *constant; /* a tensor, [1, C] or [1, 1] */
+    int64_t start, length, k;
 } vxc_node;
 
 #define VXC_NODE_INIT(op, name, input)                                                                       \
     {                                                                                                        \
         sizeof(vxc_node), name, input, NULL, NULL, NULL, NULL, NULL, NULL, 0, VXC_OUTPUT_STRIDED, op,        \
-            VXC_ACTIVATION_RELU, VXC_REDUCE_MEAN, VXC_COMBINE_ADD, 1, 0, 1e-5, 0                             \
+            VXC_ACTIVATION_RELU, VXC_REDUCE_MEAN, VXC_COMBINE_ADD, 1, 0, 1e-5, 0, VXC_FUNCTION_ABS, 0, NULL, \
+            0, 1, 0                                                                                          \
     }
 
-/* These three copy all that they are given. A refused call leaves the model as it was. */
+/* What an output has a row for. */
+typedef enum vxc_output_rows {
+    VXC_PER_POINT = 0, /* of a node on a set too: each point gets the row of its voxel */
+    VXC_PER_VOXEL = 1,
+    VXC_PER_BATCH_ITEM = 2,
+    VXC_DENSE = 3 /* the array of vxc_to_dense(), whose step is the node's tensor stride */
+} vxc_output_rows;
+
+typedef struct vxc_model_output {
+    size_t struct_size;
+    const char *name;
+    const char *node; /* or "input" */
+    vxc_output_rows rows;
+    int32_t extent[VXC_MAX_DIMS]; /* this and the next are a dense array's, as in vxc_dense_grid */
+    int32_t origin[VXC_MAX_DIMS];
+    int32_t tensor_stride[VXC_MAX_DIMS]; /* this and the next are the node's, set by vxc_model_get_output() */
+    int64_t channels;
+} vxc_model_output;
+
+#define VXC_MODEL_OUTPUT_INIT(name, node, rows)                                                              \
+    { sizeof(vxc_model_output), name, node, rows, {0}, {0}, {0}, 0 }
+
+/* These four copy all that they are given. A refused call leaves the model as it was. */
 VXC_API vxc_status vxc_model_create(const vxc_model_input *input, vxc_model **out);
 
 /* `values` is host memory of a floating type, all finite, in the shape that the library call takes. */
 VXC_API vxc_status vxc_model_add_tensor(vxc_model *model, const char *name, const vxc_tensor *values);
 
-/* Checks the node against the nodes and tensors added so far. The last node is the model's output. */
+/* Checks the node against the nodes and tensors added so far. */
 VXC_API vxc_status vxc_model_add_node(vxc_model *model, const vxc_node *node);
+
+/* A model that is given no output has one, named "output": its last node, per point or per batch item. */
+VXC_API vxc_status vxc_model_add_output(vxc_model *model, const vxc_model_output *output);
 
 /* The file appears whole or not at all. A model needs at least one node. */
 VXC_API vxc_status vxc_model_save(const vxc_model *model, const char *path);
@@ -96,6 +144,8 @@ VXC_API void vxc_model_release(vxc_model *model);
 VXC_API vxc_status vxc_model_get_input(const vxc_model *model, vxc_model_input *input);
 VXC_API int64_t vxc_model_node_count(const vxc_model *model);
 VXC_API vxc_status vxc_model_get_node(const vxc_model *model, int64_t index, vxc_node *node);
+VXC_API int64_t vxc_model_output_count(const vxc_model *model);
+VXC_API vxc_status vxc_model_get_output(const vxc_model *model, int64_t index, vxc_model_output *output);
 VXC_API vxc_status vxc_model_get_tensor(const vxc_model *model, const char *name,
                                         vxc_tensor *values); /* packed */
 

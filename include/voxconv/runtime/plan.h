@@ -3,6 +3,7 @@
 #define VOXCONV_RUNTIME_PLAN_H
 
 #include "model.h"
+#include "points.h"
 
 /* It shares its context's thread rule, and runs on whatever stream the context has at the time. */
 typedef struct vxc_plan vxc_plan;
@@ -15,8 +16,7 @@ typedef struct vxc_plan_options {
     int32_t batch_size;
     vxc_dtype dtype; /* of the features and weights inside the network */
     int32_t allow_tf32;
-    int32_t
-        per_voxel; /* nonzero to get a row for each voxel of the output's set, rather than for each point */
+    int32_t per_voxel; /* nonzero to get each output that is on a set per voxel, rather than per point */
     /* The most rows of stage 1, 2, and so on. A stage with 0, or with no entry, gets the most that its
      * sources can give, and so cannot overflow. Entries past the last stage are ignored. */
     int64_t capacity_count;
@@ -33,9 +33,7 @@ VXC_API vxc_status vxc_plan_create(vxc_context *ctx, const vxc_model *model, con
                                    vxc_plan **out);
 VXC_API void vxc_plan_release(vxc_plan *plan);
 
-/* What the output has a row for. */
-typedef enum vxc_output_rows { VXC_PER_POINT = 0, VXC_PER_VOXEL = 1, VXC_PER_BATCH_ITEM = 2 } vxc_output_rows;
-
+/* The `out_` fields describe the first output, as vxc_plan_get_output() does. */
 typedef struct vxc_plan_info {
     size_t struct_size;
     size_t workspace_bytes;
@@ -44,20 +42,42 @@ typedef struct vxc_plan_info {
     int64_t out_capacity; /* the most rows that the output can have */
     int64_t out_channels;
     vxc_output_rows out_rows;
-    int32_t out_stage; /* whose voxels the output comes from; 0 with VXC_PER_BATCH_ITEM */
+    int32_t out_stage; /* whose voxels the output comes from; 0 if it is on no set */
+    int64_t outputs;
+    int64_t top_k_stages; /* the stages that prune to the k best rows */
 } vxc_plan_info;
 
 #define VXC_PLAN_INFO_INIT                                                                                   \
-    { sizeof(vxc_plan_info), 0, 0, 0, 0, 0, VXC_PER_POINT, 0 }
+    { sizeof(vxc_plan_info), 0, 0, 0, 0, 0, VXC_PER_POINT, 0, 0, 0 }
 
 VXC_API vxc_status vxc_plan_get_info(const vxc_plan *plan, vxc_plan_info *info);
+
+typedef struct vxc_output_info {
+    size_t struct_size;
+    const char *name; /* valid while the plan lives */
+    /* The most rows that its tensor can have, and its columns. A dense array is [batch size * C, cells]. */
+    int64_t capacity, channels;
+    vxc_output_rows rows;
+    int32_t stage; /* whose voxels it comes from; 0 if it is on no set */
+} vxc_output_info;
+
+#define VXC_OUTPUT_INFO_INIT                                                                                 \
+    { sizeof(vxc_output_info), NULL, 0, 0, VXC_PER_POINT, 0 }
+
+VXC_API vxc_status vxc_plan_get_output(const vxc_plan *plan, int64_t index, vxc_output_info *info);
 
 /* Gives the plan its workspace, once, before the first frame: `bytes` >= workspace_bytes on the context's
  * device, aligned to 256. Between frames it holds nothing, so plans on one stream can share it. With NULL the
  * plan takes it from the context's allocator. */
 VXC_API vxc_status vxc_plan_bind(vxc_plan *plan, void *workspace, size_t bytes);
 
-/* All tensors are on the context's device. N is 0 to max_points. */
+/* Where one output goes. The tensors are as in vxc_frame, and each may be NULL. */
+typedef struct vxc_frame_output {
+    const vxc_tensor *out, *voxels, *rows;
+} vxc_frame_output;
+
+/* All tensors are on the context's device. N is 0 to max_points. The points come as one of `points`,
+ * `coordinates` and `buffer`. */
 typedef struct vxc_frame {
     size_t struct_size;
     const vxc_tensor *points;   /* VXC_F32 or VXC_F64 [N, D or more] */
@@ -70,11 +90,30 @@ typedef struct vxc_frame {
      * that is cropped, not finite or in no output voxel gets zeros, as do the rows from `count` on. */
     const vxc_tensor *out;
     const vxc_tensor *voxels; /* NULL, or if per voxel VXC_I32 [out_capacity, 1 + D] for their coordinates */
-    const vxc_tensor *rows;   /* NULL, or VXC_I32 [N, 1] for the output voxel of each point, or -1 for none */
+    /* NULL, or VXC_I32 [N, 1] for the output voxel of each point, or -1 for none. In an output that is on no
+     * set, a point that was kept has its own index. */
+    const vxc_tensor *rows;
+    /* In place of the three above, which serve the first output: where each of the first `output_count` goes.
+     */
+    int64_t output_count;
+    const vxc_frame_output *outputs;
+    /* In place of `points` and `batch`: voxels, VXC_I32 [N, 1 + D], batch index first. The model's grid is
+     * not applied. They are merged and rounded down to the input's tensor stride as points are. */
+    const vxc_tensor *coordinates;
+    const vxc_point_buffer *buffer; /* in place of `points` and `features` */
+    /* NULL, or VXC_I32 [batch size, top_k_stages]: for each batch item, what replaces each of those stages'
+     * k. */
+    const vxc_tensor *top_k;
 } vxc_frame;
 
 #define VXC_FRAME_INIT                                                                                       \
-    { sizeof(vxc_frame), NULL, NULL, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(vxc_frame), NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL }
+
+/* As vxc_plan_create(), with capacities that fit `count` sample frames. It runs them, and ignores their
+ * outputs. Each stage gets the most rows that it had, `margin` times as many again, and 128 to spare. So do
+ * the points if options->max_points is 0. Any capacities in `options` are lower bounds. */
+VXC_API vxc_status vxc_plan_fit(vxc_context *ctx, const vxc_model *model, const vxc_plan_options *options,
+                                const vxc_frame *const *frames, int64_t count, double margin, vxc_plan **out);
 
 /* Queues a frame. It calls no allocator and does not wait, and may be captured in the caller's CUDA graph. */
 VXC_API vxc_status vxc_plan_run(vxc_plan *plan, const vxc_frame *frame);

@@ -3,35 +3,15 @@
 #define VXC_KERNELS_REDUCE_LAYER_NORM_LOOPS_H
 
 #include "kernels/common/bundle.h"
+#include "kernels/common/team.h"
 #include "kernels/reduce/norm.h"
 
 enum { VXC_LAYER_RUN = 32 };
 
-/* On a GPU a team of adjacent lanes shares a row, and takes its vectors in turn, so that loads coalesce. */
-VXC_INLINE int32_t vxc_team_bits(bool on_gpu, int64_t channels) {
-    int32_t bits = 0;
-    while (on_gpu && bits < 5 && VXC_VECTOR_WIDTH << bits < channels) bits++;
-    return bits;
-}
-
-/* The mean over a row, from each lane's sum. The whole team calls it, and gets the same bits. */
+/* The mean over a row, from each lane's sum. */
 VXC_GENERIC real vxc_row_mean(const vxc_norm_args *a, real sum) {
-#ifdef __CUDA_ARCH__
-    const unsigned lanes = 1U << a->team_bits;
-    const unsigned team = ~0U >> (32 - lanes) << (threadIdx.x % 32 & ~(lanes - 1));
-    for (unsigned step = 1; step < lanes; step *= 2) sum += __shfl_xor_sync(team, sum, step);
-#endif
-    return sum / (real)a->in.channels;
+    return vxc_team_join(a->team_bits, false, sum) / (real)a->in.channels;
 }
-
-VXC_INLINE int64_t vxc_first_own_channel(const vxc_norm_args *a, int64_t item) {
-    return (item & ((1 << a->team_bits) - 1)) * VXC_VECTOR_WIDTH;
-}
-
-/* Runs the statement for the first channel of each vector that `item` takes of its row. */
-#define VXC_EACH_OWN_VECTOR(c, a, item)                                                                      \
-    for (int64_t c = vxc_first_own_channel(a, item); (c) < (a)->in.channels;                                 \
-         (c) += VXC_VECTOR_WIDTH << (a)->team_bits)
 
 /* Whether a lane has one vector. That is then loaded once, and stays in registers from pass to pass. */
 VXC_INLINE bool vxc_is_resident(const vxc_norm_args *a) {
@@ -98,7 +78,7 @@ VXC_GENERIC void vxc_layer_pull_back_at(const vxc_norm_args *a, int64_t i) {
     real by[VXC_VECTOR_WIDTH] = {0}, v[VXC_VECTOR_WIDTH] = {0}, grad[VXC_VECTOR_WIDTH] = {0}, sum = 0,
          products = 0;
     /* Asked for early, so that its wait is that of `in`. */
-    vxc_prefetch(vxc_address(&a->grad_out, row, vxc_min(vxc_first_own_channel(a, i), a->in.channels - 1)));
+    vxc_prefetch(vxc_address(&a->grad_out, row, vxc_min(VXC_FIRST_OWN_CHANNEL(a, i), a->in.channels - 1)));
     vxc_measure_row(a, i, v, by);
     if (a->statistics.data && i == row << a->team_bits) {
         real *to = (real *)a->statistics.data + row * VXC_STATISTICS;

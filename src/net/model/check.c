@@ -12,9 +12,14 @@ static vxc_status check_numbers(const vxc_node *node) {
     return VXC_OK;
 }
 
-/* This and the next replace *name with the model's own copy. */
-static vxc_status find_value(const vxc_model *model, const char *field, const char **name,
-                             const vxc_model_value **value) {
+const char *vxc_describe_rows(vxc_output_rows rows) {
+    return rows == VXC_PER_POINT        ? "a row for each point"
+           : rows == VXC_PER_BATCH_ITEM ? "a row for each batch item"
+                                        : "a row for each voxel";
+}
+
+vxc_status vxc_model_find_value(const vxc_model *model, const char *field, const char **name,
+                                const vxc_model_value **value) {
     VXC_REQUIRE(*name, "%s is missing", field);
     if (strcmp(*name, VXC_MODEL_INPUT_NAME) == 0) {
         *name = VXC_MODEL_INPUT_NAME;
@@ -28,6 +33,7 @@ static vxc_status find_value(const vxc_model *model, const char *field, const ch
     return VXC_OK;
 }
 
+/* Replaces *name with the model's own copy. */
 static vxc_status find_tensor(const vxc_model *model, const char *field, bool required, const char **name) {
     VXC_REQUIRE(*name || !required, "%s is missing", field);
     if (!*name) return VXC_OK;
@@ -54,6 +60,19 @@ vxc_status vxc_op_check_same_stride(const vxc_op_check *c) {
     return VXC_OK;
 }
 
+vxc_status vxc_op_check_target(const vxc_op_check *c) {
+    VXC_REQUIRE(c->other->rows == VXC_PER_VOXEL, "the target \"%s\" has %s, and no set", c->node->other,
+                vxc_describe_rows(c->other->rows));
+    return VXC_OK;
+}
+
+vxc_status vxc_op_check_operand(const vxc_op_check *c) {
+    if (c->other->rows == VXC_PER_BATCH_ITEM) return VXC_OK;
+    VXC_REQUIRE(c->other->rows == c->out.rows, "\"%s\" has %s, but \"%s\" has %s", c->node->input,
+                vxc_describe_rows(c->out.rows), c->node->other, vxc_describe_rows(c->other->rows));
+    return c->out.rows == VXC_PER_VOXEL ? vxc_op_check_same_stride(c) : VXC_OK;
+}
+
 vxc_status vxc_model_check_values(vxc_model *model, const vxc_node *node) {
     const vxc_op_def *def = vxc_op_find(node->op);
     return def->check_values ? def->check_values(model, node) : VXC_OK;
@@ -62,14 +81,15 @@ vxc_status vxc_model_check_values(vxc_model *model, const vxc_node *node) {
 /* Finds what the node names, and lets its op infer the result. */
 static vxc_status infer(const vxc_op_def *def, vxc_node *node, vxc_op_check *c) {
     const unsigned keys = vxc_node_keys(node);
-    VXC_TRY(find_value(c->model, "input", &node->input, &c->in));
-    VXC_REQUIRE(c->in->on_set || !def->needs_set, "%s needs a set, but \"%s\" has a row for each batch item",
-                def->name, node->input);
-    if (keys & VXC_TAKES_OTHER) VXC_TRY(find_value(c->model, "other", &node->other, &c->other));
+    VXC_TRY(vxc_model_find_value(c->model, "input", &node->input, &c->in));
+    VXC_REQUIRE(!def->needs || def->needs >> c->in->rows & 1, "%s needs %s, but \"%s\" has %s", def->name,
+                def->needs & VXC_NEEDS_SET ? "a set" : "points", node->input, vxc_describe_rows(c->in->rows));
+    if (keys & VXC_TAKES_OTHER) VXC_TRY(vxc_model_find_value(c->model, "other", &node->other, &c->other));
     VXC_TRY(find_tensor(c->model, "weights", false, &node->weights));
     VXC_TRY(find_tensor(c->model, "bias", false, &node->bias));
     VXC_TRY(find_tensor(c->model, "mean", keys & VXC_TAKES_STATISTICS, &node->mean));
     VXC_TRY(find_tensor(c->model, "variance", keys & VXC_TAKES_STATISTICS, &node->variance));
+    VXC_TRY(find_tensor(c->model, "constant", keys & VXC_TAKES_CONSTANT, &node->constant));
     c->out = *c->in;
     if (def->check) VXC_TRY(def->check(c));
     return c->model->only_declared ? VXC_OK : vxc_model_check_values(c->model, node);

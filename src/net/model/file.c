@@ -12,10 +12,11 @@ static const char graph_key[] = "voxconv.model";
 /* What holds only once the last node is there. */
 static vxc_status check_complete(const vxc_model *model) {
     VXC_REQUIRE(model->nodes.count > 0, "the model has no nodes");
-    const vxc_model_node *last = model->nodes.items[model->nodes.count - 1];
-    VXC_REQUIRE(model->input.class_count == 0 || model->input.class_count == last->node.channels,
+    vxc_model_output first = {.struct_size = sizeof first};
+    VXC_TRY(vxc_model_get_output(model, 0, &first));
+    VXC_REQUIRE(model->input.class_count == 0 || model->input.class_count == first.channels,
                 "the model has %" PRId64 " classes, but its output, node \"%s\", has %" PRId64 " channels",
-                model->input.class_count, last->name, last->node.channels);
+                model->input.class_count, first.node, first.channels);
     return VXC_OK;
 }
 
@@ -97,6 +98,7 @@ static vxc_status read_model(vxc_safetensors *file, json_t **graph, vxc_model **
     const vxc_stored_tensor *tensors = vxc_safetensors_list(file, &count);
     for (size_t i = 0; i < count; i++) VXC_TRY(declare_tensor(&tensors[i], *model));
     VXC_TRY(vxc_model_read_nodes(*graph, *model));
+    VXC_TRY(vxc_model_read_outputs(*graph, *model));
     VXC_TRY(check_complete(*model));
     return read_weights(file, *model);
 }

@@ -55,6 +55,40 @@ static vxc_status set_features(vxc_model *model, const vxc_model_input *input) {
     return VXC_OK;
 }
 
+static vxc_status set_ranges(vxc_model *model, const vxc_model_input *input) {
+    if (!input->feature_ranges) return VXC_OK;
+    model->feature_ranges = calloc((size_t)input->feature_count, 2 * sizeof *model->feature_ranges);
+    VXC_REQUIRE_HOST_MEMORY(model->feature_ranges);
+    for (int64_t i = 0; i < input->feature_count; i++) {
+        const double *range =
+            memcpy(model->feature_ranges + 2 * i, input->feature_ranges + 2 * i, 2 * sizeof *range);
+        VXC_REQUIRE(isfinite(range[0]) && isfinite(range[1]) && range[0] <= range[1],
+                    "feature_ranges[%" PRId64 "] is %g to %g, not finite and in order", i, range[0],
+                    range[1]);
+    }
+    return VXC_OK;
+}
+
+static vxc_status set_axes(vxc_model *model, const vxc_model_input *input) {
+    static const char *const usual[VXC_MAX_DIMS] = {"x",       "y",       "z",      "column3",
+                                                    "column4", "column5", "column6"};
+    VXC_TRY(copy_names("axes", input->axes ? input->axes : usual, input->dims, &model->axes));
+    model->input_value = (vxc_model_value){input->feature_count, VXC_PER_VOXEL, VXC_EVERY_AXIS(1)};
+    for (int a = 0; a < input->dims; a++) {
+        model->has_own_axes |= strcmp(model->axes[a], usual[a]) != 0;
+        for (int earlier = 0; earlier < a; earlier++)
+            VXC_REQUIRE(strcmp(model->axes[a], model->axes[earlier]) != 0, "two axes are named \"%s\"",
+                        model->axes[a]);
+        if (!input->tensor_stride) continue;
+        VXC_REQUIRE(input->tensor_stride[a] > 0, "tensor_stride[%d] is %d, not positive", a,
+                    input->tensor_stride[a]);
+        model->input_value.tensor_stride[a] = input->tensor_stride[a];
+    }
+    VXC_REQUIRE(isfinite(input->unit) && input->unit >= 0, "unit is %g, not finite and at least 0",
+                input->unit);
+    return VXC_OK;
+}
+
 vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input) {
     vxc_model_input ours = VXC_MODEL_INPUT_INIT;
     VXC_TRY(vxc_read_struct("input", input, &ours));
@@ -63,6 +97,8 @@ vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input) {
     VXC_REQUIRE(vxc_is_reduction(ours.reduction), "input->reduction is %d, no vxc_reduction",
                 (int)ours.reduction);
     VXC_TRY(set_features(model, &ours));
+    VXC_TRY(set_ranges(model, &ours));
+    VXC_TRY(set_axes(model, &ours));
     VXC_REQUIRE(ours.class_count >= 0, "input->class_count is negative: %" PRId64, ours.class_count);
     VXC_TRY(copy_names("classes", ours.classes, ours.class_count, &model->classes));
 
@@ -70,7 +106,9 @@ vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input) {
     ours.features = (const char *const *)model->features;
     ours.feature_scales = model->feature_scales;
     ours.classes = (const char *const *)model->classes;
+    ours.axes = (const char *const *)model->axes;
+    ours.feature_ranges = model->feature_ranges;
+    ours.tensor_stride = model->input_value.tensor_stride;
     model->input = ours;
-    model->input_value = (vxc_model_value){ours.feature_count, true, VXC_EVERY_AXIS(1)};
     return VXC_OK;
 }

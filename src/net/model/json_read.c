@@ -18,7 +18,7 @@ vxc_status vxc_model_parse_graph(const char *text, json_t **graph) {
     VXC_ENSURE(version <= VXC_MODEL_VERSION, VXC_ERR_UNSUPPORTED,
                "the model has format version %lld, and voxconv %s reads up to %d; use a newer release",
                (long long)version, vxc_version(), VXC_MODEL_VERSION);
-    return vxc_blame("the graph", vxc_keys_check(vxc_graph_schema(), *graph));
+    return vxc_blame("the graph", vxc_keys_check(vxc_graph_schema((int)version), *graph));
 }
 
 /* Reads the list `key`, if it is there, into an array of `size` bytes an item, which the caller frees. */
@@ -44,8 +44,30 @@ static vxc_status read_record(vxc_schema schema, json_t *object, void *to) {
 }
 
 typedef struct input_lists {
-    void *features, *scales, *classes;
+    void *features, *scales, *classes, *axes, *ranges;
+    int32_t tensor_stride[VXC_MAX_DIMS];
 } input_lists;
+
+/* The keys of the input that version 2 added, and that are lists. */
+static vxc_status read_later_lists(const json_t *object, input_lists *lists, vxc_model_input *input) {
+    static const vxc_key axes = {.name = "axes", .type = VXC_KEY_TEXT},
+                         ranges = {.name = "feature_ranges", .type = VXC_KEY_REAL, .per_axis = true},
+                         stride = {.name = "tensor_stride", .type = VXC_KEY_INT32, .per_axis = true};
+    int64_t count = 0;
+    VXC_TRY(read_list(object, axes, 0, sizeof(char *), &lists->axes, &count));
+    VXC_REQUIRE(!lists->axes || count == input->dims, "\"axes\" has %" PRId64 " names for %d axes", count,
+                input->dims);
+    VXC_TRY(read_list(object, ranges, 2, 2 * sizeof(double), &lists->ranges, &count));
+    VXC_REQUIRE(!lists->ranges || count == input->feature_count,
+                "\"feature_ranges\" has %" PRId64 " pairs for %" PRId64 " features", count,
+                input->feature_count);
+    input->axes = (const char *const *)lists->axes;
+    input->feature_ranges = lists->ranges;
+    const json_t *given = json_object_get(object, stride.name);
+    if (!given) return VXC_OK;
+    input->tensor_stride = lists->tensor_stride;
+    return vxc_key_read(&stride, input->dims, given, lists->tensor_stride);
+}
 
 static vxc_status create_model(json_t *graph, input_lists *lists, vxc_model **model) {
     static const vxc_key features = {.name = "features", .type = VXC_KEY_TEXT},
@@ -53,11 +75,11 @@ static vxc_status create_model(json_t *graph, input_lists *lists, vxc_model **mo
                          classes = {.name = "classes", .type = VXC_KEY_TEXT};
     json_t *object = json_object_get(graph, "input");
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
-    VXC_TRY(read_record(vxc_input_schema(), object, &input));
+    const int version = (int)version_of(graph);
+    VXC_TRY(read_record(vxc_input_schema(version), object, &input));
     VXC_REQUIRE(input.dims >= 1 && input.dims <= VXC_MAX_DIMS, "\"dims\" is %d, not 1 to %d", input.dims,
                 VXC_MAX_DIMS);
     vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(1);
-    int version = (int)version_of(graph);
     VXC_TRY(vxc_blame(
         "grid", read_record(vxc_grid_schema(input.dims, version), json_object_get(object, "grid"), &grid)));
 
@@ -68,6 +90,7 @@ static vxc_status create_model(json_t *graph, input_lists *lists, vxc_model **mo
     VXC_REQUIRE(!lists->scales || scale_count == input.feature_count,
                 "\"feature_scales\" has %" PRId64 " values for %" PRId64 " features", scale_count,
                 input.feature_count);
+    VXC_TRY(read_later_lists(object, lists, &input));
     input.grid = &grid;
     input.features = (const char *const *)lists->features;
     input.feature_scales = lists->scales;
@@ -81,6 +104,8 @@ vxc_status vxc_model_read_input(json_t *graph, vxc_model **model) {
     free(lists.features);
     free(lists.scales);
     free(lists.classes);
+    free(lists.axes);
+    free(lists.ranges);
     return vxc_blame("the input", status);
 }
 
@@ -124,5 +149,22 @@ vxc_status vxc_model_read_nodes(json_t *graph, vxc_model *model) {
     VXC_TRY(vxc_model_check_node_count((int64_t)json_array_size(nodes)));
     for (size_t i = 0; i < json_array_size(nodes); i++)
         VXC_TRY(read_node(json_array_get(nodes, i), i, (int)version_of(graph), model));
+    return VXC_OK;
+}
+
+static vxc_status read_output(json_t *object, vxc_model *model) {
+    vxc_model_output output = VXC_MODEL_OUTPUT_INIT(NULL, NULL, VXC_PER_POINT);
+    VXC_TRY(vxc_keys_read(vxc_output_schema(&output, model->input.dims), object, &output));
+    VXC_TRY(vxc_keys_check(vxc_output_schema(&output, model->input.dims), object)); /* now by its rows */
+    return vxc_model_put_output(model, &output);
+}
+
+vxc_status vxc_model_read_outputs(json_t *graph, vxc_model *model) {
+    const json_t *outputs = json_object_get(graph, "outputs");
+    VXC_REQUIRE(!outputs || json_array_size(outputs), "\"outputs\" must be a list that is not empty");
+    for (size_t i = 0; i < json_array_size(outputs); i++) {
+        vxc_status status = read_output(json_array_get(outputs, i), model);
+        VXC_ENSURE(status == VXC_OK, status, "outputs[%zu]: %s", i, vxc_last_error());
+    }
     return VXC_OK;
 }

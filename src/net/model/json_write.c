@@ -25,10 +25,32 @@ static vxc_status write_record(json_t *parent, const char *key, vxc_schema schem
     return vxc_keys_write(schema, from, object);
 }
 
-static vxc_status write_input(const vxc_model_input *input, json_t *graph) {
-    VXC_TRY(write_record(graph, "input", vxc_input_schema(), input));
+static vxc_status write_axes(const int32_t *values, int32_t dims, json_t *list) {
+    for (int a = 0; a < dims; a++) VXC_TRY(append(list, json_integer(values[a])));
+    return VXC_OK;
+}
+
+static vxc_status write_ranges(const vxc_model_input *input, json_t *object) {
+    json_t *list = json_array();
+    VXC_TRY(vxc_json_put(object, "feature_ranges", list));
+    for (const double *range = input->feature_ranges;
+         range < input->feature_ranges + 2 * input->feature_count; range += 2)
+        VXC_TRY(append(list, json_pack("[ff]", range[0], range[1])));
+    return VXC_OK;
+}
+
+static vxc_status write_input(const vxc_model *model, json_t *graph) {
+    const vxc_model_input *input = &model->input;
+    VXC_TRY(write_record(graph, "input", vxc_input_schema(VXC_MODEL_VERSION), input));
     json_t *object = json_object_get(graph, "input");
     VXC_TRY(write_record(object, "grid", vxc_grid_schema(input->dims, VXC_MODEL_VERSION), input->grid));
+    if (model->has_own_axes) VXC_TRY(write_names(object, "axes", input->axes, input->dims));
+    if (vxc_model_is_strided(model)) {
+        json_t *stride = json_array();
+        VXC_TRY(vxc_json_put(object, "tensor_stride", stride));
+        VXC_TRY(write_axes(input->tensor_stride, input->dims, stride));
+    }
+    if (input->feature_ranges) VXC_TRY(write_ranges(input, object));
     VXC_TRY(write_names(object, "features", input->features, input->feature_count));
     bool scaled = false;
     for (int64_t i = 0; i < input->feature_count; i++) scaled |= input->feature_scales[i] != 1;
@@ -46,7 +68,7 @@ static vxc_status write_offsets(const vxc_kernel_shape *shape, int32_t dims, jso
     for (int64_t j = 0; j < shape->offset_count; j++) {
         json_t *offset = json_array();
         VXC_TRY(append(offsets, offset));
-        for (int a = 0; a < dims; a++) VXC_TRY(append(offset, json_integer(shape->offsets[j * dims + a])));
+        VXC_TRY(write_axes(shape->offsets + j * dims, dims, offset));
     }
     return VXC_OK;
 }
@@ -61,10 +83,22 @@ static vxc_status write_node(const vxc_node *node, int32_t dims, json_t *nodes) 
                                 : VXC_OK;
 }
 
+static vxc_status write_outputs(const vxc_model *model, json_t *graph) {
+    json_t *outputs = json_array();
+    VXC_TRY(vxc_json_put(graph, "outputs", outputs));
+    for (int64_t i = 0; i < model->outputs.count; i++) {
+        const vxc_named_output *ours = model->outputs.items[i];
+        json_t *object = json_object();
+        VXC_TRY(append(outputs, object));
+        VXC_TRY(vxc_keys_write(vxc_output_schema(&ours->output, model->input.dims), &ours->output, object));
+    }
+    return VXC_OK;
+}
+
 static vxc_status fill_graph(const vxc_model *model, json_t *graph) {
     const vxc_model_input *input = &model->input;
     VXC_TRY(vxc_json_put(graph, "version", json_integer(vxc_model_version(model))));
-    VXC_TRY(write_input(input, graph));
+    VXC_TRY(write_input(model, graph));
     if (input->class_count) VXC_TRY(write_names(graph, "classes", input->classes, input->class_count));
     json_t *nodes = json_array();
     VXC_TRY(vxc_json_put(graph, "nodes", nodes));
@@ -72,7 +106,7 @@ static vxc_status fill_graph(const vxc_model *model, json_t *graph) {
         const vxc_model_node *ours = model->nodes.items[i];
         VXC_TRY(write_node(&ours->node, input->dims, nodes));
     }
-    return VXC_OK;
+    return model->outputs.count ? write_outputs(model, graph) : VXC_OK;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): a graph is a few levels deep

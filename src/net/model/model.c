@@ -10,7 +10,7 @@ void *vxc_model_find(const vxc_model_list *list, const char *name) {
     return position ? list->items[json_integer_value(position)] : NULL;
 }
 
-static vxc_status append(vxc_model_list *list, const char *name, void *item) {
+vxc_status vxc_model_append(vxc_model_list *list, const char *name, void *item) {
     if ((list->count & (list->count - 1)) == 0) { /* full at each power of two */
         void **items =
             realloc((void *)list->items, (size_t)(list->count ? 2 * list->count : 1) * sizeof *items);
@@ -47,7 +47,8 @@ vxc_status vxc_model_check_name(const char *what, const char *name) {
 static vxc_status initialise(vxc_model *model, const vxc_model_input *input) {
     model->nodes.positions = json_object();
     model->tensors.positions = json_object();
-    VXC_REQUIRE_HOST_MEMORY(model->nodes.positions && model->tensors.positions);
+    model->outputs.positions = json_object();
+    VXC_REQUIRE_HOST_MEMORY(model->nodes.positions && model->tensors.positions && model->outputs.positions);
     vxc_context_options options = VXC_CONTEXT_OPTIONS_INIT;
     options.device = VXC_DEVICE_CPU;
     options.threads = 1;
@@ -82,9 +83,12 @@ void vxc_model_release(vxc_model *model) {
     if (!model) return;
     free_list(&model->nodes);
     free_list(&model->tensors);
+    free_list(&model->outputs);
+    free_names(model->axes);
     free_names(model->features);
     free_names(model->classes);
     free(model->feature_scales);
+    free(model->feature_ranges);
     vxc_manager_release(model->manager);
     vxc_context_release(model->ctx); /* and with it the tensors' values */
     free(model);
@@ -149,7 +153,7 @@ static vxc_status store_tensor(vxc_model *model, const char *name, const vxc_ten
     tensor->volume = volume;
     tensor->values = vxc_tensor_view(NULL, values->rows, values->channels, values->dtype);
     vxc_status status = with_data ? copy_values(model, values, tensor) : VXC_OK;
-    if (status == VXC_OK) status = append(&model->tensors, name, tensor);
+    if (status == VXC_OK) status = vxc_model_append(&model->tensors, name, tensor);
     if (status != VXC_OK) {
         vxc_tensor_free(model->ctx, &tensor->values);
         free(tensor);
@@ -182,7 +186,7 @@ vxc_status vxc_model_put_node(vxc_model *model, const vxc_node *node) {
     VXC_TRY(vxc_model_check_name("a node's name", given.name));
     vxc_model_node *ours = NULL;
     vxc_status status = vxc_model_check_node(model, &given, &ours);
-    if (status == VXC_OK) status = append(&model->nodes, given.name, ours);
+    if (status == VXC_OK) status = vxc_model_append(&model->nodes, given.name, ours);
     if (status != VXC_OK) free(ours);
     return vxc_model_blame("node", given.name, status);
 }

@@ -10,6 +10,7 @@
 enum {
     VXC_MODEL_MAX_NODES = 4096,
     VXC_MODEL_MAX_TENSORS = 16384,
+    VXC_MODEL_MAX_OUTPUTS = 1024,
     VXC_MODEL_MAX_NAME = 255, /* bytes */
     VXC_MODEL_MAX_CHANNELS = 65536,
     VXC_MODEL_MAX_OFFSETS = 1 << 24, /* of all kernels together; each takes time to check */
@@ -21,7 +22,7 @@ enum {
 /* What is known of a node's result without any data. */
 typedef struct vxc_model_value {
     int64_t channels;
-    bool on_set; /* or else it has a row for each batch item */
+    vxc_output_rows rows; /* VXC_PER_VOXEL if it is on a set */
     int32_t tensor_stride[VXC_MAX_DIMS];
 } vxc_model_value;
 
@@ -41,6 +42,11 @@ typedef struct vxc_model_tensor {
     char name[VXC_MODEL_MAX_NAME + 1];
 } vxc_model_tensor;
 
+typedef struct vxc_named_output {
+    vxc_model_output output;
+    char name[VXC_MODEL_MAX_NAME + 1];
+} vxc_named_output;
+
 /* Owns items that are found by name, in the order of their addition. */
 typedef struct vxc_model_list {
     void **items;
@@ -55,9 +61,10 @@ struct vxc_model {
     vxc_model_input input;
     vxc_voxel_grid grid;
     vxc_model_value input_value;
-    char **features, **classes;
-    double *feature_scales;
-    vxc_model_list nodes, tensors;
+    char **features, **classes, **axes;
+    double *feature_scales, *feature_ranges;
+    bool has_own_axes; /* they are not the default ones */
+    vxc_model_list nodes, tensors, outputs;
     bool only_declared; /* the tensors have no data yet */
 };
 
@@ -68,15 +75,27 @@ static inline bool vxc_is_floating(vxc_dtype dtype) {
 /* NULL if there is none. */
 void *vxc_model_find(const vxc_model_list *list, const char *name);
 
+/* Takes over `item`, unless it fails. */
+vxc_status vxc_model_append(vxc_model_list *list, const char *name, void *item);
+
+/* Finds "input" or a node, and replaces *name with the model's own copy. `field` is for the message. */
+vxc_status vxc_model_find_value(const vxc_model *model, const char *field, const char **name,
+                                const vxc_model_value **value);
+
+/* Such as "a row for each point", for messages. */
+const char *vxc_describe_rows(vxc_output_rows rows);
+
 /* Puts `kind "name": ` before the message of a failure. */
 vxc_status vxc_model_blame(const char *kind, const char *name, vxc_status status);
 
 /* Checks a name's length, and that it is UTF-8 with no control character. `what` is for the message. */
 vxc_status vxc_model_check_name(const char *what, const char *name);
 
-/* vxc_model_create() and vxc_model_add_node(), without the call's name in their messages. */
+/* vxc_model_create(), vxc_model_add_node() and vxc_model_add_output(), without the call's name in their
+ * messages. */
 vxc_status vxc_model_new(const vxc_model_input *input, vxc_model **out);
 vxc_status vxc_model_put_node(vxc_model *model, const vxc_node *node);
+vxc_status vxc_model_put_output(vxc_model *model, const vxc_model_output *output);
 
 /* Adds a tensor with the shape and type of `values`, and no data, so that a file's graph can be checked
  * before its weights are read. `volume` is as in vxc_model_tensor. */

@@ -75,6 +75,23 @@ static const char *name_of_vxc_grid_scaling(int value) {
     return NULL;
 }
 
+static const char *name_of_vxc_output_rows(int value) {
+    switch ((vxc_output_rows)value) {
+    case VXC_PER_POINT: return "points";
+    case VXC_PER_VOXEL: return "voxels";
+    case VXC_PER_BATCH_ITEM: return "batch_items";
+    case VXC_DENSE: return "dense";
+    }
+    return NULL;
+}
+
+static const char *name_of_vxc_function(int value) {
+#define NAME_CASE(function, name, kind)                                                                      \
+    case VXC_FUNCTION_##function: return name;
+    switch ((vxc_function)value) { VXC_EACH_FUNCTION(NAME_CASE) }
+    return NULL;
+}
+
 static const char *name_of_vxc_op(int value) {
     const vxc_op_def *def = vxc_op_find((vxc_op)value);
     return def ? def->name : NULL;
@@ -88,9 +105,22 @@ bool vxc_is_reduction(vxc_reduction reduction) { return name_of_vxc_reduction((i
     MEMBER(record, member, CHOICE), .choice = name_of_##type, .enum_name = #type
 #define NESTED(key) .name = (key), .type = VXC_KEY_NESTED
 
+enum { SINCE_2 = 1 };
+
+static unsigned keys_of_version(int version) { return version >= 2 ? SINCE_2 : 0; }
+
+bool vxc_model_is_strided(const vxc_model *model) {
+    for (int a = 0; a < model->input.dims; a++)
+        if (model->input.tensor_stride[a] != 1) return true;
+    return false;
+}
+
 int vxc_model_version(const vxc_model *model) {
-    int version =
-        model->grid.precision == VXC_PRECISION_F64 && model->grid.scaling == VXC_SCALING_DIVIDE ? 1 : 2;
+    const bool newer = model->grid.precision != VXC_PRECISION_F64 ||
+                       model->grid.scaling != VXC_SCALING_DIVIDE || model->has_own_axes ||
+                       model->input.unit != 0 || model->feature_ranges || vxc_model_is_strided(model) ||
+                       model->outputs.count;
+    int version = newer ? 2 : 1;
     for (int64_t i = 0; i < model->nodes.count; i++) {
         const vxc_model_node *ours = model->nodes.items[i];
         version = (int)vxc_max(version, vxc_op_find(ours->node.op)->since);
@@ -98,28 +128,29 @@ int vxc_model_version(const vxc_model *model) {
     return version;
 }
 
-vxc_schema vxc_graph_schema(void) {
-    static const vxc_key keys[] = {{NESTED("version"), .required = true},
-                                   {NESTED("input"), .required = true},
-                                   {NESTED("classes")},
-                                   {NESTED("nodes"), .required = true},
-                                   {0}};
-    return (vxc_schema){.keys = keys};
+vxc_schema vxc_graph_schema(int version) {
+    static const vxc_key keys[] = {
+        {NESTED("version"), .required = true}, {NESTED("input"), .required = true},   {NESTED("classes")},
+        {NESTED("nodes"), .required = true},   {NESTED("outputs"), .needs = SINCE_2}, {0}};
+    return (vxc_schema){.keys = keys, .uses = keys_of_version(version)};
 }
 
-vxc_schema vxc_input_schema(void) {
+vxc_schema vxc_input_schema(int version) {
     static const vxc_model_input defaults = VXC_MODEL_INPUT_INIT;
     static const vxc_key keys[] = {{MEMBER(vxc_model_input, dims, INT32)},
                                    {CHOICE(vxc_model_input, reduction, vxc_reduction)},
+                                   {MEMBER(vxc_model_input, unit, REAL), .needs = SINCE_2},
                                    {NESTED("grid"), .required = true},
+                                   {NESTED("axes"), .needs = SINCE_2},
+                                   {NESTED("tensor_stride"), .needs = SINCE_2},
                                    {NESTED("features"), .required = true},
                                    {NESTED("feature_scales")},
+                                   {NESTED("feature_ranges"), .needs = SINCE_2},
                                    {0}};
-    return (vxc_schema){.keys = keys, .defaults = &defaults};
+    return (vxc_schema){.keys = keys, .defaults = &defaults, .uses = keys_of_version(version)};
 }
 
 vxc_schema vxc_grid_schema(int32_t dims, int version) {
-    enum { SINCE_2 = 1 };
     static const vxc_voxel_grid defaults = VXC_VOXEL_GRID_INIT(1);
     static const vxc_key keys[] = {{MEMBER(vxc_voxel_grid, size, REAL), .per_axis = true, .required = true},
                                    {MEMBER(vxc_voxel_grid, origin, REAL), .per_axis = true},
@@ -128,7 +159,20 @@ vxc_schema vxc_grid_schema(int32_t dims, int version) {
                                    {CHOICE(vxc_voxel_grid, precision, vxc_grid_precision), .needs = SINCE_2},
                                    {CHOICE(vxc_voxel_grid, scaling, vxc_grid_scaling), .needs = SINCE_2},
                                    {0}};
-    return (vxc_schema){keys, &defaults, dims, version >= 2 ? SINCE_2 : 0};
+    return (vxc_schema){keys, &defaults, dims, keys_of_version(version)};
+}
+
+vxc_schema vxc_output_schema(const vxc_model_output *output, int32_t dims) {
+    enum { DENSE = 1 };
+    static const vxc_model_output defaults = VXC_MODEL_OUTPUT_INIT(NULL, NULL, VXC_PER_POINT);
+    static const vxc_key keys[] = {
+        {MEMBER(vxc_model_output, name, TEXT), .required = true},
+        {MEMBER(vxc_model_output, node, TEXT), .required = true},
+        {CHOICE(vxc_model_output, rows, vxc_output_rows), .required = true},
+        {MEMBER(vxc_model_output, extent, INT32), .per_axis = true, .needs = DENSE, .required = true},
+        {MEMBER(vxc_model_output, origin, INT32), .per_axis = true, .needs = DENSE},
+        {0}};
+    return (vxc_schema){keys, &defaults, dims, output->rows == VXC_DENSE ? DENSE : 0};
 }
 
 vxc_schema vxc_node_schema(const vxc_node *node) {
@@ -147,6 +191,12 @@ vxc_schema vxc_node_schema(const vxc_node *node) {
         {MEMBER(vxc_node, alpha, REAL), .needs = VXC_TAKES_ALPHA, .required = true},
         {CHOICE(vxc_node, reduction, vxc_reduction), .needs = VXC_TAKES_REDUCTION, .required = true},
         {CHOICE(vxc_node, combination, vxc_combination), .needs = VXC_TAKES_COMBINATION, .required = true},
+        {CHOICE(vxc_node, function, vxc_function), .needs = VXC_TAKES_FUNCTION, .required = true},
+        {MEMBER(vxc_node, constant, TEXT), .needs = VXC_TAKES_CONSTANT, .required = true},
+        {MEMBER(vxc_node, reversed, FLAG), .needs = VXC_TAKES_REVERSED},
+        {MEMBER(vxc_node, start, INT64), .needs = VXC_TAKES_RANGE},
+        {MEMBER(vxc_node, length, INT64), .needs = VXC_TAKES_RANGE, .required = true},
+        {MEMBER(vxc_node, k, INT64), .needs = VXC_TAKES_K},
         {MEMBER(vxc_node, groups, INT64), .needs = VXC_TAKES_GROUPS},
         {MEMBER(vxc_node, transposed, FLAG), .needs = VXC_TAKES_WINDOW},
         {CHOICE(vxc_node, output, vxc_output_rule), .needs = VXC_TAKES_WINDOW},

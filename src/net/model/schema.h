@@ -11,21 +11,24 @@ enum { VXC_MODEL_VERSION = 2 };
 int vxc_model_version(const vxc_model *model);
 
 bool vxc_is_reduction(vxc_reduction reduction);
+bool vxc_model_is_strided(const vxc_model *model); /* its input is */
 
 /* Each schema has the keys that apply to its argument. */
-vxc_schema vxc_graph_schema(void);
-vxc_schema vxc_input_schema(void);
+vxc_schema vxc_graph_schema(int version);
+vxc_schema vxc_input_schema(int version);
 vxc_schema vxc_grid_schema(int32_t dims, int version);
 vxc_schema vxc_node_schema(const vxc_node *node);
 vxc_schema vxc_kernel_schema(const vxc_kernel_shape *shape, int32_t dims);
+vxc_schema vxc_output_schema(const vxc_model_output *output, int32_t dims);
 
 /* The graph as JSON, which the caller frees. */
 vxc_status vxc_model_write_graph(const vxc_model *model, char **text);
 
-/* Reading takes three calls, so that the tensors can be added before the nodes. The caller releases *graph
+/* Reading takes four calls, so that the tensors can be added before the nodes. The caller releases *graph
  * and *model, after a failure too. */
 vxc_status vxc_model_parse_graph(const char *text, json_t **graph);
 vxc_status vxc_model_read_input(json_t *graph, vxc_model **model);
 vxc_status vxc_model_read_nodes(json_t *graph, vxc_model *model);
+vxc_status vxc_model_read_outputs(json_t *graph, vxc_model *model);
 
 #endif

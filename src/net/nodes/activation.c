@@ -19,6 +19,11 @@ static vxc_status fold_activation(const vxc_op_load *l, const vxc_node *node) {
     return VXC_OK;
 }
 
+static bool link_activation(const vxc_node *node, vxc_link *link) {
+    *link = (vxc_link){.kind = VXC_LINK_ACTIVATION, .activation = node->activation, .alpha = node->alpha};
+    return true;
+}
+
 static vxc_status run_activation(const vxc_op_run *r) {
     const vxc_node *node = &r->step->node;
     return vxc_activation_forward(r->ctx, r->set, node->activation, node->alpha, &r->in, &r->out);
@@ -32,6 +37,7 @@ const vxc_op_def vxc_activation_ops[] = {
         .keys = VXC_TAKES_ACTIVATION,
         .more_keys = activation_keys,
         .fusion = fuse_activation,
+        .link = link_activation,
         .fold = fold_activation,
         .run = run_activation,
     },

@@ -49,10 +49,11 @@ static vxc_op_fusion fuse_batch_norm(const vxc_node *node) {
     return VXC_FUSED_AS_SCALE_BIAS;
 }
 
-/* The fold becomes an fp32 scale and bias rather than part of the weights, which 16 bits might not hold. */
-static vxc_status fold_batch_norm(const vxc_op_load *l, const vxc_node *norm) {
+/* Gives the scale and bias that do what adding `layer_bias`, which may be NULL, and then the norm do. */
+static vxc_status load_affine(const vxc_op_load *l, const vxc_node *norm, const char *layer_bias,
+                              vxc_tensor *scale, vxc_tensor *bias) {
     enum { SCALE, BIAS, LAYER_BIAS, MEAN, VARIANCE, PARTS };
-    const char *names[PARTS] = {norm->weights, norm->bias, l->step->node.bias, norm->mean, norm->variance};
+    const char *names[PARTS] = {norm->weights, norm->bias, layer_bias, norm->mean, norm->variance};
     vxc_tensor parts[PARTS];
     double *v[PARTS];
     for (int part = 0; part < PARTS; part++) {
@@ -63,8 +64,23 @@ static vxc_status fold_batch_norm(const vxc_op_load *l, const vxc_node *norm) {
         v[SCALE][c] /= sqrt(v[VARIANCE][c] + norm->epsilon);
         v[BIAS][c] += (v[LAYER_BIAS][c] - v[MEAN][c]) * v[SCALE][c];
     }
-    VXC_TRY(vxc_op_upload(l, &parts[SCALE], vxc_op_vector_type(l), &l->step->scale));
-    return vxc_op_upload(l, &parts[BIAS], vxc_op_vector_type(l), &l->step->bias);
+    VXC_TRY(vxc_op_upload(l, &parts[SCALE], vxc_op_vector_type(l), scale));
+    return vxc_op_upload(l, &parts[BIAS], vxc_op_vector_type(l), bias);
+}
+
+/* The fold becomes an fp32 scale and bias rather than part of the weights, which 16 bits might not hold. */
+static vxc_status fold_batch_norm(const vxc_op_load *l, const vxc_node *norm) {
+    return load_affine(l, norm, l->step->node.bias, &l->step->scale, &l->step->bias);
+}
+
+static bool link_batch_norm(const vxc_node *node, vxc_link *link) {
+    (void)node;
+    *link = (vxc_link){.kind = VXC_LINK_AFFINE, .is_constant = true};
+    return true;
+}
+
+static vxc_status load_batch_norm_link(const vxc_op_load *l, const vxc_node *node, vxc_link *link) {
+    return load_affine(l, node, NULL, &link->operand, &link->shift);
 }
 
 static vxc_status run_batch_norm(const vxc_op_run *r) {
@@ -103,8 +119,10 @@ const vxc_op_def vxc_norm_ops[] = {
         .check = check_norm,
         .check_values = check_variance,
         .fusion = fuse_batch_norm,
+        .link = link_batch_norm,
         .load = load_norm,
         .fold = fold_batch_norm,
+        .load_link = load_batch_norm_link,
         .run = run_batch_norm,
     },
     {
@@ -112,7 +130,7 @@ const vxc_op_def vxc_norm_ops[] = {
         .name = "instance_norm",
         .since = 1,
         .keys = VXC_TAKES_WEIGHTS | VXC_TAKES_EPSILON,
-        .needs_set = true,
+        .needs = VXC_NEEDS_SET,
         .check = check_measuring_norm,
         .route = vxc_op_route_by_batch,
         .load = load_norm,
@@ -123,7 +141,7 @@ const vxc_op_def vxc_norm_ops[] = {
         .name = "group_norm",
         .since = 2,
         .keys = VXC_TAKES_GROUPS | VXC_TAKES_WEIGHTS | VXC_TAKES_EPSILON,
-        .needs_set = true,
+        .needs = VXC_NEEDS_SET,
         .check = check_group_norm,
         .route = vxc_op_route_by_batch,
         .load = load_norm,

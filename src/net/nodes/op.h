@@ -1,11 +1,12 @@
 /* The table of graph operators. An op is a value of vxc_op and one row, a vxc_op_def, in the file of its
  * family in this folder. No other code in the library tells one op from another.
  *
- * A node meets its row's functions in this order. Only `run` is required.
+ * A node meets its row's functions in this order. Only `run` is required, or else a `link` that never
+ * declines.
  *
  *   when it joins a model   more_keys, check, check_values
- *   when a plan is made     route, fusion, load or fold
- *   in each frame           run */
+ *   when a plan is made     route, fusion, link; then load, fold or load_link
+ *   in each frame           make_set, run */
 #ifndef VXC_NET_NODES_OP_H
 #define VXC_NET_NODES_OP_H
 
@@ -23,9 +24,16 @@ enum {
     VXC_TAKES_ALPHA = 1 << 5,
     VXC_TAKES_REDUCTION = 1 << 6,
     VXC_TAKES_COMBINATION = 1 << 7,
-    VXC_TAKES_GROUPS = 1 << 8, /* positive */
-    VXC_TAKES_EPSILON = 1 << 9 /* finite, and at least 0 */
+    VXC_TAKES_GROUPS = 1 << 8,  /* positive */
+    VXC_TAKES_EPSILON = 1 << 9, /* finite, and at least 0 */
+    VXC_TAKES_FUNCTION = 1 << 10,
+    VXC_TAKES_CONSTANT = 1 << 11,
+    VXC_TAKES_REVERSED = 1 << 12,
+    VXC_TAKES_RANGE = 1 << 13, /* start and length */
+    VXC_TAKES_K = 1 << 14
 };
+
+enum { VXC_NEEDS_SET = 1 << VXC_PER_VOXEL, VXC_NEEDS_POINTS = 1 << VXC_PER_POINT };
 
 /* A node that joins a model. Every node and tensor that it names exists, but a tensor may have no data. */
 typedef struct vxc_op_check {
@@ -36,13 +44,14 @@ typedef struct vxc_op_check {
     int64_t volume;                    /* the offsets of its kernel; starts as 0 */
 } vxc_op_check;
 
-/* Where a node reads and writes. Each number is one of the program's resources, or VXC_NONE. A value with no
- * set has a row for each batch item. */
+/* Where a node reads and writes. Each number is one of the program's resources, or VXC_NONE. A set is as
+ * in vxc_value. */
 typedef struct vxc_op_route {
     vxc_program *program;
     const vxc_node *node;
-    int32_t in, other;      /* sets */
-    int32_t out;            /* starts as `in` */
+    int32_t operand;   /* stands for the node `other`: it is equal for two nodes that read the same one */
+    int32_t in, other; /* sets */
+    int32_t out;       /* starts as `in` */
     int32_t map, other_map; /* for reading each input; they start as VXC_NONE */
 } vxc_op_route;
 
@@ -69,11 +78,20 @@ typedef struct vxc_op_load {
 typedef struct vxc_op_run {
     vxc_context *ctx;
     const vxc_step *step;
-    const vxc_coords *set;     /* the output's */
+    const vxc_coords *set;     /* the output's; NULL where all rows count */
+    vxc_tensor points;         /* the features of the frame's points, for an op that `reads_points` */
     vxc_tensor in, other, out; /* `other` is the second operand, or an epilogue's residual */
     vxc_kmap *kmap;            /* this or the next is the route's `map` */
     vxc_rowmap *rowmap, *other_rowmap;
 } vxc_op_run;
+
+/* The making of a set that depends on features, just before its step runs. */
+typedef struct vxc_op_make_set {
+    const vxc_op_run *run; /* has the step's inputs and `other_rowmap` */
+    vxc_coords *from;
+    int64_t limit;    /* as the capacity of vxc_coords_options */
+    vxc_tensor top_k; /* this stage's column of the frame's */
+} vxc_op_make_set;
 
 struct vxc_op_def {
     vxc_op op;
@@ -83,8 +101,9 @@ struct vxc_op_def {
     unsigned keys;                               /* VXC_TAKES_ bits */
     unsigned (*more_keys)(const vxc_node *node); /* those that depend on the others' values */
 
-    bool needs_set;    /* it refuses an input that has a row for each batch item */
-    bool is_binary;    /* it reads the features of `other`, and not just its set */
+    unsigned needs;    /* VXC_NEEDS_ bits, one of which its input must meet; 0 for any input */
+    bool is_binary;    /* it reads the features of any `other`, and not just its set */
+    bool reads_points; /* in place of its input's features */
     bool has_epilogue; /* it applies its step's scale, bias, residual and ReLU */
 
     /* Checks all that shapes and keys can show, and infers `out`. A plan repeats no check. */
@@ -96,12 +115,20 @@ struct vxc_op_def {
     vxc_status (*route)(vxc_op_route *r);
     vxc_op_fusion (*fusion)(const vxc_node *node);
 
+    /* Says whether the node can be a link of a chain, and if so fills all of *link but its tensors and map.
+     */
+    bool (*link)(const vxc_node *node, vxc_link *link);
+
     /* Brings the parameters of l->step->node to the device. */
     vxc_status (*load)(const vxc_op_load *l);
     /* For a node that is fused as a scale and bias or as a ReLU: puts it into the epilogue of l->step. */
     vxc_status (*fold)(const vxc_op_load *l, const vxc_node *node);
+    vxc_status (*load_link)(const vxc_op_load *l, const vxc_node *node, vxc_link *link); /* its constants */
 
-    /* Queues the work. It must not wait, and must ask for the same memory whatever the data. */
+    /* For an op whose `route` asks for a VXC_SET_PRUNED. */
+    vxc_status (*make_set)(const vxc_op_make_set *m, vxc_coords **out);
+    /* This and the last queue their work. They must not wait, and must ask for the same memory whatever the
+     * data. */
     vxc_status (*run)(const vxc_op_run *r);
 };
 
@@ -114,11 +141,17 @@ unsigned vxc_node_keys(const vxc_node *node);
 /* For `check`. The first requires that the tensor `name`, unless that is NULL, is [1, channels]. */
 vxc_status vxc_op_check_vector(const vxc_op_check *c, const char *field, const char *name, int64_t channels);
 vxc_status vxc_op_check_same_stride(const vxc_op_check *c); /* of `out` and `other` */
+vxc_status vxc_op_check_target(const vxc_op_check *c);      /* `other` is on a set */
+vxc_status vxc_op_check_operand(const vxc_op_check *c);     /* `other` can be read at the rows of `out` */
 
 /* For `route`: the set or map that comes from the sets `from` and `to`. Nodes that ask for equal ones share
  * them. `shape` may be NULL. */
 vxc_status vxc_op_request(const vxc_op_route *r, vxc_resource_kind kind, int32_t from, int32_t to,
                           const vxc_kernel_shape *shape, int32_t *index);
+
+/* For `route`: the map with which the rows of the set `from` read a value on `to`, or none if that is `from`.
+ */
+vxc_status vxc_op_request_operand(const vxc_op_route *r, int32_t from, int32_t to, int32_t *map);
 
 /* A `route` that gives the node the map from its input's rows to their batch items. */
 vxc_status vxc_op_route_by_batch(vxc_op_route *r);

@@ -18,7 +18,7 @@ static vxc_status run_pool(const vxc_op_run *r) {
 }
 
 static vxc_status check_global_pool(vxc_op_check *c) {
-    c->out.on_set = false;
+    c->out.rows = VXC_PER_BATCH_ITEM;
     return VXC_OK;
 }
 
@@ -38,7 +38,7 @@ const vxc_op_def vxc_pool_ops[] = {
         .since = 1,
         .keys = VXC_TAKES_WINDOW | VXC_TAKES_REDUCTION,
         .more_keys = vxc_op_window_keys,
-        .needs_set = true,
+        .needs = VXC_NEEDS_SET,
         .check = check_pool,
         .route = route_pool,
         .run = run_pool,
@@ -48,7 +48,7 @@ const vxc_op_def vxc_pool_ops[] = {
         .name = "global_pool",
         .since = 1,
         .keys = VXC_TAKES_REDUCTION,
-        .needs_set = true,
+        .needs = VXC_NEEDS_SET | VXC_NEEDS_POINTS,
         .check = check_global_pool,
         .route = route_global_pool,
         .run = run_global_pool,

@@ -34,7 +34,7 @@ vxc_status vxc_op_check_window(vxc_op_check *c, const vxc_kernel_shape *shape) {
                 "a transposed node's output must be a target or the reached set, not the strided one");
     VXC_TRY(try_window(c, shape));
     if (!c->other) return VXC_OK;
-    VXC_REQUIRE(c->other->on_set, "the target \"%s\" has a row for each batch item, and no set", node->other);
+    VXC_TRY(vxc_op_check_target(c));
     return vxc_op_check_same_stride(c);
 }
 

@@ -1,5 +1,5 @@
-/* Turns a model's nodes into steps: finds each node's set and map, fuses epilogues, and places the results.
- */
+/* Turns a model's nodes into steps: finds each node's set and map, fuses epilogues and chains, and places the
+ * results. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +18,8 @@ typedef struct entry {
     bool absorbed;    /* a later entry's step computes this one */
     int32_t residual; /* this and the next are a layer's */
     vxc_fusion fused;
-    bool placed_by[2]; /* in a concatenation, whether each operand is computed in place */
+    int32_t chain_head; /* the entry whose chain ends here */
+    bool placed_by[2];  /* in a concatenation, whether each operand is computed in place */
 } entry;
 
 typedef struct compiler {
@@ -41,8 +42,15 @@ vxc_status vxc_op_request(const vxc_op_route *r, vxc_resource_kind kind, int32_t
     return vxc_intern_resource(r->program, wanted, r->node->name, index);
 }
 
+vxc_status vxc_op_request_operand(const vxc_op_route *r, int32_t from, int32_t to, int32_t *map) {
+    if (from == to) return VXC_OK;
+    if (to != VXC_NONE) return vxc_op_request(r, VXC_ROWS_BY_MATCH, from, to, NULL, map);
+    return vxc_op_request(r, VXC_ROWS_BY_BATCH, from, from == VXC_POINTS ? VXC_POINT_MAP : VXC_NONE, NULL,
+                          map);
+}
+
 vxc_status vxc_op_route_by_batch(vxc_op_route *r) {
-    return vxc_op_request(r, VXC_ROWS_BY_BATCH, r->in, VXC_NONE, NULL, &r->map);
+    return vxc_op_request_operand(r, r->in, VXC_NONE, &r->map);
 }
 
 static void note_reader(compiler *c, int32_t read, int32_t reader) {
@@ -57,13 +65,15 @@ static vxc_status read_node(compiler *c, const vxc_model *model, int32_t index) 
     e->in = entry_named(c, index, e->node.input);
     note_reader(c, e->in, index);
     const int32_t in = c->entries[e->in].value.set;
-    vxc_op_route route = {c->program, &e->node, in, VXC_NONE, in, VXC_NONE, VXC_NONE};
+    vxc_op_route route = {c->program, &e->node, VXC_NONE, in, VXC_NONE, in, VXC_NONE, VXC_NONE};
     if (e->node.other) {
         const int32_t other = entry_named(c, index, e->node.other);
+        route.operand = other;
         route.other = c->entries[other].value.set;
         if (e->def->is_binary) note_reader(c, e->other = other, index);
     }
     if (e->def->route) VXC_TRY(e->def->route(&route));
+    c->program->reads_points |= e->def->reads_points;
     e->value.set = route.out;
     e->value.channels = e->node.channels;
     e->map = route.map;
@@ -71,6 +81,22 @@ static vxc_status read_node(compiler *c, const vxc_model *model, int32_t index) 
     if (e->def->fusion && e->map == VXC_NONE && e->other_map == VXC_NONE)
         e->fusion = e->def->fusion(&e->node);
     return VXC_OK;
+}
+
+/* An output reads its node as the input's entry would, so nothing is fused across it. */
+static vxc_status read_output(compiler *c, const vxc_model *model, vxc_output *output) {
+    vxc_model_output described = {.struct_size = sizeof described};
+    VXC_TRY(vxc_model_get_output(model, c->program->output_count, &described));
+    VXC_REQUIRE_HOST_MEMORY(described.name = strdup(described.name));
+    *output = (vxc_output){.described = described, .map = VXC_NONE};
+    c->program->output_count++;
+    const int32_t index = entry_named(c, c->count, described.node), set = c->entries[index].value.set;
+    note_reader(c, index, 0);
+    if (set == VXC_NONE || described.rows == VXC_DENSE) return VXC_OK;
+    const vxc_resource map = {.kind = set == VXC_POINTS ? VXC_ROWS_OF_KEPT_POINTS : VXC_ROWS_BY_LOCATION,
+                              .from = VXC_POINTS,
+                              .to = set == VXC_POINTS ? VXC_POINT_MAP : set};
+    return vxc_intern_resource(c->program, map, NULL, &output->map);
 }
 
 /* The only reader of entry `index`, if no other layer has claimed it; else the input's entry, which fuses
@@ -99,6 +125,32 @@ static void fuse_epilogue(compiler *c, int32_t index) {
     }
     if (sole_reader(c, end)->fusion == VXC_FUSED_AS_RELU) end = layer->fused.relu = absorb(c, end);
     c->entries[end].layer = index;
+}
+
+static bool is_link(const entry *e) {
+    vxc_link unused;
+    return e->def && e->def->link && e->map == VXC_NONE && e->def->link(&e->node, &unused);
+}
+
+/* Like an epilogue, a chain runs where its last node stood. Nodes that have kernels of their own join one
+ * only beside a node that has none. */
+static void fuse_chain(compiler *c, int32_t head) {
+    const entry *first = &c->entries[head];
+    if (first->absorbed || first->layer != VXC_NONE || first->chain_head != VXC_NONE || !is_link(first))
+        return;
+    int32_t end = head;
+    bool is_needed = !first->def->run;
+    for (int32_t count = 1; count < VXC_MAX_LINKS; count++) {
+        const entry *next = sole_reader(c, end);
+        if (!is_link(next) || next->chain_head != VXC_NONE ||
+            (next->in != end && next->other_map != VXC_NONE))
+            break;
+        end = c->entries[end].last_reader;
+        is_needed |= !next->def->run;
+    }
+    if (!is_needed) return;
+    for (int32_t at = head; at != end;) at = absorb(c, at);
+    c->entries[end].chain_head = head;
 }
 
 /* Last entry first, so that a concatenation has its place before its operands take theirs inside it. */
@@ -130,17 +182,39 @@ static vxc_status add_step(compiler *c, vxc_step step) {
     return VXC_OK;
 }
 
+/* Fills the links of the latest step, whose chain ends at `last`. */
+static vxc_status add_links(compiler *c, const entry *last) {
+    vxc_step *step = &c->program->steps[c->program->step_count - 1];
+    VXC_REQUIRE_HOST_MEMORY(step->links = calloc(VXC_MAX_LINKS, sizeof *step->links));
+    int32_t before = c->entries[last->chain_head].in;
+    for (int32_t at = last->chain_head; &c->entries[before] != last; at = c->entries[at].last_reader) {
+        const entry *e = &c->entries[at];
+        const bool swapped = e->in != before;
+        vxc_step_link *link = &step->links[step->link_count++];
+        *link = (vxc_step_link){
+            .node = at, .other = value_of(c, swapped ? e->in : e->other), .other_map = e->other_map};
+        e->def->link(&e->node, &link->link);
+        link->link.reversed ^= swapped;
+        before = at;
+    }
+    return VXC_OK;
+}
+
 static vxc_status add_steps(compiler *c, const entry *e) {
-    const entry *head = e->layer == VXC_NONE ? e : &c->entries[e->layer];
+    const int32_t first = e->chain_head == VXC_NONE ? e->layer : e->chain_head;
+    const entry *head = first == VXC_NONE ? e : &c->entries[first];
     vxc_step step = {.def = head->def,
                      .node = head->node,
                      .in = value_of(c, head->in),
-                     .other = value_of(c, e->layer == VXC_NONE ? e->other : head->residual),
+                     .other = value_of(c, first == VXC_NONE ? e->other : head->residual),
                      .out = e->value,
                      .map = head->map,
                      .other_map = head->other_map,
                      .fused = head->fused};
-    if (e->fusion != VXC_FUSED_AS_COLUMNS) return add_step(c, step);
+    if (e->fusion != VXC_FUSED_AS_COLUMNS) {
+        VXC_TRY(add_step(c, step));
+        return e->chain_head == VXC_NONE ? VXC_OK : add_links(c, e);
+    }
     step.is_copy = true;
     step.other = value_of(c, VXC_NONE);
     for (int side = 0; side < 2; side++) {
@@ -160,19 +234,26 @@ static vxc_status compile(compiler *c, const vxc_model *model, int64_t input_cha
                                 .map = VXC_NONE,
                                 .other_map = VXC_NONE,
                                 .layer = VXC_NONE,
+                                .chain_head = VXC_NONE,
                                 .residual = VXC_NONE,
                                 .fused = {VXC_NONE, VXC_NONE}};
     VXC_TRY(vxc_add_stage(c->program, "points"));
-    const vxc_resource voxels = {.kind = VXC_SET_OF_POINTS, .from = VXC_NONE, .to = VXC_NONE};
+    const vxc_resource voxels = {.kind = VXC_SET_VOXELIZED, .from = VXC_POINTS, .to = VXC_NONE},
+                       point_map = {.kind = VXC_ROWS_BY_LOCATION, .from = VXC_POINTS, .to = VXC_VOXELS};
     VXC_TRY(vxc_intern_resource(c->program, voxels, VXC_MODEL_INPUT_NAME, &c->entries->value.set));
+    VXC_TRY(vxc_intern_resource(c->program, point_map, NULL, &(int32_t){0}));
     for (int32_t i = 1; i < c->count; i++) VXC_TRY(read_node(c, model, i));
+    vxc_output *outputs = c->program->outputs;
+    for (int64_t o = 0; o < vxc_model_output_count(model); o++) VXC_TRY(read_output(c, model, &outputs[o]));
     for (int32_t i = 1; i < c->count; i++)
         if (c->entries[i].def->has_epilogue) fuse_epilogue(c, i);
+    for (int32_t i = 1; i < c->count; i++) fuse_chain(c, i);
     for (int32_t i = c->count - 1; i >= 0; i--) VXC_TRY(place_value(c, &c->entries[i]));
     for (int32_t i = 1; i < c->count; i++)
         if (!c->entries[i].absorbed) VXC_TRY(add_steps(c, &c->entries[i]));
     c->program->input = c->entries->value;
-    c->program->output = c->entries[c->count - 1].value;
+    for (int32_t o = 0; o < c->program->output_count; o++)
+        outputs[o].value = c->entries[entry_named(c, c->count, outputs[o].described.node)].value;
     vxc_find_lifetimes(c->program);
     return VXC_OK;
 }
@@ -186,7 +267,8 @@ vxc_status vxc_compile(const vxc_model *model, vxc_program *program) {
     size_t count = (size_t)nodes + 1;
     program->dims = input.dims;
     program->steps = calloc(STEPS_PER_NODE * count, sizeof *program->steps);
-    VXC_REQUIRE_HOST_MEMORY(program->steps);
+    program->outputs = calloc((size_t)vxc_model_output_count(model), sizeof *program->outputs);
+    VXC_REQUIRE_HOST_MEMORY(program->steps && program->outputs);
     compiler c = {program, calloc(count, sizeof *c.entries), (int32_t)count};
     VXC_REQUIRE_HOST_MEMORY(c.entries);
     vxc_status status = compile(&c, model, input.feature_count);

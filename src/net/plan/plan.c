@@ -35,15 +35,35 @@ static vxc_status read_options(const vxc_plan_options *options, vxc_plan_options
 
 static vxc_status prepare_stages(vxc_plan *plan) {
     vxc_program *program = &plan->program;
-    program->stages[0].capacity = plan->options.max_points;
     for (int32_t s = 1; s < program->stage_count && s <= plan->options.capacity_count; s++)
         program->stages[s].limit = plan->options.capacities[s - 1];
-    VXC_TRY(vxc_check_growth(program, plan->options.batch_size));
-    if (vxc_context_device(plan->ctx) != VXC_DEVICE_CPU) vxc_plan_waves(program, plan->options.dtype);
     plan->stage_rows = calloc((size_t)program->stage_count, sizeof *plan->stage_rows);
     VXC_REQUIRE_HOST_MEMORY(plan->stage_rows);
     VXC_TRY(vxc_tensor_alloc(plan->ctx, 1, 1, VXC_I32, &plan->replay_count));
     return vxc_tensor_alloc(plan->ctx, program->stage_count, VXC_STAGE_WORDS, VXC_I32, &plan->stages);
+}
+
+/* Keeps what frames need of the model's input, and makes room to check them. */
+static vxc_status prepare_frames(vxc_plan *plan, const vxc_model_input *input) {
+    const int64_t count = input->dims + input->feature_count;
+    plan->grid = *input->grid;
+    plan->reduction = input->reduction;
+    memcpy(plan->tensor_stride, input->tensor_stride, sizeof plan->tensor_stride);
+    VXC_REQUIRE_HOST_MEMORY(plan->fields = calloc((size_t)count, sizeof *plan->fields));
+    for (; plan->field_count < count; plan->field_count++) {
+        const int64_t feature = plan->field_count - input->dims;
+        vxc_wanted_field *field = &plan->fields[plan->field_count];
+        field->scale = feature < 0 ? 1 : input->feature_scales[feature];
+        field->name = strdup(feature < 0 ? input->axes[plan->field_count] : input->features[feature]);
+        VXC_REQUIRE_HOST_MEMORY(field->name);
+    }
+    vxc_frame_views *const both[] = {&plan->latest, &plan->recorded};
+    for (int i = 0; i < 2; i++) {
+        both[i]->in.columns = calloc((size_t)count, sizeof *both[i]->in.columns);
+        both[i]->outputs = calloc((size_t)plan->program.output_count, sizeof *both[i]->outputs);
+        VXC_REQUIRE_HOST_MEMORY(both[i]->in.columns && both[i]->outputs);
+    }
+    return VXC_OK;
 }
 
 /* The two libraries share structs that are no part of the public API. */
@@ -55,24 +75,37 @@ static vxc_status check_engine_version(void) {
     return VXC_OK;
 }
 
-static vxc_status create(vxc_plan *plan, const vxc_model *model, const vxc_plan_options *options) {
+vxc_status vxc_plan_compile(vxc_context *ctx, const vxc_model *model, const vxc_plan_options *options,
+                            vxc_plan **out) {
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
+    VXC_REQUIRE_ARG(ctx);
     VXC_REQUIRE_ARG(model);
+    vxc_plan *plan = *out = calloc(1, sizeof *plan);
+    VXC_REQUIRE_HOST_MEMORY(plan);
+    plan->ctx = ctx;
     VXC_TRY(check_engine_version());
     VXC_TRY(read_options(options, &plan->options));
     VXC_TRY(vxc_model_get_input(model, &input));
-    plan->grid = *input.grid;
-    plan->reduction = input.reduction;
-    VXC_TRY(vxc_context_synchronize(plan->ctx)); /* refuses a capture before anything is queued in it */
-    VXC_TRY(vxc_manager_create(plan->ctx, input.dims, &plan->manager));
+    VXC_TRY(vxc_context_synchronize(ctx)); /* refuses a capture before anything is queued in it */
+    VXC_TRY(vxc_manager_create(ctx, input.dims, &plan->manager));
     VXC_TRY(vxc_compile(model, &plan->program));
-    VXC_TRY(vxc_load_weights(plan->ctx, model, &plan->options, &plan->program));
-    VXC_TRY(prepare_stages(plan));
-    /* The empty frame also makes CUDA load every kernel, which the first real frame would otherwise wait for.
-     */
-    plan->workspace.lender = &plan->setting.displaced;
+    VXC_TRY(vxc_load_weights(ctx, model, &plan->options, &plan->program));
+    VXC_TRY(prepare_frames(plan, &input));
+    return prepare_stages(plan);
+}
+
+vxc_status vxc_plan_lay_out(vxc_plan *plan) {
+    vxc_program *program = &plan->program;
+    vxc_tensor_free(plan->ctx, &plan->own_memory);
+    vxc_workspace_free(&plan->workspace);
+    plan->workspace = (vxc_workspace){.lender = &plan->setting.displaced};
+    program->stages[0].capacity = plan->options.max_points;
+    VXC_TRY(vxc_check_growth(program, plan->options.batch_size));
+    if (vxc_context_device(plan->ctx) != VXC_DEVICE_CPU) vxc_plan_waves(program, plan->options.dtype);
+    /* The empty frame also makes CUDA load its kernels, which the first real frame would otherwise wait for.
+     * Nothing has been recorded yet, so that frame is the empty one. */
     vxc_allocator recorder = vxc_workspace_recorder(&plan->workspace, vxc_context_device(plan->ctx));
-    VXC_TRY(vxc_run_frame(plan, &(vxc_frame_views){0}, &recorder, NULL));
+    VXC_TRY(vxc_run_frame(plan, &plan->recorded, &recorder, NULL));
     VXC_TRY(vxc_context_synchronize(plan->ctx));
     return vxc_workspace_lay_out(&plan->workspace);
 }
@@ -80,12 +113,9 @@ static vxc_status create(vxc_plan *plan, const vxc_model *model, const vxc_plan_
 vxc_status vxc_plan_create(vxc_context *ctx, const vxc_model *model, const vxc_plan_options *options,
                            vxc_plan **out) {
     VXC_REQUIRE(out, "%s: out is NULL", __func__);
-    *out = NULL;
-    VXC_REQUIRE(ctx, "%s: ctx is NULL", __func__);
-    vxc_plan *plan = calloc(1, sizeof *plan);
-    VXC_ENSURE(plan, VXC_ERR_NO_MEMORY, "%s: out of host memory", __func__);
-    plan->ctx = ctx;
-    vxc_status status = create(plan, model, options);
+    vxc_plan *plan = *out = NULL;
+    vxc_status status = vxc_plan_compile(ctx, model, options, &plan);
+    if (status == VXC_OK) status = vxc_plan_lay_out(plan);
     if (status == VXC_OK)
         *out = plan;
     else
@@ -106,29 +136,49 @@ void vxc_plan_release(vxc_plan *plan) {
     vxc_program_free(plan->ctx, &plan->program);
     vxc_workspace_free(&plan->workspace);
     vxc_manager_release(plan->manager);
-    free(plan->stage_rows);
+    for (int64_t i = 0; i < plan->field_count; i++) free(plan->fields[i].name);
+    void *const arrays[] = {plan->fields,         plan->stage_rows,          plan->latest.in.columns,
+                            plan->latest.outputs, plan->recorded.in.columns, plan->recorded.outputs};
+    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
     free(plan);
 }
 
-static vxc_plan_info info_of(const vxc_plan *plan) {
+vxc_output_info vxc_describe_output(const vxc_plan *plan, int32_t index) {
     const vxc_program *program = &plan->program;
-    vxc_plan_info info = {sizeof info,
-                          plan->workspace.bytes,
-                          program->stage_count,
-                          program->step_count,
-                          plan->options.batch_size,
-                          program->output.channels,
-                          vxc_plan_output_rows(plan),
-                          0};
-    if (info.out_rows == VXC_PER_BATCH_ITEM) return info;
-    info.out_stage = program->resources[program->output.set].stage;
-    info.out_capacity = program->stages[info.out_rows == VXC_PER_VOXEL ? info.out_stage : 0].capacity;
+    const vxc_output *output = &program->outputs[index];
+    const int32_t set = output->value.set;
+    vxc_output_info info = {sizeof info,
+                            output->described.name,
+                            plan->options.batch_size,
+                            output->value.channels,
+                            output->described.rows,
+                            set < 0 ? 0 : program->resources[set].stage};
+    if (info.rows == VXC_PER_POINT && set >= 0 && plan->options.per_voxel) info.rows = VXC_PER_VOXEL;
+    if (info.rows == VXC_PER_POINT) info.capacity = vxc_capacity_of(program, VXC_POINTS);
+    if (info.rows == VXC_PER_VOXEL) info.capacity = vxc_capacity_of(program, set);
+    if (info.rows != VXC_DENSE) return info;
+    info.capacity *= info.channels;
+    info.channels = 1;
+    for (int a = 0; a < program->dims; a++) info.channels *= output->described.extent[a];
     return info;
 }
 
 vxc_status vxc_plan_get_info(const vxc_plan *plan, vxc_plan_info *info) {
     VXC_REQUIRE(plan, "%s: plan is NULL", __func__);
-    vxc_plan_info ours = info_of(plan);
+    const vxc_program *program = &plan->program;
+    const vxc_output_info first = vxc_describe_output(plan, 0);
+    const vxc_plan_info ours = {sizeof ours,         plan->workspace.bytes, program->stage_count,
+                                program->step_count, first.capacity,        first.channels,
+                                first.rows,          first.stage,           program->output_count,
+                                program->top_k_count};
+    return vxc_blame(__func__, vxc_write_struct("info", &ours, info));
+}
+
+vxc_status vxc_plan_get_output(const vxc_plan *plan, int64_t index, vxc_output_info *info) {
+    VXC_REQUIRE(plan, "%s: plan is NULL", __func__);
+    VXC_REQUIRE(index >= 0 && index < plan->program.output_count, "%s: index is %" PRId64 ", not 0 to %d",
+                __func__, index, plan->program.output_count - 1);
+    const vxc_output_info ours = vxc_describe_output(plan, (int32_t)index);
     return vxc_blame(__func__, vxc_write_struct("info", &ours, info));
 }
 
@@ -156,61 +206,14 @@ vxc_status vxc_plan_bind(vxc_plan *plan, void *workspace, size_t bytes) {
     RETURN_PLAN_CALL(plan, bind(plan, workspace, bytes));
 }
 
-/* A frame's tensors may not lie in the workspace, where the frame's own data would overwrite them. */
-static vxc_status read_view(const vxc_plan *plan, const char *name, const vxc_tensor *given,
-                            vxc_frame_types types, int64_t rows, int64_t channels, vxc_tensor *ours) {
-    VXC_TRY(vxc_private_check_tensor(plan->ctx, name, given, types, rows, channels));
-    VXC_REQUIRE(!given->rows ||
-                    (uintptr_t)given->data - (uintptr_t)plan->workspace.memory >= plan->workspace.bytes,
-                "%s lies in the plan's workspace", name);
-    *ours = *given;
-    return VXC_OK;
-}
-
-static vxc_status read_frame(const vxc_plan *plan, const vxc_frame *frame, vxc_frame_views *views) {
-    vxc_frame given = VXC_FRAME_INIT;
-    vxc_plan_info info = info_of(plan);
-    int32_t dims = plan->program.dims;
-    *views = (vxc_frame_views){0};
-    VXC_REQUIRE(plan->workspace.memory, "the plan has no workspace; call vxc_plan_bind() first");
-    VXC_REQUIRE_ARG(frame);
-    VXC_TRY(vxc_read_struct("frame", frame, &given));
-    VXC_TRY(read_view(plan, "frame->points", given.points, VXC_FRAME_POINTS, ANY, ANY, &views->in.positions));
-    int64_t rows = views->in.positions.rows;
-    VXC_REQUIRE(!rows || views->in.positions.channels >= dims,
-                "frame->points has %" PRId64 " channels, fewer than the model's %d axes",
-                views->in.positions.channels, dims);
-    views->in.positions.channels = dims;
-    VXC_TRY(read_view(plan, "frame->features", given.features, VXC_FRAME_FEATURES, rows,
-                      plan->program.input.channels, &views->in.features));
-    if (given.batch)
-        VXC_TRY(read_view(plan, "frame->batch", given.batch, VXC_FRAME_INDEX, rows, 1, &views->in.batch));
-    vxc_tensor count = {0};
-    if (given.count) VXC_TRY(read_view(plan, "frame->count", given.count, VXC_FRAME_INDEX, 1, 1, &count));
-    views->count = count.data;
-    VXC_TRY(read_view(plan, "frame->out", given.out, VXC_FRAME_FEATURES,
-                      info.out_rows == VXC_PER_POINT ? rows : info.out_capacity, info.out_channels,
-                      &views->out));
-    VXC_REQUIRE(!given.rows || info.out_rows != VXC_PER_BATCH_ITEM,
-                "frame->rows is set, but the output has no voxels");
-    if (given.rows)
-        VXC_TRY(read_view(plan, "frame->rows", given.rows, VXC_FRAME_INDEX, rows, 1, &views->rows));
-    if (!given.voxels) return VXC_OK;
-    VXC_REQUIRE(info.out_rows == VXC_PER_VOXEL,
-                "frame->voxels is set, but the output has no row for each voxel");
-    return read_view(plan, "frame->voxels", given.voxels, VXC_FRAME_INDEX, info.out_capacity, 1 + dims,
-                     &views->voxels);
-}
-
-static vxc_status run_views(vxc_plan *plan, const vxc_frame_views *views, vxc_frame_graph *graph) {
+vxc_status vxc_run_in_workspace(vxc_plan *plan, const vxc_frame_views *views, vxc_frame_graph *graph) {
     vxc_allocator server = vxc_workspace_server(&plan->workspace, vxc_context_device(plan->ctx));
     return vxc_run_frame(plan, views, &server, graph);
 }
 
 static vxc_status run(vxc_plan *plan, const vxc_frame *frame) {
-    vxc_frame_views views;
-    VXC_TRY(read_frame(plan, frame, &views));
-    return run_views(plan, &views, NULL);
+    VXC_TRY(vxc_read_frame(plan, frame, true));
+    return vxc_run_in_workspace(plan, &plan->latest, NULL);
 }
 
 vxc_status vxc_plan_run(vxc_plan *plan, const vxc_frame *frame) {
@@ -218,14 +221,15 @@ vxc_status vxc_plan_run(vxc_plan *plan, const vxc_frame *frame) {
 }
 
 static vxc_status capture(vxc_plan *plan, const vxc_frame *frame) {
-    vxc_frame_views views;
     vxc_frame_graph graph = {0};
-    VXC_TRY(read_frame(plan, frame, &views));
-    VXC_REQUIRE(!views.count, "frame->count is set, but a replay takes its count as an argument");
-    views.count = plan->replay_count.data;
-    if (vxc_context_device(plan->ctx) != VXC_DEVICE_CPU) VXC_TRY(run_views(plan, &views, &graph));
+    VXC_TRY(vxc_read_frame(plan, frame, true));
+    vxc_frame_views views = plan->latest;
+    VXC_REQUIRE(!views.in.count, "frame->count is set, but a replay takes its count as an argument");
+    views.in.count = plan->replay_count.data;
+    if (vxc_context_device(plan->ctx) != VXC_DEVICE_CPU) VXC_TRY(vxc_run_in_workspace(plan, &views, &graph));
     release_graph(plan);
     plan->graph = graph;
+    plan->latest = plan->recorded; /* which has the other arrays */
     plan->recorded = views;
     plan->has_recording = true;
     return VXC_OK;
@@ -240,7 +244,7 @@ static vxc_status replay(vxc_plan *plan, int64_t points) {
     VXC_REQUIRE(points >= 0, "points is negative: %" PRId64, points);
     VXC_TRY(vxc_private_replay(plan->ctx, &plan->graph, plan->replay_count.data,
                                (int32_t)vxc_min(points, INT32_MAX)));
-    return plan->graph.executable ? VXC_OK : run_views(plan, &plan->recorded, NULL);
+    return plan->graph.executable ? VXC_OK : vxc_run_in_workspace(plan, &plan->recorded, NULL);
 }
 
 vxc_status vxc_plan_replay(vxc_plan *plan, int64_t points) {

@@ -7,12 +7,23 @@
 #include "net/plan/workspace.h"
 #include "ops/plan_support.h"
 
-/* A checked vxc_frame, by value. What is absent has no data. */
-typedef struct vxc_frame_views {
-    vxc_point_batch in;
-    const int32_t *count;
+typedef struct vxc_output_views {
     vxc_tensor out, voxels, rows;
+} vxc_output_views;
+
+/* A checked vxc_frame, by value. What is absent has no data. It owns its two arrays. */
+typedef struct vxc_frame_views {
+    vxc_point_source in;
+    bool of_voxels; /* the points are coordinates */
+    vxc_tensor top_k;
+    vxc_output_views *outputs;
 } vxc_frame_views;
+
+/* What an axis or a feature is made of. */
+typedef struct vxc_wanted_field {
+    char *name;
+    double scale;
+} vxc_wanted_field;
 
 struct vxc_plan {
     vxc_context *ctx;
@@ -20,6 +31,9 @@ struct vxc_plan {
     vxc_plan_options options;
     vxc_voxel_grid grid;
     vxc_reduction reduction;
+    int32_t tensor_stride[VXC_MAX_DIMS];
+    int64_t field_count;
+    vxc_wanted_field *fields; /* the axes, then the features */
     vxc_program program;
     vxc_workspace workspace;
     vxc_tensor own_memory;
@@ -29,20 +43,35 @@ struct vxc_plan {
     int64_t *stage_rows;
     vxc_status queued; /* what became of the latest call for a frame */
 
+    vxc_frame_views latest;
     bool has_recording;
     vxc_frame_views recorded;
     vxc_tensor replay_count;
     vxc_frame_graph graph;
 };
 
-static inline vxc_output_rows vxc_plan_output_rows(const vxc_plan *plan) {
-    if (plan->program.output.set == VXC_NONE) return VXC_PER_BATCH_ITEM;
-    return plan->options.per_voxel ? VXC_PER_VOXEL : VXC_PER_POINT;
-}
+/* Compiles the model and loads its weights. Release *out after a failure too. */
+vxc_status vxc_plan_compile(vxc_context *ctx, const vxc_model *model, const vxc_plan_options *options,
+                            vxc_plan **out);
+
+/* Lays out the workspace for options.max_points and the stages' limits, and drops any earlier one. */
+vxc_status vxc_plan_lay_out(vxc_plan *plan);
+
+vxc_output_info vxc_describe_output(const vxc_plan *plan, int32_t index);
+
+/* Checks `frame` into plan->latest. Without `with_outputs` it has none. */
+vxc_status vxc_read_frame(vxc_plan *plan, const vxc_frame *frame, bool with_outputs);
+
+/* For that: finds plan->fields in `buffer`, and checks its bytes. */
+vxc_status vxc_read_buffer(const vxc_plan *plan, const vxc_point_buffer *buffer, vxc_point_source *source,
+                           vxc_tensor *bytes);
 
 /* Queues a frame whose memory all comes from `allocator`, and returns it all, after a failure too. With
  * `graph` it captures the frame instead. */
 vxc_status vxc_run_frame(vxc_plan *plan, const vxc_frame_views *frame, const vxc_allocator *allocator,
                          vxc_frame_graph *graph);
+
+/* The same with the memory that the plan is bound to. */
+vxc_status vxc_run_in_workspace(vxc_plan *plan, const vxc_frame_views *views, vxc_frame_graph *graph);
 
 #endif

@@ -21,7 +21,9 @@ static bool same_shape(const vxc_kernel_shape *a, const vxc_kernel_shape *b, int
 
 static bool is_set(vxc_resource_kind kind) {
     switch (kind) {
-    case VXC_SET_OF_POINTS:
+    case VXC_SET_VOXELIZED:
+    case VXC_SET_SPLATTED:
+    case VXC_SET_PRUNED:
     case VXC_SET_STRIDED:
     case VXC_SET_EXPANDED:
     case VXC_SET_GENERATED:
@@ -30,6 +32,9 @@ static bool is_set(vxc_resource_kind kind) {
     case VXC_MAP_TRANSPOSED:
     case VXC_ROWS_BY_BATCH:
     case VXC_ROWS_BY_MATCH:
+    case VXC_ROWS_BY_LOCATION:
+    case VXC_ROWS_BY_CORNERS:
+    case VXC_ROWS_OF_KEPT_POINTS:
     case VXC_BUFFER: break;
     }
     return false;
@@ -44,7 +49,7 @@ vxc_status vxc_add_stage(vxc_program *program, const char *name) {
     vxc_stage *stages = with_room(program->stages, program->stage_count, sizeof *stages);
     VXC_REQUIRE_HOST_MEMORY(stages);
     program->stages = stages;
-    stages[program->stage_count] = (vxc_stage){.name = strdup(name)};
+    stages[program->stage_count] = (vxc_stage){.name = strdup(name), .top_k_column = VXC_NONE};
     VXC_REQUIRE_HOST_MEMORY(stages[program->stage_count++].name);
     return VXC_OK;
 }
@@ -53,7 +58,8 @@ vxc_status vxc_intern_resource(vxc_program *program, vxc_resource wanted, const 
     for (*index = 0; *index < program->resource_count; ++*index) {
         const vxc_resource *known = &program->resources[*index];
         if (wanted.kind != VXC_BUFFER && known->kind == wanted.kind && known->from == wanted.from &&
-            known->to == wanted.to && same_shape(&known->shape, &wanted.shape, program->dims))
+            known->to == wanted.to && known->selector == wanted.selector && known->k == wanted.k &&
+            same_shape(&known->shape, &wanted.shape, program->dims))
             return VXC_OK;
     }
     vxc_resource *resources = with_room(program->resources, program->resource_count, sizeof *resources);
@@ -67,13 +73,15 @@ vxc_status vxc_intern_resource(vxc_program *program, vxc_resource wanted, const 
     wanted.stage = is_set(wanted.kind) ? program->stage_count : VXC_NONE;
     wanted.first_use = wanted.last_use = wanted.wave = VXC_NONE;
     program->resources[program->resource_count++] = wanted;
-    return is_set(wanted.kind) ? vxc_add_stage(program, name) : VXC_OK;
+    if (is_set(wanted.kind)) VXC_TRY(vxc_add_stage(program, name));
+    if (wanted.k) program->stages[wanted.stage].top_k_column = program->top_k_count++;
+    return VXC_OK;
 }
 
 /* Making a resource uses its sets. */
 // NOLINTNEXTLINE(misc-no-recursion): a set is made by the step that first writes to it, so this stays shallow
 static void use(vxc_program *program, int32_t index, int32_t step) {
-    if (index == VXC_NONE) return;
+    if (index < 0) return;
     vxc_resource *resources = program->resources;
     bool is_new = resources[index].last_use == VXC_NONE;
     resources[index].last_use = step;
@@ -91,6 +99,7 @@ static void use_value(vxc_program *program, vxc_value value, int32_t step) {
 
 void vxc_find_lifetimes(vxc_program *program) {
     use_value(program, program->input, 0);
+    use(program, VXC_POINT_MAP, 0);
     for (int32_t s = 0; s < program->step_count; s++) {
         const vxc_step *step = &program->steps[s];
         use_value(program, step->in, s);
@@ -98,8 +107,20 @@ void vxc_find_lifetimes(vxc_program *program) {
         use_value(program, step->out, s);
         use(program, step->map, s);
         use(program, step->other_map, s);
+        for (int32_t n = 0; n < step->link_count; n++) {
+            use_value(program, step->links[n].other, s);
+            use(program, step->links[n].other_map, s);
+        }
     }
-    use_value(program, program->output, program->step_count);
+    for (int32_t o = 0; o < program->output_count; o++) {
+        use_value(program, program->outputs[o].value, program->step_count);
+        use(program, program->outputs[o].map, program->step_count);
+    }
+}
+
+int64_t vxc_capacity_of(const vxc_program *program, int32_t set) {
+    const int32_t stage = set == VXC_POINTS ? 0 : set == VXC_NONE ? VXC_NONE : program->resources[set].stage;
+    return stage == VXC_NONE ? 0 : program->stages[stage].capacity;
 }
 
 int64_t vxc_shape_volume(const vxc_kernel_shape *shape, int32_t dims) {
@@ -131,9 +152,9 @@ vxc_status vxc_check_growth(vxc_program *program, int32_t batch_size) {
         const vxc_resource *set = &program->resources[r];
         if (!is_set(set->kind)) continue;
         vxc_stage *stage = &stages[set->stage];
-        int64_t rows = stages[set->from == VXC_NONE ? 0 : program->resources[set->from].stage].capacity;
-        int64_t candidates = rows;
-        if (set->kind == VXC_SET_UNION) candidates += stages[program->resources[set->to].stage].capacity;
+        int64_t rows = vxc_capacity_of(program, set->from);
+        int64_t candidates = rows + vxc_capacity_of(program, set->to);
+        if (set->kind == VXC_SET_SPLATTED) candidates <<= program->dims;
         if (set->kind == VXC_SET_EXPANDED || set->kind == VXC_SET_GENERATED)
             candidates *= vxc_shape_volume(&set->shape, program->dims);
         VXC_ENSURE(candidates <= VXC_MAX_ROWS, VXC_ERR_RANGE,
@@ -153,12 +174,19 @@ void vxc_program_free(vxc_context *ctx, vxc_program *program) {
         vxc_step *step = &program->steps[s];
         vxc_tensor *tensors[] = {&step->scale, &step->bias, &step->mean, &step->variance};
         for (int t = 0; t < 4; t++) vxc_tensor_free(ctx, tensors[t]);
+        for (int32_t n = 0; n < step->link_count; n++) {
+            vxc_tensor_free(ctx, &step->links[n].link.operand);
+            vxc_tensor_free(ctx, &step->links[n].link.shift);
+        }
+        free(step->links);
         vxc_filter_release(step->filter);
         free((char *)step->node.name);
     }
     for (int32_t r = 0; r < program->resource_count; r++)
         free((int32_t *)program->resources[r].shape.offsets);
     for (int32_t s = 0; s < program->stage_count; s++) free(program->stages[s].name);
+    for (int32_t o = 0; o < program->output_count; o++) free((char *)program->outputs[o].described.name);
+    free(program->outputs);
     free(program->steps);
     free(program->resources);
     free(program->stages);

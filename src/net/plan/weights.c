@@ -40,8 +40,16 @@ static vxc_status fold(const vxc_op_load *l, int32_t fused) {
     return vxc_blame(node.name, vxc_op_find(node.op)->fold(l, &node));
 }
 
+static vxc_status load_link(const vxc_op_load *l, vxc_step_link *link) {
+    vxc_node node = {.struct_size = sizeof node};
+    VXC_TRY(vxc_model_get_node(l->model, link->node - 1, &node));
+    const vxc_op_def *def = vxc_op_find(node.op);
+    return def->load_link ? vxc_blame(node.name, def->load_link(l, &node, &link->link)) : VXC_OK;
+}
+
 static vxc_status load_step(const vxc_op_load *l) {
-    if (l->step->def->load) VXC_TRY(l->step->def->load(l));
+    for (int32_t n = 0; n < l->step->link_count; n++) VXC_TRY(load_link(l, &l->step->links[n]));
+    if (l->step->def->load && !l->step->link_count) VXC_TRY(l->step->def->load(l));
     VXC_TRY(fold(l, l->step->fused.scale_bias));
     return fold(l, l->step->fused.relu);
 }

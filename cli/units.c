@@ -1,0 +1,80 @@
+#include "units.h"
+
+#include "device.h"
+
+enum { LEAST_POINTS = 1000, NEAR = 8 /* voxels */ };
+
+static int64_t kept_points(const sample *s) { return s->count - s->non_finite - s->cropped; }
+
+/* Counts the cells of `factor` voxels' edge that the sample occupies, along its first three axes. */
+static vxc_status count_cells(const vxc_model_input *input, const sample *s, double factor, int64_t *count) {
+    vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(1);
+    const int32_t dims = input->dims < 3 ? input->dims : 3;
+    for (int32_t axis = 0; axis < dims; axis++) {
+        grid.size[axis] = input->grid->size[axis] * input->tensor_stride[axis] * factor;
+        grid.origin[axis] = input->grid->origin[axis];
+    }
+    const vxc_tensor points = vxc_tensor_view(s->coordinates, s->count, input->dims, VXC_F64);
+    vxc_context *ctx = NULL;
+    TRY(device_open(VXC_DEVICE_CPU, &ctx));
+    vxc_status status = count_voxels(ctx, &points, &grid, dims, count);
+    vxc_context_release(ctx);
+    return status;
+}
+
+/* Sets *problem if the network would see no shapes: each voxel by itself, or the whole cloud in a few. */
+static vxc_status find_problem(const vxc_model_input *input, const sample *s, const char **problem) {
+    int64_t voxels = 0, neighbourhoods = 0;
+    TRY(count_cells(input, s, 1, &voxels));
+    if (voxels <= 8 && input->dims >= 3) *problem = "all of it fits in a few voxels";
+    if (voxels >= LEAST_POINTS) TRY(count_cells(input, s, NEAR, &neighbourhoods));
+    if (10 * neighbourhoods > 9 * voxels) *problem = "hardly any voxel has another near it";
+    return VXC_OK;
+}
+
+static vxc_status check_positions(const options *o, const vxc_model_input *input, const sample *s,
+                                  const char *file) {
+    if (o->unit || is_set(o, "x") || is_set(o, "y") || is_set(o, "z")) return VXC_OK;
+    const char *problem = NULL;
+    vxc_status status = find_problem(input, s, &problem);
+    if (status == VXC_ERR_RANGE) return VXC_OK; /* The plan will say which point is too far out. */
+    TRY(status);
+    if (!problem) return VXC_OK;
+    REQUIRE(input->unit == 0,
+            "it seems to be in another unit than the model, whose voxels are %g m: %s. Give its unit, as in "
+            "--unit mm, or --unit model to run it as it is",
+            input->grid->size[0] * input->unit, problem);
+    say("%s: warning: it may be in another unit than the model, whose voxels are %g: %s. --scale converts it",
+        file, input->grid->size[0], problem);
+    return VXC_OK;
+}
+
+/* Most values lie three widths of the range outside it, or they all vary by less than a hundredth of it. */
+static vxc_status check_feature(const vxc_model_input *input, const sample *s, int64_t feature) {
+    const double low = input->feature_ranges[2 * feature], high = input->feature_ranges[2 * feature + 1];
+    const double width = high - low;
+    double least = HUGE_VAL, most = -HUGE_VAL;
+    int64_t outside = 0;
+    for (int64_t i = 0; i < s->count; i++) {
+        const double value = s->features[i * input->feature_count + feature];
+        if (!sample_keeps(s, i)) continue;
+        least = fmin(least, value);
+        most = fmax(most, value);
+        outside += value < low - 3 * width || value > high + 3 * width;
+    }
+    const bool is_narrow = most > least && most - least < width / 100;
+    const char *name = input->features[feature];
+    REQUIRE(width == 0 || (2 * outside <= kept_points(s) && !is_narrow),
+            "the feature '%s' spans %g to %g, but in the model's example %g to %g. Convert it with --scale "
+            "%s=FACTOR%s; a factor of 1 runs it as it is",
+            name, least, most, low, high, name, axis_of(name) >= 0 ? " or move it with --origin" : "");
+    return VXC_OK;
+}
+
+vxc_status check_units(const options *o, const vxc_model_input *input, const sample *s, const char *file) {
+    if (kept_points(s) < LEAST_POINTS) return VXC_OK;
+    TRY(check_positions(o, input, s, file));
+    for (int64_t f = 0; input->feature_ranges && f < input->feature_count; f++)
+        if (!is_set(o, input->features[f])) TRY(check_feature(input, s, f));
+    return VXC_OK;
+}

@@ -107,7 +107,7 @@ FUNCTIONS = {
     "interpolation by position": lambda x: ME.MinkowskiInterpolation()(x, _moved_points(x)),
     "interpolation at a moving field": lambda x: x.interpolate(ME.TensorField(x.F, _moved_points(x))),
     "splat by position": lambda x: ME.TensorField(x.F, _moved_points(x)).splat(),
-    "spmm": lambda x: ME.spmm(*_pairs(x), x.F.reshape(-1, 1), (3, len(x)), x.F),
+    "spmm": lambda x: ME.spmm(*_pairs(x), x.F.reshape(CHANNELS * len(x), 1), (3, len(x)), x.F),
     "spmm average": lambda x: ME.MinkowskiSPMMAverageFunction.apply(*_pairs(x), (3, len(x)), x.F),
     "direct max": lambda x: ME.MinkowskiDirectMaxPoolingFunction.apply(*_pairs(x)[::-1], x.F, 3),
     "dense": lambda x: x.dense((2, CHANNELS, 4, 4), -2)[0],

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import torch
 import torch.distributed.nn  # early, as examples/train_segmenter.py explains
-from clouds import random_coordinates
+from clouds import random_coordinates, with_features
 from networks import MinkUNet
 from torch import distributed, nn
+from torch.autograd import forward_ad
 
 import voxconv.minkowski as ME
 
@@ -92,6 +93,25 @@ def penalty(norm, split, ranks, device):
     return {"first": first.detach(), "grad_in": x.F.grad, "gradients": [p.grad for p in norm.parameters()]}
 
 
+def tangent(norm, split, ranks, device):
+    """The output and its derivative, by forward mode."""
+    x, direction = batch(split, ranks, device)
+    with forward_ad.dual_level():
+        out = norm(with_features(x, forward_ad.make_dual(x.F, direction[:, :3].contiguous()))).F
+        out, slope = forward_ad.unpack_dual(out)
+        return {"out": out.detach(), "tangent": slope.detach(), "buffers": dict(norm.named_buffers())}
+
+
+def refusal_of_func(device):
+    x, _ = batch(SPLITS["uneven"], [0], device)
+    norm = ME.MinkowskiSyncBatchNorm(3, track_running_stats=False).to(device, torch.float64)
+    try:
+        torch.func.grad(lambda f: norm(with_features(x, f)).F.sum())(x.F)
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
 def without_waiting(norm, rank, device):
     """Raises if the layer makes the host wait for the GPU. Gloo does, so the exchange is left out."""
     x, grad = batch(SPLITS["uneven"], [rank], device, torch.float32)
@@ -122,6 +142,9 @@ def run_cases(device, folder):
             results[kind, name] = steps(norm, split, [rank], device)
             norm = ME.MinkowskiSyncBatchNorm(3, **options).to(device, torch.float64)
             results["penalty", kind, name] = penalty(norm, split, [rank], device)
+            norm = ME.MinkowskiSyncBatchNorm(3, **options).to(device, torch.float64)
+            results["tangent", kind, name] = tangent(norm, split, [rank], device)
+    results["func"] = refusal_of_func(device)
     uneven = SPLITS["uneven"]
     for dtype, offset in TYPES:
         norm = ME.MinkowskiSyncBatchNorm(3).to(device)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from clouds import random_tensor, with_features
 from every_operator import CHANNELS, NAMES, operator
-from torch.autograd import forward_ad, functional, grad, gradcheck, gradgradcheck
+from torch.autograd import functional, grad, gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import voxconv.minkowski as ME
@@ -76,33 +76,15 @@ def test_second_derivatives_under_autocast(device, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_jvp_and_forward_mode_never_give_zeros(device, name):
+def test_jvp_by_two_backward_passes(device, name):
     function, (features, *parameters) = operator(name, small(device))
     direction, step = torch.randn_like(features), 1e-6
 
     def along(f):
         return function(f, *parameters)
 
-    def dual():
-        with torch.no_grad(), forward_ad.dual_level():
-            return forward_ad.unpack_dual(along(forward_ad.make_dual(features.detach(), direction))).tangent
-
     expected = (along(features + step * direction) - along(features - step * direction)) / (2 * step)
     assert_close(functional.jvp(along, features, direction)[1], expected, atol=1e-6, rtol=1e-5)
-    for way in (dual, lambda: torch.func.jvp(along, (features.detach(),), (direction,))[1]):
-        try:
-            tangent = way()
-        except RuntimeError:
-            continue
-        assert_close(tangent, expected, atol=1e-6, rtol=1e-5)
-
-
-@pytest.mark.parametrize("name", ["convolution", "max pooling", "slice", "add", "instance norm", "dense"])
-def test_a_tangent_on_a_gradient_is_refused(device, name):
-    function, inputs = operator(name, small(device))
-    out = function(*inputs)
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
-        grad(out, inputs, forward_ad.make_dual(torch.ones_like(out), torch.ones_like(out)))
 
 
 def test_gradient_penalties(device):

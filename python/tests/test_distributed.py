@@ -131,3 +131,17 @@ def test_conversion_keeps_tensors_keys_and_modes(device):
     assert list(after) == list(before)
     assert all(after[key] is before[key] for key in before)
     assert_close(model(x).F, expected)
+
+
+@pytest.mark.parametrize("split", ranks.SPLITS)
+@pytest.mark.parametrize("kind", ranks.NORMS)
+def test_forward_mode_has_the_tangent_of_the_joined_batch(results, device, kind, split):
+    norm = ME.MinkowskiBatchNorm(3, **ranks.NORMS[kind]).to(device, torch.float64)
+    expected = ranks.tangent(norm, ranks.SPLITS[split], [0, 1], device)
+    for name in ("out", "tangent"):
+        assert_same(joined(results, ("tangent", kind, split), name), expected[name])
+    assert_same(results[0]["tangent", kind, split]["buffers"], expected["buffers"])
+
+
+def test_torch_func_is_refused_on_several_ranks(results):
+    assert all("torch.func cannot" in rank["func"] for rank in results)

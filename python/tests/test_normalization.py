@@ -121,5 +121,5 @@ def test_inference_keeps_forward_mode_tangents(device):
     with torch.no_grad(), forward_ad.dual_level():
         dual = x._with(forward_ad.make_dual(x.F, torch.ones_like(x.F)))
         assert_close(forward_ad.unpack_dual(norm(dual).F).tangent, torch.full_like(x.F, 0.5))
-        with pytest.raises(NotImplementedError, match="jvp"):
-            convolution(dual)
+        tangent = forward_ad.unpack_dual(convolution(dual).F).tangent
+        assert_close(tangent, convolution(x._with(torch.ones_like(x.F))).F)

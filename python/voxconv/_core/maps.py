@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from .. import _native
+from .building import building
 from .observed import observed
 
 Axes = tuple[int, ...]
@@ -100,6 +101,7 @@ class KernelMap(NamedTuple):
         return _native.kmap_count(self.handle)
 
     @observed
+    @building("read_map")
     def read(self) -> torch.Tensor:
         """int32 [rows, K], with -1 where there is no input."""
         table = torch.empty(
@@ -119,10 +121,12 @@ class RowMap(NamedTuple):
     corners: int = 1
 
     @staticmethod
+    @building("index_map")
     def from_index(context: _native.Context, index: torch.Tensor, rows: int) -> "RowMap":
         return RowMap(_native.rowmap_create(context, index.int(), rows), len(index), rows, index.device)
 
     @observed
+    @building("read_map")
     def read(self) -> torch.Tensor:
         """Each item's row or -1: int64 [items], or [items, corners] for a weighted map."""
         shape = (self.items,) if self.corners == 1 else (self.items, self.corners)
@@ -131,6 +135,7 @@ class RowMap(NamedTuple):
         return index.long()
 
     @observed
+    @building("group_rows")
     def grouped(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The items row by row, ascending, and where each row's start: int64 [items] and [rows + 1]."""
         items = torch.empty(self.items, dtype=torch.int32, device=self.device)
@@ -144,6 +149,7 @@ class RowMap(NamedTuple):
         return items[starts[:-1]]
 
     @observed
+    @building("split_rows")
     def split(self) -> list[torch.Tensor]:
         """The items of each row."""
         items, starts = self.grouped()

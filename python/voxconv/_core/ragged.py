@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
+from .building import building
 from .caches import cached_on_device
 from .context import context_for
 from .maps import RowMap
@@ -20,6 +21,7 @@ class RaggedRows:
         _, self.segments, _ = _native.coords_get_info(handle)
 
     @staticmethod
+    @building("ragged")
     def of_lengths(lengths: Tensor) -> "RaggedRows":
         """Segment s has `lengths[s]` rows."""
         refuse_tracing()
@@ -30,6 +32,7 @@ class RaggedRows:
         handle = _native.ragged_create(context_for(lengths.device), as_int32(lengths, "lengths"))
         return RaggedRows(handle, lengths.device)
 
+    @building("read_map")
     def starts(self) -> Tensor:
         """int32 [segments + 1]: each segment's first row, and then the count."""
         starts = torch.empty(self.segments + 1, dtype=torch.int32, device=self.device)
@@ -41,6 +44,7 @@ class RaggedRows:
         """Sends each row to its segment: for `reduce()`, `gather()` and the norms."""
         return RowMap(_native.rowmap_batch(self.handle), self.count, self.segments, self.device)
 
+    @building("prune")
     def pruned(self, mask: Tensor) -> tuple["RaggedRows", RowMap]:
         """The rows where the bool `mask` is set, in the same segments, and the map that gathers them."""
         refuse_tracing()

@@ -8,10 +8,12 @@ from weakref import ref
 import torch
 
 from .. import _native
+from .building import building, unwrapped
 from .caches import DeviceCache, cached_on_device, capture_on
 from .context import context_for
 from .maps import Axes, KernelMap, KernelShape, Reduction, Region, RowMap
 from .observed import observed, refuse_tracing
+from .profiling import named
 from .weak import WeakKeys, WeakValues
 
 Name = tuple[Axes, str]
@@ -74,6 +76,7 @@ class VoxelSet(Described):
         self._kernel_maps: DeviceCache[tuple[int, int, KernelShape, bool], KernelMap] = DeviceCache()
 
     @observed
+    @building("read_coordinates")
     def coordinates(self) -> torch.Tensor:
         """A copy of the rows."""
         rows = torch.empty((self.count, 1 + len(self.stride)), dtype=torch.int32, device=self.device)
@@ -94,7 +97,8 @@ class VoxelSet(Described):
 
     @cached_on_device
     def batch_map(self) -> RowMap:
-        return RowMap(_native.rowmap_batch(self.handle), self.count, self.batch_size, self.device)
+        handle = named("batch_map", _native.rowmap_batch)(self.handle)
+        return RowMap(handle, self.count, self.batch_size, self.device)
 
     @observed
     def kernel_map(self, target: "VoxelSet", shape: KernelShape, transposed: bool) -> KernelMap:
@@ -107,15 +111,17 @@ class VoxelSet(Described):
         made = cache.for_now(self.device)
         if key not in made:
             window = self.for_library(shape, transposed, target.aligned)
-            handle = _native.kmap_create(self.handle, target.handle, window, transposed)
+            handle = named("kernel_map", _native.kmap_create)(self.handle, target.handle, window, transposed)
             made[key] = KernelMap(handle, target.count, self.device)
         return made[key]
 
     @observed
+    @building("match")
     def match(self, other: "VoxelSet") -> RowMap:
         """Sends each row to the row of `other` with the same coordinates."""
         return RowMap(_native.rowmap_match(self.handle, other.handle), self.count, other.count, self.device)
 
+    @building("find")
     def find(self, rows: torch.Tensor) -> RowMap:
         """Sends each of the int32 `rows` [N, 1 + D] to the row that equals it, if any."""
         refuse_tracing()
@@ -167,8 +173,8 @@ class PointSet(Described):
         self.device = coordinates.device
         self.count = len(coordinates)
         self.batch_size = batch_size
-        self.positions = coordinates.detach()[:, 1:]
-        self.batch = coordinates[:, 0].int()
+        self.positions = unwrapped(coordinates.detach()[:, 1:])
+        self.batch = unwrapped(coordinates[:, 0].int())
         self._context = context
         # Where the points lie in each set that they were quantised to or looked up in.
         self.voxel_maps: WeakKeys[VoxelSet, RowMap] = WeakKeys()
@@ -193,13 +199,14 @@ class PointSet(Described):
         """Sends each point to the voxel that holds it, if any."""
         along = self.voxel_maps.get(voxels)
         if along is None:
-            handle = _native.rowmap_locate(voxels.lattice(), self.positions, self.batch)
+            handle = named("locate", _native.rowmap_locate)(voxels.lattice(), self.positions, self.batch)
             along = RowMap(handle, self.count, voxels.count, self.device)
             if not capture_on(self.device):
                 self.voxel_maps[voxels] = along
         return along
 
 
+@building("interpolation_map")
 def interpolation_map(voxels: VoxelSet, points: torch.Tensor) -> RowMap:
     """Sends each of the float `points` [N, 1 + D] to the corners around it, with their weights."""
     refuse_tracing()
@@ -226,6 +233,7 @@ def batch_item_map(context: _native.Context, local: VoxelSet, pooled: VoxelSet) 
     return RowMap.from_index(context, index, pooled.count)
 
 
+@building("unique")
 def distinct_rows(cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """int64: the first row of each distinct one, ascending, and which of those each row equals."""
     refuse_tracing()

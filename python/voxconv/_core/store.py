@@ -8,11 +8,13 @@ from typing import Any, Generic, TypeVar
 import torch
 
 from .. import _native
+from .building import building
 from .caches import capture_on
 from .context import context_for
 from .maps import Axes, DenseGrid, KernelShape, RowMap, VoxelGrid
 from .observed import observed, refuse_tracing
 from .ops.dense import as_planes
+from .profiling import named
 from .sets import Described, Name, PointSet, VoxelSet
 from .weak import WeakValues
 
@@ -125,6 +127,7 @@ class Store(Described):
         name = self.voxel_sets.name_for(stride, string_id)
         return self.voxel_sets.add(VoxelSet(handle, name, self.device, source, strided, aligned))
 
+    @building("unique")
     def add_rows(
         self,
         rows: torch.Tensor,
@@ -157,6 +160,7 @@ class Store(Described):
         return self.point_sets.add(PointSet(rows, name, batch_size or _batch_size(rows[:, 0]), self.context))
 
     @observed
+    @building("voxelize")
     def quantize(self, points: PointSet, stride: Axes, string_id: str = "") -> tuple[VoxelSet, RowMap]:
         """The voxels that hold the points."""
         made = _native.voxelize(
@@ -166,6 +170,7 @@ class Store(Described):
         points.voxel_maps[voxels] = along
         return voxels, along
 
+    @building("voxelize")
     def voxelize(
         self, positions: torch.Tensor, batch: torch.Tensor | None, batch_size: int, grid: VoxelGrid
     ) -> tuple[VoxelSet, RowMap]:
@@ -177,6 +182,7 @@ class Store(Described):
         voxels = self.add(handle, stride)
         return voxels, RowMap(along, len(positions), voxels.count, voxels.device)
 
+    @building("splat")
     def splat(self, points: PointSet) -> tuple[VoxelSet, RowMap]:
         """The corners around the points."""
         stride = (1,) * self.dims
@@ -202,6 +208,7 @@ class Store(Described):
         """The rows that `insert()` made a set from, as points."""
         return self.insert_points(voxels.coordinates()[merged.read()], (1,) * self.dims, "sliced#")
 
+    @building("occupied")
     def occupied(self, dense: torch.Tensor, grid: DenseGrid) -> VoxelSet:
         """The cells of an array [B, C, X1..XD] in which some channel is not 0."""
         return self.add(_native.coords_from_dense(self.open(dense.device), grid, as_planes(dense)), grid.step)
@@ -218,7 +225,7 @@ class Store(Described):
         stride = output_stride(voxels, factors, False)
         if found := voxels.level(stride):
             return found
-        handle = _native.coords_stride(voxels.handle, factors if voxels.aligned else stride)
+        handle = named("stride", _native.coords_stride)(voxels.handle, factors if voxels.aligned else stride)
         return self.add(handle, stride, string_id or voxels.name[1], voxels, True)
 
     def reached(self, voxels: VoxelSet, shape: KernelShape, transposed: bool) -> VoxelSet:
@@ -227,12 +234,15 @@ class Store(Described):
         if found is None:
             stride = output_stride(voxels, shape.stride, transposed)
             derive = _native.coords_generate if transposed else _native.coords_expand
-            handle = derive(voxels.handle, voxels.for_library(shape, transposed))
+            handle = named("generate" if transposed else "expand", derive)(
+                voxels.handle, voxels.for_library(shape, transposed)
+            )
             found = self.add(handle, stride, "", voxels, aligned=voxels.aligned or not transposed)
             voxels.reached[shape, transposed] = found
         return found
 
     @observed
+    @building("prune")
     def pruned(self, voxels: VoxelSet, mask: torch.Tensor) -> tuple[VoxelSet, RowMap]:
         """The rows where the bool `mask` is set, and the map that gathers them."""
         refuse_tracing()
@@ -241,6 +251,7 @@ class Store(Described):
         return kept, RowMap(along, kept.count, voxels.count, voxels.device)
 
     @observed
+    @building("union")
     def union(self, sets: Sequence[VoxelSet]) -> VoxelSet:
         """Its tensor stride is the largest that divides all of theirs."""
         stride = tuple(map(gcd, *(s.stride for s in sets)))

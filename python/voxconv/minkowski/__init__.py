@@ -2,6 +2,7 @@
 
 # Each module lists its public names in its `__all__`.
 # ruff: noqa: F403
+from .._core.compiling import run_uncompiled as _run_uncompiled
 from . import MinkowskiFunctional as MinkowskiFunctional
 from . import MinkowskiOps as MinkowskiOps
 from . import modules as modules
@@ -33,3 +34,5 @@ from ._sync_batch_norm import *
 from ._union import *
 
 __version__ = "0.5.4"
+
+_run_uncompiled(__name__)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
+from .._core.building import as_list
 from .._core.maps import Axes
 
 __all__ = ["MinkowskiModuleBase", "convert_to_int_tensor"]
@@ -16,7 +17,9 @@ PerAxis: TypeAlias = "int | Sequence[int] | np.ndarray[Any, Any] | torch.Tensor"
 
 def per_axis(value: PerAxis, dimension: int, name: str) -> Axes:
     """One whole number for each axis, from that many or from one."""
-    given: Any = value.tolist() if isinstance(value, np.ndarray | torch.Tensor) else value
+    given: Any = value
+    if isinstance(value, np.ndarray | torch.Tensor):
+        given = value.tolist() if isinstance(value, np.ndarray) else as_list(value)
     values = list(given) if isinstance(given, Sequence) else [given] * dimension
     if len(values) != dimension:
         raise ValueError(f"{name} has {len(values)} values, but there are {dimension} axes")

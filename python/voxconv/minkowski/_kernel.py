@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._core.building import as_list
 from .._core.maps import KernelShape
 from ._common import PerAxis, convert_to_int_tensor, per_axis
 from ._enums import RegionType
@@ -154,7 +155,7 @@ def shape_of(kernel: KernelGenerator) -> KernelShape:
     stride, dilation = tuple(kernel.kernel_stride), tuple(kernel.kernel_dilation)
     if kernel.region_type != RegionType.CUSTOM:
         return _shared_shape(kernel.region_type, tuple(kernel.kernel_size), stride, dilation)
-    offsets = tuple(kernel.region_offsets.flatten().tolist())
+    offsets = tuple(as_list(kernel.region_offsets.flatten()))
     return KernelShape(kernel.region_type, (1,) * kernel.dimension, stride, dilation, offsets)
 
 

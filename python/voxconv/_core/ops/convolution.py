@@ -1,23 +1,38 @@
 """Convolution. It is linear in the features and in the weights, so two calls give all its derivatives."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _len_torch_dispatch_stack
+from torch.autograd import Function
 
 from ... import _native
 from ..maps import KernelMap
 from ..observed import observed
 from ..precision import allows_tf32, autocast_dtype
-from .modes import Operator, is_plain_inference, room_for
+from ..profiling import count_product, is_counting_flops, is_profiled, named
+from .modes import is_plain_inference, is_transformed, room_for, widened
+from .multilinear import Form, evaluate
 
 _Pairs = KernelMap | _native.Context
+
+
+def _count_flops(features: Tensor, weights: Tensor, pairs: _Pairs, groups: int, products: int) -> None:
+    """The output and each gradient take one product over all the pairs."""
+    if is_counting_flops():
+        count = pairs.pair_count() if isinstance(pairs, KernelMap) else features.shape[0]
+        count_product(products * count, features.shape[1] // groups, weights.shape[-1])
 
 
 def _convolve(features: Tensor, weights: Tensor, bias: Tensor | None, pairs: _Pairs, groups: int) -> Tensor:
     handle, rows = (pairs.handle, pairs.rows) if isinstance(pairs, KernelMap) else (pairs, features.shape[0])
     out = features.new_empty((rows, weights.shape[-1]))
-    _native.conv_forward(handle, features, weights, groups, allows_tf32(features), bias, out)
+    forward = named("convolution", _native.conv_forward) if is_profiled() else _native.conv_forward
+    forward(handle, features, weights, groups, allows_tf32(features), bias, out)
+    if _len_torch_dispatch_stack():
+        _count_flops(features, weights, pairs, groups, 1)
     return out
 
 
@@ -34,11 +49,31 @@ def _gradients(
     handle = pairs.handle if isinstance(pairs, KernelMap) else pairs
     grad_weights = weights.new_empty(weights.shape, dtype=dtype) if wanted[1] else None
     gradients = room_for(features, wanted[0]), grad_weights, room_for(bias, wanted[2])
-    _native.conv_backward(handle, features, weights, groups, allows_tf32(features), grad_out, *gradients)
+    backward = named("convolution_backward", _native.conv_backward)
+    backward(handle, features, weights, groups, allows_tf32(features), grad_out, *gradients)
+    if _len_torch_dispatch_stack():
+        _count_flops(features, weights, pairs, groups, wanted[0] + wanted[1])
     return gradients
 
 
-class _Convolve(Operator):
+def _form(features: Tensor, weights: Tensor, pairs: _Pairs, groups: int) -> Form:
+    """Its slots are the output, the features and the weights, which may be wider than the other two."""
+    layer, features_shape, weights_shape = (pairs, groups, weights.dtype), features.shape, weights.shape
+
+    def to_output(x: Tensor, kernel: Tensor) -> Tensor:
+        return _convolve(x, kernel.to(x.dtype), None, pairs, groups)
+
+    def to_features(grad: Tensor, kernel: Tensor) -> Any:
+        unread = grad.new_empty(features_shape)
+        return _gradients(unread, kernel.to(grad.dtype), None, grad, layer, (True, False, False))[0]
+
+    def to_weights(grad: Tensor, x: Tensor) -> Any:
+        return _gradients(x, x.new_empty(weights_shape), None, grad, layer, (False, True, False))[1]
+
+    return to_output, to_features, to_weights
+
+
+class _Convolve(Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -60,58 +95,16 @@ class _Convolve(Operator):
     @staticmethod
     def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         features, weights, bias = ctx.saved_tensors
+        wanted = ctx.needs_input_grad
         if is_plain_inference():
-            gradients = _gradients(features, weights, bias, grad_out, ctx.layer, ctx.needs_input_grad)
-        else:
-            if ctx.wide is not None:
-                weights = weights.to(ctx.wide.dtype) + (ctx.wide - ctx.wide.detach())
-            gradients = _Gradients.apply(features, weights, bias, grad_out, ctx.layer, ctx.needs_input_grad)
-        return *gradients, None, None, None
-
-
-class _Gradients(Operator):
-    """`_gradients()`, recorded."""
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        features: Tensor,
-        weights: Tensor,
-        bias: Tensor | None,
-        grad_out: Tensor,
-        layer: tuple[_Pairs, int, torch.dtype],
-        wanted: tuple[bool, ...],
-    ) -> tuple[Tensor | None, ...]:
-        ctx.save_for_backward(features, weights, grad_out)
-        ctx.layer = layer
-        ctx.set_materialize_grads(False)
-        return _gradients(features, weights.to(features.dtype), bias, grad_out, layer, wanted)
-
-    @staticmethod
-    def backward(ctx: Any, *directions: Tensor | None) -> tuple[Tensor | None, ...]:
-        features, weights, grad_out = ctx.saved_tensors
-        of_features, of_weights, of_bias = directions
-        # The features' gradient depends on the weights, and the weights' on the features.
-        needs = ctx.needs_input_grad
-        wanted = needs[0] and of_weights is not None, needs[1] and of_features is not None, False
-        grad_features = grad_weights = None
-        if any(wanted):
-            grad_features, grad_weights, _ = _Gradients.apply(
-                features if of_features is None else of_features,
-                weights if of_weights is None else of_weights,
-                None,
-                grad_out,
-                ctx.layer,
-                wanted,
-            )
-        terms = []
-        if needs[3]:
-            for x, kernel in ((of_features, weights), (features, of_weights)):
-                if x is not None and kernel is not None:
-                    terms.append(_Convolve.apply(x, kernel, None, *ctx.layer[:2], features.dtype))
-            if of_bias is not None:
-                terms.append(of_bias.reshape(1, -1).to(grad_out.dtype).expand_as(grad_out))
-        return grad_features, grad_weights, None, sum(terms[1:], terms[0]) if terms else None, None, None
+            return *_gradients(features, weights, bias, grad_out, ctx.layer, wanted), None, None, None
+        if ctx.wide is not None:
+            weights = weights.to(ctx.wide.dtype) + (ctx.wide - ctx.wide.detach())
+        recorded = partial(evaluate, _form(features, weights, *ctx.layer[:2]), grad_out)
+        grad_features = recorded(None, weights) if wanted[0] else None
+        grad_weights = recorded(features, None) if wanted[1] else None
+        grad_bias = widened(grad_out).sum(0).reshape(bias.shape) if wanted[2] else None
+        return grad_features, grad_weights, grad_bias, None, None, None
 
 
 @observed
@@ -126,6 +119,11 @@ def convolve(
     dtype = autocast_dtype(features)
     if dtype is not None and features.dtype != dtype:
         features = features.to(dtype)
-    if not is_plain_inference():
+    if is_plain_inference():
+        return _convolve(features, weights if dtype is None else weights.to(dtype), bias, pairs, groups)
+    if not is_transformed():
         return _Convolve.apply(features, weights, bias, pairs, groups, dtype)
-    return _convolve(features, weights if dtype is None else weights.to(dtype), bias, pairs, groups)
+    if dtype is None and weights.dtype != features.dtype:
+        raise TypeError(f"the features are {features.dtype}, but the weights {weights.dtype}")
+    out = evaluate(_form(features, weights, pairs, groups), None, features, weights)
+    return out if bias is None else (out + bias.reshape(1, out.shape[1])).to(out.dtype)

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from ... import _native
+from ..building import as_list
 from ..maps import Axes, DenseGrid
+from ..profiling import named
 from ..sets import VoxelSet
-from .modes import LinearMap
+from .multilinear import linear_map
 
 
 def as_planes(dense: Tensor) -> Tensor:
@@ -18,15 +20,15 @@ def as_planes(dense: Tensor) -> Tensor:
     return dense.reshape(dense.shape[0] * dense.shape[1], prod(dense.shape[2:]))
 
 
-def _write(coords: _native.Coords, grid: DenseGrid, features: Tensor) -> Tensor:
+def _write(name: str, coords: _native.Coords, grid: DenseGrid, features: Tensor) -> Tensor:
     dense = features.new_empty((grid.batch_size, features.shape[1], *grid.extent))
-    _native.to_dense(coords, grid, features, as_planes(dense))
+    named(name, _native.to_dense)(coords, grid, features, as_planes(dense))
     return dense
 
 
-def _read(coords: _native.Coords, grid: DenseGrid, dense: Tensor) -> Tensor:
+def _read(name: str, coords: _native.Coords, grid: DenseGrid, dense: Tensor) -> Tensor:
     out = dense.new_empty((_native.coords_count(coords), dense.shape[1]))
-    _native.from_dense(coords, grid, as_planes(dense), out)
+    named(name, _native.from_dense)(coords, grid, as_planes(dense), out)
     return out
 
 
@@ -36,7 +38,7 @@ def grid_around(
     """A grid that holds all the rows: the given one, or the smallest."""
     needed = [0] * len(step)
     if len(rows):
-        (_, *lowest), (last_item, *highest) = torch.stack(rows.aminmax(dim=0)).tolist()
+        (_, *lowest), (last_item, *highest) = as_list(torch.stack(rows.aminmax(dim=0)))
         if any(map(int.__lt__, lowest, origin)):
             raise ValueError(
                 f"the coordinates start at {lowest}, below the first cell {list(origin)}; pass a minimum"
@@ -61,10 +63,14 @@ def to_coo(features: Tensor, rows: Tensor, grid: DenseGrid) -> Tensor:
 def to_dense(features: Tensor, voxels: VoxelSet, grid: DenseGrid) -> Tensor:
     if not features.is_floating_point():
         return to_coo(features, voxels.coordinates(), grid).to_dense().movedim(-1, 1).contiguous()
-    return LinearMap.apply(
-        features, partial(_write, voxels.handle, grid), partial(_read, voxels.handle, grid)
+    where = voxels.handle, grid
+    return linear_map(
+        features, partial(_write, "to_dense", *where), partial(_read, "to_dense_backward", *where)
     )
 
 
 def from_dense(dense: Tensor, voxels: VoxelSet, grid: DenseGrid) -> Tensor:
-    return LinearMap.apply(dense, partial(_read, voxels.handle, grid), partial(_write, voxels.handle, grid))
+    where = voxels.handle, grid
+    return linear_map(
+        dense, partial(_read, "from_dense", *where), partial(_write, "from_dense_backward", *where)
+    )

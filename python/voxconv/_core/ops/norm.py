@@ -1,10 +1,12 @@
 """Batch, instance, group and layer norm."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import Function
 from torch.nn import BatchNorm1d, functional
 from torch.overrides import has_torch_function_unary
 
@@ -12,8 +14,9 @@ from ... import _native
 from ..graph import Graph, Node, Unsupported, export_rule, features_first
 from ..maps import Reduction, RowMap
 from ..observed import observed
+from ..profiling import is_profiled, named
 from ..sets import VoxelSet
-from .modes import Operator, is_plain_inference, is_unwatched, room_for, widened
+from .modes import is_plain_inference, is_transformed, is_unwatched, room_for, widened
 from .rows import gather, reduce
 
 _LEARNED = {"weight", "bias"}
@@ -52,9 +55,8 @@ def batch_norm(context: _native.Context, features: Tensor, bn: BatchNorm1d) -> T
     # The module's attribute lookup would take as long as the launch.
     given, learned = bn._buffers, bn._parameters
     statistics = given["running_mean"], given["running_var"]
-    _native.batch_norm_forward(
-        context, features, *statistics, learned["weight"], learned["bias"], bn.eps, out
-    )
+    forward = named("batch_norm", _native.batch_norm_forward) if is_profiled() else _native.batch_norm_forward
+    forward(context, features, *statistics, learned["weight"], learned["bias"], bn.eps, out)
     return out
 
 
@@ -75,6 +77,20 @@ def _batch_norm_node(
         raise Unsupported("it normalises by the statistics of the batch in eval mode too")
     statistics = {"mean": running_mean, "variance": running_var}
     return graph.add("batch_norm", input, None, **statistics, weights=weight, bias=bias, epsilon=float(eps))
+
+
+def normalized(
+    shifted: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    average: Callable[[Tensor], Tensor],
+) -> Tensor:
+    """A norm, from operators that every transform knows. The arguments are as for `norm_gradients()`."""
+    mean, square = average(torch.cat((shifted, shifted * shifted), 1)).tensor_split(2, 1)
+    out = (shifted - mean) * (square - mean * mean + epsilon).rsqrt()
+    out = out if weight is None else out * weight
+    return out if bias is None else out + bias
 
 
 def norm_gradients(
@@ -100,7 +116,32 @@ def norm_gradients(
     return grad_in, (grad_out * normal).sum(0), grad_out.sum(0)
 
 
-class _InstanceNorm(Operator):
+def _instance_means(along: RowMap, run: int, matrix: Tensor) -> Tensor:
+    """For each element, the mean over its instance and its `run` of channels."""
+    means = reduce(matrix, along, Reduction.MEAN)
+    if run > 1:
+        runs = means.unflatten(1, (-1, run))
+        means = runs.mean(2, keepdim=True).expand_as(runs).flatten(1)
+    return gather(means, along)
+
+
+def _centred(features: Tensor, along: RowMap, groups: int) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """`shifted` and `average` of an instance norm."""
+    average = partial(_instance_means, along, features.shape[1] // groups if groups else 1)
+    wide = widened(features)
+    return wide - average(wide.detach()), average
+
+
+def _instance_norm(
+    features: Tensor, weight: Tensor | None, bias: Tensor | None, along: RowMap, epsilon: float, groups: int
+) -> Tensor:
+    out = features.new_empty(features.shape)
+    forward = named("group_norm" if groups else "instance_norm", _native.instance_norm_forward)
+    forward(along.handle, groups, features, weight, epsilon, bias, out)
+    return out
+
+
+class _InstanceNorm(Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -113,9 +154,7 @@ class _InstanceNorm(Operator):
     ) -> Tensor:
         ctx.save_for_backward(features, weight, bias)
         ctx.layer = along, epsilon, groups
-        out = features.new_empty(features.shape)
-        _native.instance_norm_forward(along.handle, groups, features, weight, epsilon, bias, out)
-        return out
+        return _instance_norm(features, weight, bias, along, epsilon, groups)
 
     @staticmethod
     def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
@@ -124,20 +163,12 @@ class _InstanceNorm(Operator):
         inputs = zip(saved, ctx.needs_input_grad, strict=False)
         if is_plain_inference():
             gradients = [room_for(tensor, wanted) for tensor, wanted in inputs]
-            _native.instance_norm_backward(
-                along.handle, groups, features, weight, epsilon, grad_out, *gradients
-            )
+            name = "group_norm_backward" if groups else "instance_norm_backward"
+            backward = named(name, _native.instance_norm_backward)
+            backward(along.handle, groups, features, weight, epsilon, grad_out, *gradients)
             return *gradients, None, None, None
-
-        def average(matrix: Tensor) -> Tensor:
-            means = reduce(matrix, along, Reduction.MEAN)
-            if groups:
-                runs = means.unflatten(1, (-1, features.shape[1] // groups))
-                means = runs.mean(2, keepdim=True).expand_as(runs).flatten(1)
-            return gather(means, along)
-
-        wide = widened(features)
-        recorded = norm_gradients(wide - average(wide.detach()), weight, grad_out, epsilon, average)
+        shifted, average = _centred(features, along, groups)
+        recorded = norm_gradients(shifted, weight, grad_out, epsilon, average)
         gradients = [
             gradient.reshape(tensor.shape) if wanted else None
             for gradient, (tensor, wanted) in zip(recorded, inputs, strict=True)
@@ -155,7 +186,12 @@ def instance_norm(
     groups: int = 0,
 ) -> Tensor:
     """With `groups` it is group norm: each of that many runs of channels shares its statistics."""
-    return _InstanceNorm.apply(features, weight, bias, instances, epsilon, groups)
+    if is_plain_inference():
+        return _instance_norm(features, weight, bias, instances, epsilon, groups)
+    if not is_transformed():
+        return _InstanceNorm.apply(features, weight, bias, instances, epsilon, groups)
+    shifted, average = _centred(features, instances, groups)
+    return normalized(shifted, weight, bias, epsilon, average).to(features.dtype)
 
 
 @export_rule(instance_norm)

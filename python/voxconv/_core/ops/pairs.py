@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from ..building import building
 from ..context import context_for
 from ..maps import Reduction, RowMap
 from ..observed import refuse_tracing
@@ -11,6 +12,7 @@ from .modes import widened_under_autocast
 from .rows import gather, reduce
 
 
+@building("index_map")
 def _index_map(name: str, index: torch.Tensor, rows: int, device: torch.device) -> RowMap:
     refuse_tracing()
     if index.dtype == torch.bool:

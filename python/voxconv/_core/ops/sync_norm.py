@@ -1,14 +1,18 @@
 """Batch norm over the rows of all ranks."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, distributed
+from torch.autograd import Function
 from torch.nn import BatchNorm1d
 
-from .modes import LinearMap, Operator, is_plain_inference, widened
-from .norm import bias_alone, has_no_spread, norm_gradients
+from ..profiling import named
+from .modes import is_plain_inference, is_transformed, widened
+from .multilinear import linear_map
+from .norm import bias_alone, has_no_spread, norm_gradients, normalized
 
 
 def _joint_statistics(features: Tensor, group: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -40,7 +44,7 @@ def _joint_sum(group: Any, share: Tensor) -> Tensor:
 def _joint_mean(group: Any, count: Tensor, matrix: Tensor) -> Tensor:
     """The mean [1, C] of all ranks' rows, recorded. The sum over ranks is its own adjoint."""
     exchange = partial(_joint_sum, group)
-    return LinearMap.apply(matrix.sum(0, keepdim=True), exchange, exchange) / count
+    return linear_map(matrix.sum(0, keepdim=True), exchange, exchange) / count
 
 
 def _track(bn: BatchNorm1d, count: Tensor, mean: Tensor, variance: Tensor) -> None:
@@ -57,7 +61,7 @@ def _track(bn: BatchNorm1d, count: Tensor, mean: Tensor, variance: Tensor) -> No
             running.copy_(running.double().lerp(value, share))
 
 
-class _Normalize(Operator):
+class _Normalize(Function):
     """Normalises by the joint statistics. Its gradient includes their dependence on every rank's rows."""
 
     @staticmethod
@@ -88,7 +92,7 @@ class _Normalize(Operator):
         grad_in = None
         if wanted[0]:
             sums = torch.stack((grad_weight, grad_bias))
-            distributed.all_reduce(sums, group=ctx.group)
+            named("sync_batch_norm_backward", distributed.all_reduce)(sums, group=ctx.group)
             along, level = sums.div_(count)
             grad_in = (grad_out - level).addcmul_(normal, along, value=-1).mul_(scale)
         return grad_in, grad_weight if wanted[1] else None, grad_bias if wanted[2] else None, None, None
@@ -98,5 +102,14 @@ def sync_batch_norm(features: Tensor, bn: BatchNorm1d, group: Any) -> Tensor:
     """In training, over the rows of all ranks of the process group. Every rank has to call it."""
     joined = bn.training and distributed.is_available() and distributed.is_initialized()
     if joined and distributed.get_world_size(group) > 1:
-        return _Normalize.apply(features, bn.weight, bn.bias, bn, group)
+        if not is_transformed():
+            apply: Callable[..., Tensor] = _Normalize.apply
+            return named("sync_batch_norm", apply)(features, bn.weight, bn.bias, bn, group)
+        if torch._C._are_functorch_transforms_active():
+            raise RuntimeError("torch.func cannot transform a batch norm that is training on several ranks")
+        wide = widened(features)
+        count, mean, variance = _joint_statistics(wide.detach(), group)
+        _track(bn, count, mean, variance)
+        average = partial(_joint_mean, group, count.clamp(min=1))
+        return normalized(wide - mean.to(wide.dtype), bn.weight, bn.bias, bn.eps, average).to(features.dtype)
     return bias_alone(bn, features) if has_no_spread(bn, features) else BatchNorm1d.forward(bn, features)

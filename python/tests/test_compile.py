@@ -122,6 +122,7 @@ def test_every_operator_runs_uncompiled(device, compiler, name):
     assert not compiler.graphs
 
 
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="any graph break may disable every nn.Sequential")
 def test_dense_models_are_still_compiled_afterwards(device, compiler):
     step(torch.compile(six_layers().to(device), backend=compiler), device, 20)
     dense = nn.Sequential(nn.Linear(3, 3), nn.ReLU()).to(device)

@@ -29,7 +29,8 @@ def _give_up(context: Any) -> None:
     # A frame is skipped for good, and that module's one frame wraps every compiled nn.Sequential.
     if compiled.one_graph or compiled.f_code.co_filename == external_utils.__file__:
         raise exc.Unsupported(_REASON)
-    compiled.one_graph = True  # Or an older PyTorch would break the graph here, and compile the rest.
+    # An older PyTorch would still compile the parts before and after the call.
+    vars(compiled).update(one_graph=True, checkpoint=None, current_speculation=None)
     raise exc.SkipFrame(_REASON)
 
 

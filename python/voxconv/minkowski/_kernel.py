@@ -151,9 +151,12 @@ class KernelGenerator:
 _shared_shape = lru_cache(maxsize=256)(KernelShape)  # Finding a named tuple is quicker than making one.
 
 
+_CUSTOM = RegionType.CUSTOM  # Every call of a layer needs it, and an enum's lookup is slow.
+
+
 def shape_of(kernel: KernelGenerator) -> KernelShape:
     stride, dilation = tuple(kernel.kernel_stride), tuple(kernel.kernel_dilation)
-    if kernel.region_type != RegionType.CUSTOM:
+    if kernel.region_type != _CUSTOM:
         return _shared_shape(kernel.region_type, tuple(kernel.kernel_size), stride, dilation)
     offsets = tuple(as_list(kernel.region_offsets.flatten()))
     return KernelShape(kernel.region_type, (1,) * kernel.dimension, stride, dilation, offsets)

@@ -10,30 +10,40 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import unwrap_dead_wrappers
 from torch.autograd import Function, forward_ad
 
-from .modes import is_plain_inference
+from .modes import is_plain_inference, is_transformed
 
+_Map = Callable[[Tensor], Tensor]
 Form = tuple[Callable[..., Tensor], ...]
 """For each slot, the function of the other slots in their order, and then of any constants."""
 
 
 def evaluate(form: Form, *operands: Tensor | None) -> Tensor:
     """The function of the slot that is given as None. Operands after the slots must be detached."""
-    if torch._C._are_functorch_transforms_active():
-        return _Multilinear.apply(form, *operands)
-    operands = unwrap_dead_wrappers(operands)
+    return _Multilinear.apply(form, *operands)
+
+
+def linear_map(input: Tensor, function: _Map, adjoint: _Map) -> Tensor:
+    """`function(input)`, where `adjoint` is its gradient."""
     if is_plain_inference():
-        return _Multilinear.forward(form, *operands)
-    return _apply(form, *operands)
+        return function(input)
+    if is_transformed():
+        return evaluate((function, adjoint), None, input)
+    return _LinearMap.apply(input, function, adjoint)
 
 
-def linear_map(
-    input: Tensor, function: Callable[..., Tensor], adjoint: Callable[..., Tensor], *constants: Tensor
-) -> Tensor:
-    """`function(input, *constants)`, where `adjoint` is its gradient."""
-    return evaluate((function, adjoint), None, input, *constants)
+class _LinearMap(Function):
+    """For plain autograd, in less host time than `evaluate()` takes."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, function: _Map, adjoint: _Map) -> Tensor:
+        ctx.pair = adjoint, function
+        return function(input)
+
+    @staticmethod
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
+        return linear_map(grad_out, *ctx.pair), None, None
 
 
 def _with(operands: Sequence[Tensor | None], changes: dict[int, Tensor | None]) -> list[Tensor | None]:
@@ -87,7 +97,3 @@ class _Multilinear(Function):
         ]
         results = torch.stack([evaluate(form, *sample) for sample in zip(*columns, strict=True)])
         return results[: info.batch_size], 0
-
-
-# Function.apply() would take longer to inspect the signature than a small operator takes to run.
-_apply: Callable[..., Tensor] = super(Function, _Multilinear).apply

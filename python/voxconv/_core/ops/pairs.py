@@ -32,7 +32,7 @@ def _index_map(name: str, index: torch.Tensor, rows: int, device: torch.device) 
 
 def as_vector(given: torch.Tensor) -> torch.Tensor:
     """Also takes a column, and the single value that squeeze() leaves of one row."""
-    return given.reshape(-1) if given.shape[1:] == (1,) or not given.ndim else given
+    return given.reshape(given.numel()) if given.shape[1:] == (1,) or not given.ndim else given
 
 
 def reduce_pairs(

@@ -106,28 +106,11 @@ def _gather_backward(along: RowMap, grad_out: Tensor) -> Tensor:
     return grad_in
 
 
-class _Gather(Function):
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, along: RowMap) -> Tensor:
-        ctx.along = along
-        return _gather(along, features)
-
-    @staticmethod
-    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
-        if is_plain_inference():
-            return _gather_backward(ctx.along, grad_out), None
-        return linear_map(grad_out, partial(_gather_backward, ctx.along), partial(_gather, ctx.along)), None
-
-
 @observed
 def gather(features: Tensor, along: RowMap) -> Tensor:
     """Copies each row to its items; an item with no row gets 0."""
     if features.is_floating_point():
-        if is_plain_inference():
-            return _gather(along, features)
-        if is_transformed():
-            return linear_map(features, partial(_gather, along), partial(_gather_backward, along))
-        return _Gather.apply(features, along)
+        return linear_map(features, partial(_gather, along), partial(_gather_backward, along))
     # Labels ride along as features. Index -1 finds the row of zeros.
     return torch.cat((features, features.new_zeros((1, features.shape[1]))))[along.read()]
 

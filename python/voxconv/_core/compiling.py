@@ -45,7 +45,7 @@ def _never_compile(code: CodeType) -> None:
     if hasattr(_frames, "set_code_exec_strategy"):
         skip = _frames._FrameAction.SKIP
         _frames.set_code_exec_strategy(code, _frames._FrameExecStrategy(skip, skip))
-    else:  # Before PyTorch 2.7 the mark does not cover what the code calls.
+    elif hasattr(_frames, "skip_code"):  # Before PyTorch 2.7 the mark does not cover what the code calls.
         _frames.skip_code(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -82,7 +82,7 @@ target_sources(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/bench/workloads/pass
 target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 
 # Model files that every release must load, as the bytes of C arrays.
-foreach(version version1 version2)
+foreach(version version1 version2 version2_rows)
     set(old_model "${CMAKE_CURRENT_SOURCE_DIR}/net/${version}.safetensors")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${old_model}")
     file(READ "${old_model}" old_model_bytes HEX)

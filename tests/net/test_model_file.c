@@ -15,6 +15,9 @@ static const unsigned char version1[] = {
 static const unsigned char version2[] = {
 #include "version2_model.inc"
 };
+static const unsigned char version2_rows[] = {
+#include "version2_rows_model.inc"
+};
 
 static void write_whole(const char *path, const void *bytes, size_t size) {
     (void)remove(path); /* some file systems flush a file that is overwritten */
@@ -136,6 +139,39 @@ TEST(version_2_always_loads, ON_BOTH) {
             assert_close("norms", (matrix){1, 4, row_of(norms, r)},
                          (matrix){1, 4, row_of(by_count, (int64_t)counts.values[r] - 1)},
                          tolerance_of(VXC_F32, false));
+    }
+}
+
+/* The file has every function, pruning, the ops on points and each kind of output. Beside its weights it
+ * holds what PyTorch gave for each output, as the tensor "expected." and the output's name. */
+TEST(the_row_ops_of_version_2_always_load, ON_BOTH) {
+    const char *path = model_path();
+    write_whole(path, version2_rows, sizeof version2_rows);
+    const vxc_model *model = load_model(save_model(load_model(path)));
+    vxc_model_input given = VXC_MODEL_INPUT_INIT;
+    OK(vxc_model_get_input(model, &given));
+    ck_assert_str_eq(given.axes[0], "range");
+    ck_assert(given.unit == 0.01 && given.tensor_stride[0] == 2 && given.feature_ranges[3] == 2);
+    ck_assert_int_eq(vxc_model_output_count(model), 12);
+
+    vxc_plan *plan = make_plan(model, &(vxc_plan_options)VXC_PLAN_OPTIONS_INIT(5));
+    vxc_frame frame = frame_of(input(MATRIX(1, 0.5, 1.25, 2.5, 5, 4.5), VXC_F32), NULL);
+    frame.features = input(MATRIX(2, 0.15, 0.9, 0.3, 0.5, 0.75, 0.25, 0.6, 0.2, 0.2, 0.7), VXC_F32);
+    vxc_frame_output outputs[12] = {0};
+    for (int64_t i = 0; i < COUNT(outputs); i++)
+        outputs[i].out = output(output_info(plan, i).capacity, output_info(plan, i).channels, VXC_F32);
+    frame.output_count = COUNT(outputs);
+    frame.outputs = outputs;
+    OK(vxc_plan_run(plan, &frame));
+    OK(vxc_plan_wait(plan, NULL));
+    for (int64_t i = 0; i < frame.output_count; i++) {
+        const vxc_output_info info = output_info(plan, i);
+        vxc_tensor expected;
+        OK(vxc_model_get_tensor(model, text("expected.%s", info.name), &expected));
+        matrix out = fetch(frame.outputs[i].out);
+        if (info.rows == VXC_PER_VOXEL) out.rows = stage_info(plan, info.stage).rows;
+        assert_close(info.name, out, (matrix){expected.rows, expected.channels, expected.data},
+                     tolerance_of(VXC_F32, false));
     }
 }
 

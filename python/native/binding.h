@@ -38,6 +38,7 @@ typedef enum vxp_kind {
     VXP_KMAP,
     VXP_ROWMAP,
     VXP_PLAN,
+    VXP_BLOCK,
     VXP_KINDS
 } vxp_kind;
 
@@ -92,6 +93,8 @@ void vxp_abandon(vxp_context *context, vxp_kind kind, void *pointer);
 bool vxp_lock(vxp_context *context);
 void vxp_unlock(vxp_context *context);
 
+void vxp_release_block(void *pointer); /* blocks.c */
+
 /* ---- Forks (fork.c) ---- */
 
 int vxp_watch_for_fork(void);
@@ -143,7 +146,8 @@ int32_t vxp_int32(vxp_call *call);
 double vxp_double(vxp_call *call);
 
 /* Each gives NULL for None. A vector is a column, except with `vxp_row`, which is for inputs and packed
- * outputs. Inputs are copied if their layout needs it. */
+ * outputs. Inputs are copied if their layout needs it. A tuple is a view of memory that PyTorch does not
+ * know. */
 const vxc_tensor *vxp_input(vxp_call *call);
 const vxc_tensor *vxp_output(vxp_call *call);
 const vxc_tensor *vxp_row(vxp_call *call);
@@ -168,11 +172,15 @@ bool vxp_close(vxp_call *call);
 /* Makes the library call `expression`, unless an argument was bad, and ends the call. */
 #define VXP_RUN(call, expression) (vxp_enter(call) ? vxp_leave(call, expression) : (void)0, vxp_close(call))
 
+static inline void *vxp_address(unsigned long long number) {
+    return (void *)(uintptr_t)number; // NOLINT(performance-no-int-to-ptr): Python has addresses as numbers
+}
+
 static inline PyObject *vxp_none_if(bool succeeded) { return succeeded ? Py_NewRef(Py_None) : NULL; }
 
 /* ---- The functions, by the headers that they cover ---- */
 
 extern PyMethodDef vxp_tensor_methods[], vxp_context_methods[], vxp_coords_methods[], vxp_map_methods[],
-    vxp_feature_methods[], vxp_model_methods[];
+    vxp_feature_methods[], vxp_model_methods[], vxp_block_methods[];
 
 #endif

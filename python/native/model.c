@@ -71,26 +71,43 @@ static PyObject *model_load(PyObject *module, PyObject *args) {
     return status == VXC_OK ? wrap(model) : vxp_raise(status);
 }
 
+static int to_axes(PyObject *object, void *values) {
+    vxp_call call = vxp_open(NULL, &object, 1);
+    vxp_axes(&call, values);
+    return vxp_close(&call);
+}
+
 static PyObject *model_create(PyObject *module, PyObject *args) {
     (void)module;
     vxc_voxel_grid grid = VXC_VOXEL_GRID_INIT(1);
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
-    PyObject *features = NULL, *classes = NULL;
-    vxc_tensor scales;
-    if (!PyArg_ParseTuple(args, "iO&iO!O&O!", &input.dims, to_grid, &grid, &input.reduction, &PyTuple_Type,
-                          &features, to_matrix, &scales, &PyTuple_Type, &classes))
+    int32_t tensor_stride[VXC_MAX_DIMS] = VXC_EVERY_AXIS(1);
+    PyObject *features = NULL, *classes = NULL, *axes = NULL;
+    vxc_tensor scales, ranges;
+    if (!PyArg_ParseTuple(args, "iO&iO!O&O!O!dO&O&", &input.dims, to_grid, &grid, &input.reduction,
+                          &PyTuple_Type, &features, to_matrix, &scales, &PyTuple_Type, &classes,
+                          &PyTuple_Type, &axes, &input.unit, to_matrix, &ranges, to_axes, tensor_stride))
         return NULL;
     input.grid = &grid;
+    input.tensor_stride = tensor_stride;
     input.feature_count = PyTuple_Size(features);
     input.class_count = PyTuple_Size(classes);
-    if (scales.dtype != VXC_F64 || scales.rows * scales.channels != input.feature_count)
-        return PyErr_Format(PyExc_ValueError, "expected a float64 scale for each feature");
+    const int64_t bounds = ranges.rows * ranges.channels;
+    if (scales.dtype != VXC_F64 || scales.rows * scales.channels != input.feature_count ||
+        ranges.dtype != VXC_F64 || (bounds && bounds != 2 * input.feature_count))
+        return PyErr_Format(PyExc_ValueError,
+                            "expected a float64 scale for each feature, and a range or none");
     input.feature_scales = scales.data;
+    input.feature_ranges = bounds ? ranges.data : NULL;
     input.features = names_of(features);
     input.classes = input.features ? names_of(classes) : NULL;
-    PyObject *model = input.classes ? create(&input) : NULL;
+    const char **axis_names =
+        input.classes ? names_of(axes) : NULL; /* Too few end with NULL, which is refused. */
+    input.axes = PyTuple_Size(axes) ? axis_names : NULL;
+    PyObject *model = axis_names ? create(&input) : NULL;
     PyMem_Free((void *)input.features);
     PyMem_Free((void *)input.classes);
+    PyMem_Free((void *)axis_names);
     return model;
 }
 
@@ -118,18 +135,20 @@ static PyObject *model_add_node(PyObject *module, PyObject *args, PyObject *keyw
     static char *names[] = {"",           "op",     "name",       "input",     "other",
                             "weights",    "bias",   "mean",       "variance",  "kernel",
                             "transposed", "output", "activation", "reduction", "combination",
-                            "groups",     "alpha",  "epsilon",    NULL};
+                            "groups",     "alpha",  "epsilon",    "function",  "reversed",
+                            "constant",   "start",  "length",     "k",         NULL};
     vxc_model *model = NULL;
     vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
     PyObject *kernel = NULL;
-    long long groups = node.groups;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&ss|$sssssOpiiiiLdd", names, vxp_to_model, &model,
-                                     to_op, &node.op, &node.name, &node.input, &node.other, &node.weights,
-                                     &node.bias, &node.mean, &node.variance, &kernel, &node.transposed,
-                                     &node.output, &node.activation, &node.reduction, &node.combination,
-                                     &groups, &node.alpha, &node.epsilon))
+    long long groups = node.groups, start = node.start, length = node.length, k = node.k;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&ss|$sssssOpiiiiLddipsLLL", names, vxp_to_model,
+                                     &model, to_op, &node.op, &node.name, &node.input, &node.other,
+                                     &node.weights, &node.bias, &node.mean, &node.variance, &kernel,
+                                     &node.transposed, &node.output, &node.activation, &node.reduction,
+                                     &node.combination, &groups, &node.alpha, &node.epsilon, &node.function,
+                                     &node.reversed, &node.constant, &start, &length, &k))
         return NULL;
-    node.groups = groups;
+    node.groups = groups, node.start = start, node.length = length, node.k = k;
     vxp_call call = vxp_open(module, &kernel, 1);
     vxc_kernel_shape shape;
     if (kernel) {
@@ -138,6 +157,16 @@ static PyObject *model_add_node(PyObject *module, PyObject *args, PyObject *keyw
     }
     vxc_status status = call.failed ? VXC_OK : vxc_model_add_node(model, &node);
     return vxp_close(&call) ? none_or_raise(status) : NULL;
+}
+
+static PyObject *model_add_output(PyObject *module, PyObject *args) {
+    (void)module;
+    vxc_model *model = NULL;
+    vxc_model_output output = VXC_MODEL_OUTPUT_INIT(NULL, NULL, VXC_PER_POINT);
+    if (!PyArg_ParseTuple(args, "O&ssiO&O&", vxp_to_model, &model, &output.name, &output.node, &output.rows,
+                          to_axes, output.extent, to_axes, output.origin))
+        return NULL;
+    return none_or_raise(vxc_model_add_output(model, &output));
 }
 
 static PyObject *model_save(PyObject *module, PyObject *args) {
@@ -155,6 +184,7 @@ PyMethodDef vxp_model_methods[] = {
     {"model_create", model_create, METH_VARARGS, NULL},
     {"model_add_tensor", model_add_tensor, METH_VARARGS, NULL},
     {"model_add_node", (PyCFunction)(void (*)(void))model_add_node, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"model_add_output", model_add_output, METH_VARARGS, NULL},
     {"model_load", model_load, METH_VARARGS, NULL},
     {"model_save", model_save, METH_VARARGS, NULL},
     {0}};

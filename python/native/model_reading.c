@@ -34,10 +34,13 @@ static PyObject *model_get_input(PyObject *module, PyObject *capsule) {
     if (status != VXC_OK) return vxp_raise(status);
     const vxc_voxel_grid *grid = in.grid;
     return Py_BuildValue(
-        "i(NNNNii)iNNN", in.dims, tuple_of(NULL, grid->size, in.dims), tuple_of(NULL, grid->origin, in.dims),
-        tuple_of(NULL, grid->lower, in.dims), tuple_of(NULL, grid->upper, in.dims), (int)grid->precision,
-        (int)grid->scaling, (int)in.reduction, tuple_of(in.features, NULL, in.feature_count),
-        tuple_of(NULL, in.feature_scales, in.feature_count), tuple_of(in.classes, NULL, in.class_count));
+        "i(NNNNii)iNNNNdNN", in.dims, tuple_of(NULL, grid->size, in.dims),
+        tuple_of(NULL, grid->origin, in.dims), tuple_of(NULL, grid->lower, in.dims),
+        tuple_of(NULL, grid->upper, in.dims), (int)grid->precision, (int)grid->scaling, (int)in.reduction,
+        tuple_of(in.features, NULL, in.feature_count), tuple_of(NULL, in.feature_scales, in.feature_count),
+        tuple_of(in.classes, NULL, in.class_count), tuple_of(in.axes, NULL, in.dims), in.unit,
+        tuple_of(NULL, in.feature_ranges, in.feature_ranges ? 2 * in.feature_count : 0),
+        vxp_axes_tuple(in.tensor_stride, in.dims));
 }
 
 static PyObject *model_node_count(PyObject *module, PyObject *capsule) {
@@ -64,13 +67,37 @@ static PyObject *model_get_node(PyObject *module, PyObject *args) {
     vxc_status status = vxc_model_get_input(model, &in);
     if (status == VXC_OK) status = vxc_model_get_node(model, index, &n);
     if (status != VXC_OK) return vxp_raise(status);
-    return Py_BuildValue("{ss sz sz sz sz sz sz sz sN sN si si si si sL sd sd sL}", "op", vxc_op_name(n.op),
-                         "name", n.name, "input", n.input, "other", n.other, "weights", n.weights, "bias",
-                         n.bias, "mean", n.mean, "variance", n.variance, "kernel",
+    return Py_BuildValue("{ss sz sz sz sz sz sz sz sN sN si si si si sL sd sd sL si sN sz sL sL sL}", "op",
+                         vxc_op_name(n.op), "name", n.name, "input", n.input, "other", n.other, "weights",
+                         n.weights, "bias", n.bias, "mean", n.mean, "variance", n.variance, "kernel",
                          shape_tuple(n.shape, in.dims), "transposed", PyBool_FromLong(n.transposed), "output",
                          (int)n.output, "activation", (int)n.activation, "reduction", (int)n.reduction,
                          "combination", (int)n.combination, "groups", (long long)n.groups, "alpha", n.alpha,
-                         "epsilon", n.epsilon, "channels", (long long)n.channels);
+                         "epsilon", n.epsilon, "channels", (long long)n.channels, "function", (int)n.function,
+                         "reversed", PyBool_FromLong(n.reversed), "constant", n.constant, "start",
+                         (long long)n.start, "length", (long long)n.length, "k", (long long)n.k);
+}
+
+static PyObject *model_get_outputs(PyObject *module, PyObject *capsule) {
+    (void)module;
+    vxc_model *model = NULL;
+    if (!vxp_to_model(capsule, (void *)&model)) return NULL;
+    vxc_model_input in = VXC_MODEL_INPUT_INIT;
+    vxc_status status = vxc_model_get_input(model, &in);
+    PyObject *list = PyList_New(0);
+    for (int64_t i = 0; list && i < vxc_model_output_count(model); i++) {
+        vxc_model_output o = {.struct_size = sizeof o};
+        if (status == VXC_OK) status = vxc_model_get_output(model, i, &o);
+        PyObject *item =
+            status != VXC_OK
+                ? vxp_raise(status)
+                : Py_BuildValue("ssiNNNL", o.name, o.node, (int)o.rows, vxp_axes_tuple(o.extent, in.dims),
+                                vxp_axes_tuple(o.origin, in.dims), vxp_axes_tuple(o.tensor_stride, in.dims),
+                                (long long)o.channels);
+        if (!item || PyList_Append(list, item)) Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    return list;
 }
 
 static PyObject *model_get_tensor(PyObject *module, PyObject *args) {
@@ -87,5 +114,5 @@ PyMethodDef vxp_model_reading_methods[] = {{"model_get_input", model_get_input, 
                                            {"model_node_count", model_node_count, METH_O, NULL},
                                            {"model_get_node", model_get_node, METH_VARARGS, NULL},
                                            {"model_get_tensor", model_get_tensor, METH_VARARGS, NULL},
-
+                                           {"model_get_outputs", model_get_outputs, METH_O, NULL},
                                            {0}};

@@ -21,6 +21,7 @@ static void release(vxp_kind kind, void *pointer) {
     if (kind == VXP_KMAP) vxc_kmap_release(pointer);
     if (kind == VXP_ROWMAP) vxc_rowmap_release(pointer);
     if (kind == VXP_PLAN) vxc_plan_release(pointer);
+    if (kind == VXP_BLOCK) vxp_release_block(pointer);
 }
 
 static bool try_lock(vxp_context *context) {
@@ -108,7 +109,8 @@ static void deallocate(PyObject *self) {
 int vxp_add_types(PyObject *module) {
     static const char *const names[VXP_KINDS] = {"voxconv._native.Context", "voxconv._native.Manager",
                                                  "voxconv._native.Coords",  "voxconv._native.KernelMap",
-                                                 "voxconv._native.RowMap",  "voxconv._native.Plan"};
+                                                 "voxconv._native.RowMap",  "voxconv._native.Plan",
+                                                 "voxconv._native.Block"};
     PyType_Slot slots[] = {{Py_tp_dealloc, __extension__(void *) deallocate}, {0, NULL}};
     for (int kind = 0; kind < VXP_KINDS; kind++) {
         PyType_Spec spec = {names[kind], kind == VXP_CONTEXT ? sizeof(vxp_context) : sizeof(vxp_handle), 0,

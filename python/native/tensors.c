@@ -116,6 +116,15 @@ static layout read_copy(PyObject *tensor, int method, bool row, vxc_tensor *view
     return made ? read_layout(made, row, view) : FAILED;
 }
 
+static const vxc_tensor *read_view(vxp_call *call, PyObject *tuple, vxc_tensor *view) {
+    unsigned long long address = 0;
+    long long rows = 0, channels = 0, stride = 0;
+    int dtype = 0;
+    call->failed = !PyArg_ParseTuple(tuple, "KLLLi", &address, &rows, &channels, &stride, &dtype);
+    *view = (vxc_tensor){vxp_address(address), rows, channels, stride, (vxc_dtype)dtype};
+    return call->failed ? NULL : view;
+}
+
 static const vxc_tensor *read_tensor(vxp_call *call, bool row, bool may_copy) {
     PyObject *tensor = vxp_any(call);
     if (!tensor || tensor == Py_None) return NULL;
@@ -126,6 +135,7 @@ static const vxc_tensor *read_tensor(vxp_call *call, bool row, bool may_copy) {
     }
     vxc_tensor *view = &call->tensors[call->tensor_count];
     PyObject **copy = &call->copies[call->tensor_count++];
+    if (PyTuple_CheckExact(tensor)) return read_view(call, tensor, view);
     bool known = check_device(call->context, tensor) && read_dtype(tensor, view);
     layout found = known ? read_layout(tensor, row, view) : FAILED;
     if (found == IMPLIED && may_copy) found = read_copy(tensor, CLONE, row, view, copy);

@@ -30,3 +30,11 @@ def with_features(tensor, features):
 def by_coordinate(tensor):
     """{(batch, x, ...): [features]}"""
     return dict(zip(map(tuple, tensor.C.tolist()), tensor.F.tolist(), strict=True))
+
+
+def random_field(device, channels=4, rows=200, dims=3, batch_size=2, span=4, seed=0, **options):
+    generator = torch.Generator().manual_seed(seed)
+    batch = torch.arange(rows)[:, None] % batch_size
+    positions = (torch.rand(rows, dims, generator=generator) * 2 - 1) * span
+    features = torch.randn(rows, channels, generator=generator)
+    return ME.TensorField(features.to(device), torch.cat((batch, positions), 1).to(device), **options)

@@ -58,7 +58,15 @@ def run_in_c(model, device, positions, features, names=None):
     cloud, out = model.with_name("cloud.npy"), model.with_name("out.npy")
     np.save(cloud, torch.cat((positions.double(), features.detach().double()), 1).cpu().numpy())
     names = names or [f"column{3 + i}" for i in range(features.shape[1])]
-    options = "--features", "--device", device.type, "--columns", ",".join(["x", "y", "z", *names])
+    options = (
+        "--features",
+        "--unit",
+        "model",
+        "--device",
+        device.type,
+        "--columns",
+        ",".join(["x", "y", "z", *names]),
+    )
     run(program("voxconv"), "run", model, cloud, "-o", out, *options)
     return torch.from_numpy(np.load(out))
 
@@ -90,6 +98,50 @@ def check(model, device, tmp_path, rows=300, span=5):
     found = run_in_c(path, device, x.C[:, 1:] + 0.5, x.F)
     with torch.no_grad():
         assert_same(found, at_points(model.eval()(x), x))
+
+
+def leaves_in(returned):
+    if isinstance(returned, dict | list | tuple):
+        parts = returned.values() if isinstance(returned, dict) else returned
+        return [leaf for part in parts for leaf in leaves_in(part)]
+    return [] if returned is None else [returned]
+
+
+def _sorted(coordinates, values):
+    order = np.lexsort(np.asarray(coordinates).T[::-1])
+    return np.asarray(coordinates)[order], torch.as_tensor(values)[order]
+
+
+def assert_same_output(found, expected, x):
+    """One of `voxconv.runtime`'s outputs, and what the model gave for `x`."""
+    values = getattr(expected, "F", expected).detach().cpu()
+    if found.voxels is not None:
+        voxels, rows = _sorted(found.voxels, found.values)
+        wanted, values = _sorted(expected.C.cpu(), values)
+        np.testing.assert_array_equal(voxels, wanted)
+    else:
+        rows = torch.from_numpy(found.values)
+        if found.kept is not None and isinstance(expected, ME.SparseTensor):
+            values = at_points(expected, x).nan_to_num()
+    assert_same(rows, values.reshape(rows.shape))
+
+
+def run_by_runtime(model, x):
+    if isinstance(x, ME.SparseTensor):
+        return model.run_voxels(x.C.cpu(), x.F.detach())
+    return model.run(torch.cat((x.C[:, 1:], x.F.detach()), 1), batch=x.C[:, 0].int().cpu())
+
+
+def round_trip(model, example, x, tmp_path, **options):
+    """Exports with `example`. Returns the file's outputs for `x`, after comparing them with the model's."""
+    path, model = tmp_path / "model", with_statistics(model).to(x.device).eval()
+    voxconv.export(model, example, path, voxel_size=1, **options)
+    found = run_by_runtime(voxconv.runtime.load(path, device=x.device.type), x)
+    with torch.no_grad():
+        returned = options.get("forward", model)(x)
+    for output, expected in zip(found.values(), leaves_in(returned), strict=True):
+        assert_same_output(output, expected, x)
+    return found
 
 
 def graph_of(path):

@@ -22,7 +22,7 @@ from voxconv._core.weights import WeightLayout, import_weights
 ROOT = Path(__file__).parents[2]
 ONES = (1, 1, 1)
 UNBOUND = {
-    "memory comes from PyTorch": "allocator_(pool|arena|counting|get_usage)|tensor_(alloc|free|\\w+load)",
+    "memory comes from PyTorch": "allocator_(pool|arena|counting|get_usage)",
     "PyTorch's tensors do this": "tensor_copy|activation_(forward|backward)|batch_norm_backward",
     "front ends keep PyTorch's batch norm": "fused_batch_norm_(forward|backward)",
     "PyTorch has layer norm": "layer_norm_(forward|backward)",

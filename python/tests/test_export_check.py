@@ -26,7 +26,7 @@ def doubled_in_place(features):
 
 
 def squashed(features):
-    return features.tanh()
+    return features.lgamma()
 
 
 def factor(features) -> float:
@@ -40,7 +40,7 @@ def test_a_scripted_function_is_exported(device, tmp_path, function):
 
 def test_what_a_scripted_function_does_is_judged_as_in_python(tmp_path):
     x, scripted = random_tensor("cpu", 4), torch.jit.script(factor)
-    refuse(on_features(torch.jit.script(squashed)), x, tmp_path, r"tanh\(\)")
+    refuse(on_features(torch.jit.script(squashed)), x, tmp_path, r"lgamma\(\)")
     refuse(on_features(lambda f: f * scripted(f)), x, tmp_path, "branches on a count of rows")
 
 

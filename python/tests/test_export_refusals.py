@@ -15,6 +15,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import voxconv
 import voxconv.minkowski as ME
 
+CORNER = torch.IntTensor([-4] * 3)
+
 
 def changed(change):
     """A module that changes its input's features in place."""
@@ -23,7 +25,7 @@ def changed(change):
 
 def hooked():
     layer = conv()
-    layer.register_forward_hook(lambda module, args, out: with_features(out, out.F.clamp(-1, 1)))
+    layer.register_forward_hook(lambda module, args, out: with_features(out, out.F.lgamma()))
     return layer
 
 
@@ -56,21 +58,30 @@ class Square(torch.autograd.Function):
 
 # For each: the model, the culprit's name inside it, and part of the reason.
 MODELS = {
-    "pruning": (lambda: Net(lambda x, a: a(x, x.F[:, 0] > 0), ME.MinkowskiPruning()), ".parts.0", "pruning"),
-    "tanh": (ME.MinkowskiTanh, ".module", "tanh"),
-    "softmax": (lambda: on_features(lambda f: f.softmax(1)), "", "softmax"),
-    "approximate gelu": (lambda: on_features(lambda f: F.gelu(f, approximate="tanh")), "", "exact GELU"),
-    "scaled sum": (lambda: on_features(lambda f: torch.add(f, f, alpha=2)), "", "alpha"),
-    "quotient": (lambda: Net(lambda x: x / x), "", "divide"),
+    "random pruning": (
+        lambda: Net(lambda x, a: a(x, torch.rand(len(x), device=x.device) > 0.5), ME.MinkowskiPruning()),
+        "",
+        "count of rows",
+    ),
+    "unknown function": (lambda: on_features(torch.digamma), "", "digamma"),
+    "softmax across rows": (lambda: on_features(lambda f: f.softmax(0)), "", "different rows"),
+    "mean of all rows": (lambda: on_features(lambda f: f - f.mean()), "", "different rows"),
+    "groups of channels": (
+        lambda: on_features(lambda f: f.view(-1, 2, 2).softmax(2).flatten(1)),
+        "",
+        "groups",
+    ),
+    "indices": (lambda: on_features(lambda f: f + f.max(1, keepdim=True).indices), "", "indices"),
+    "sorted channels": (lambda: on_features(lambda f: f.sort(1).values), "", "sort"),
+    "first rows": (lambda: on_features(lambda f: f[:1000000]), "", "picks rows"),
+    "alias of the first rows": (lambda: on_features(lambda f: f[:1000000].data), "", "picks rows"),
+    "first row": (lambda: on_features(lambda f: f + f[:1]), "", "picks rows"),
     "integers": (lambda: on_features(lambda f: f.to(torch.int32).float()), "", "floating"),
     "float8": (lambda: on_features(lambda f: f.to(torch.float8_e4m3fn).float()), "", "cast to torch.float8"),
-    "cube": (lambda: on_features(lambda f: f**3), "", "power"),
-    "power of features": (lambda: on_features(lambda f: torch.pow(2, f)), "", "power"),
     "reordered rows": (lambda: on_features(lambda f: f.flip(0)), "", "flip"),
-    "a view": (lambda: on_features(lambda f: torch.cat((f[:, 2:], f[:, :2]), 1)), "", "__getitem__"),
     "assignment": (lambda: changed(lambda f: f.__setitem__((0, 0), 1)), "", "__setitem__"),
-    "change of a view": (lambda: changed(lambda f: f[:, :2].mul_(2)), "", "__getitem__"),
-    "change of an alias": (lambda: changed(lambda f: f.data.clamp_(0, 1)), "", "clamp_"),
+    "change of a view": (lambda: changed(lambda f: f[:, :2].mul_(2)), "", "in place"),
+    "change of an alias": (lambda: changed(lambda f: f.data.lgamma_()), "", "lgamma_"),
     "copy": (lambda: on_features(lambda f: f + copied_to_a_constant(f)), "", "copy_"),
     "branch": (lambda: Net(lambda x: x if x.F.sum() > 0 else -x), "", "depend on the data"),
     "caught refusal": (lambda: Net(swallowing), "", "item"),
@@ -93,7 +104,7 @@ MODELS = {
     "dropout": (lambda: on_features(F.dropout), "", "eval mode"),
     "batch statistics": (lambda: ME.MinkowskiBatchNorm(4, track_running_stats=False), ".bn", "statistics"),
     "weights from the input": (lambda: on_features(lambda f: F.linear(f, f)[:, :4]), "", "weights depend"),
-    "hook": (hooked, "", "clamp"),
+    "hook": (hooked, "", "lgamma"),
     "infinite weights": (lambda: filled(conv(), "kernel", math.inf), "", "weights is not finite"),
     "NaN mean": (lambda: filled(ME.MinkowskiBatchNorm(4), "bn.running_mean", math.nan), ".bn", "not finite"),
     "negative variance": (
@@ -114,9 +125,11 @@ def test_the_module_is_named(device, tmp_path, name):
 @pytest.mark.parametrize(
     ("forward", "reason"),
     [
-        (lambda x: (x, x), "returns a tuple"),
+        (lambda x: (x, "text"), "output '1' is a str"),
+        (lambda x: {}, "returns no tensor"),
+        (lambda x: {"a": x, "b": x.C}, "coordinates.*output 'b'"),
         (lambda x: torch.ones(3, 4), "does not follow from the input"),
-        (lambda x: x.dense()[0], "coordinates"),
+        (lambda x: x.dense(min_coordinate=CORNER)[0], "fixed shape"),
         (lambda x: x.decomposed_features[0], "__getitem__"),
         (moved, "other coordinates"),
     ],
@@ -128,14 +141,9 @@ def test_outputs(tmp_path, forward, reason):
 @pytest.mark.parametrize(
     ("forward", "reason"),
     [
-        (lambda x: x, "starts at the voxels"),
-        (lambda x: (x * 2).sparse(), "before sparse"),
-        (lambda x: x.sparse(2), "tensor stride 1"),
-        (lambda x: x.splat(), "merges only"),
-        (lambda x: x.sparse().cat_slice(x), "cat_slice"),
-        (lambda x: x.sparse().slice(x).sparse(), "merges only"),
-        (lambda x: x.sparse().slice(x) + x, "not on the same voxels"),
-        (lambda x: x.sparse().interpolate(x), "interpolation"),
+        (lambda x: x.sparse().features_at_coordinates(x.C + 0.25), "coordinates|interpolates only"),
+        (lambda x: x.sparse().features_at_coordinates(torch.ones(5, 4)), "interpolates only"),
+        (lambda x: ME.TensorField(x.F, x.C * 2), "coordinates"),
     ],
 )
 def test_fields(tmp_path, forward, reason):
@@ -146,16 +154,15 @@ def test_fields(tmp_path, forward, reason):
 @pytest.mark.parametrize(
     ("forward", "operation"),
     [
-        (lambda x: x.dense()[0], "SparseTensor.dense"),
+        (lambda x: x.dense(min_coordinate=CORNER)[0], "SparseTensor.dense"),
         (lambda x: x.sparse()[0], "SparseTensor.sparse"),
-        (lambda x: ME.SparseTensor(x.F, x.C), "SparseTensor"),
+        (lambda x: ME.SparseTensor(x.F, x.C * 2), "SparseTensor"),
         (lambda x: ME.TensorField(x.F, x.C.float()), "TensorField"),
-        (lambda x: x.features_at_coordinates(x.C.float()), "SparseTensor.features_at_coordinates"),
         (lambda x: x.features_at(0), "SparseTensor.features_at"),
         (lambda x: ME.utils.sparse_quantize(x.C, x.F)[1], "sparse_quantize"),
         (lambda x: ME.to_sparse(x.F[None]), "to_sparse"),
-        (lambda x: x.coordinate_manager.insert_and_map(x.C), "CoordinateManager.insert_and_map"),
-        (lambda x: conv()(x, x.C), "MinkowskiConvolution"),
+        (lambda x: x.coordinate_manager.insert_and_map(x.C * 2), "CoordinateManager.insert_and_map"),
+        (lambda x: conv()(x, x.C * 2), "MinkowskiConvolution"),
     ],
 )
 def test_the_users_operation_is_named(tmp_path, forward, operation):
@@ -177,6 +184,10 @@ def test_the_users_operation_is_named(tmp_path, forward, operation):
         ({"features": "xyzi"}, "each of the 4 channels"),
         ({"feature_scales": "1"}, "feature_scales must be"),
         ({"classes": ["a", "b"]}, "classes must be"),
+        ({"unit": "furlong"}, "unit must be"),
+        ({"axes": ["x", "y"]}, "each of the 3 axes"),
+        ({"axes": ["x", "y", "x"]}, "axes"),
+        ({"outputs": ["a", "b"]}, "each of the 1 outputs"),
         ({"reduction": "median"}, "reduction must be"),
         ({"voxel_precision": torch.float32}, "voxel_precision must be"),
         ({"voxel_scaling": "floor"}, "voxel_scaling must be"),
@@ -191,7 +202,8 @@ def test_keywords(tmp_path, options, message):
 def test_arguments(tmp_path):
     x = random_tensor("cpu", 4)
     refuse(conv(), random_tensor("cpu", 4, rows=0), tmp_path, "at least one row")
-    refuse(conv(), random_tensor("cpu", 4, stride=2), tmp_path, "tensor stride 1")
+    refuse(conv(), ME.SparseTensor(x.F, x.C, tensor_stride=2), tmp_path, "not multiples")
+    refuse(conv(), ME.MinkowskiGlobalSumPooling()(x), tmp_path, "globally pooled")
     refuse(
         Net(lambda x: x.sparse()), ME.TensorField(x.F, x.C.float()), tmp_path, "by 'mean'", reduction="max"
     )

@@ -12,7 +12,7 @@ import torch
 import voxconv
 from toy_front_end import Conv, Voxels
 from voxconv._core.model import Model
-from voxconv._core.plan import Plan
+from voxconv._core.plan import Inputs, Plan
 
 device, path = torch.device(sys.argv[1]), sys.argv[2]
 torch.manual_seed(0)
@@ -45,8 +45,8 @@ with pytest.raises(ValueError, match="branches on a count of rows"):
 
 features, cells = cloud()
 plan = Plan(Model.load(path), device, 200, per_voxel=True)
-frame = plan.frame(cells[:, 1:] + 0.5, features)
-plan.run(frame)
+(frame,) = rooms = plan.rooms(200, torch.float32)
+plan.run(Inputs(cells[:, 1:] + 0.5, features=features), rooms)
 plan.wait()
 out = net.eval()(Voxels.at(features, cells))
 assert plan.stages()[-1].rows == out.cells.count

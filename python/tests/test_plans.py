@@ -9,7 +9,7 @@ import voxconv
 import voxconv.minkowski as ME
 from voxconv._core.maps import Reduction
 from voxconv._core.model import Matrix, Model
-from voxconv._core.plan import Plan
+from voxconv._core.plan import Inputs, Plan
 
 
 @pytest.fixture
@@ -56,26 +56,27 @@ def test_a_plan_runs_and_replays(device, exported):
     network, path = exported
     x, points, features = scene(device)
     plan = Plan(Model.load(path), device, 100)
-    frame = plan.frame(points, features)
-    plan.run(frame)
+    inputs, rooms = Inputs(points, features=features), plan.rooms(len(x), torch.float32)
+    plan.run(inputs, rooms)
     plan.wait()
-    assert_same(frame.out.cpu(), at_points(network(x), x))
+    assert_same(rooms[0].out.cpu(), at_points(network(x), x))
     assert [stage.rows for stage in plan.stages()] == [len(x), len(x), len(network[0](x))]
 
-    plan.capture(frame)
+    plan.capture(inputs, rooms)
     features.mul_(2)
     plan.replay(20)
     plan.wait()
     first = ME.SparseTensor(features[:20], x.C[:20])
-    assert_same(frame.out[:20].cpu(), at_points(network(first), first))
+    assert_same(rooms[0].out[:20].cpu(), at_points(network(first), first))
     with pytest.raises(ValueError, match="a tensor that a plan records"):
-        plan.capture(frame._replace(features=features.T.contiguous().T))
+        plan.capture(inputs._replace(features=features.T.contiguous().T), rooms)
 
 
 def test_a_plan_reports_an_overflow(device, exported):
     plan = Plan(Model.load(exported[1]), device, 100, capacities=[0, 3])
     with pytest.raises(voxconv.Error, match="stage 2") as raised:
-        plan.run(plan.frame(*scene(device)[1:]))
+        _, points, features = scene(device)
+        plan.run(Inputs(points, features=features), plan.rooms(len(points), torch.float32))
         plan.wait()
     assert raised.value.status == "VXC_ERR_OVERFLOW"
     with pytest.raises(TypeError):

@@ -84,9 +84,8 @@ def test_every_mix_of_two_modes(device, name):
     expected = functional.vhp(loss_of(function), inputs, directions)[1]
     assert_close(func.grad(lambda *given: along(first(*given)), every)(*inputs), expected)
     assert_close(func.jvp(first, inputs, directions)[1], expected)
-    if name != "layer norm":  # PyTorch's own, whose tangent has wrong derivatives.
-        assert_close(func.grad(slope, every)(*inputs), expected)
-        assert_close(func.jvp(slope, inputs, directions)[1], along(expected))
+    assert_close(func.grad(slope, every)(*inputs), expected)
+    assert_close(func.jvp(slope, inputs, directions)[1], along(expected))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -214,3 +213,14 @@ def test_wrong_operands_are_refused_under_a_transform(device):
     narrow = random_tensor(device, 1, manager=x.coordinate_manager, seed=1)
     with pytest.raises(ValueError, match="channels"):
         func.grad(lambda f: (with_features(x, f) + narrow).F.sum())(x.F)
+
+
+def test_batch_norm_in_training_has_a_right_tangent_of_a_tangent(device):
+    x = random_tensor(device, 3, torch.float64, rows=14)
+    norm, direction = ME.MinkowskiBatchNorm(3, track_running_stats=False).to(x.F), torch.randn_like(x.F)
+
+    def slope(features):
+        return func.jvp(lambda f: norm(with_features(x, f)).F.sin().sum(), (features,), (direction,))[1]
+
+    given = (x.F.detach(),)
+    assert_near(func.jvp(slope, given, (direction,))[1], difference(slope, given, (direction,)))

@@ -1,22 +1,48 @@
-"""Sparse convolution for PyTorch. The layers are in `voxconv.minkowski`."""
+"""Sparse convolution. PyTorch's layers are in `voxconv.minkowski`; `voxconv.runtime` needs only NumPy."""
 
+import sys as _sys
 from importlib import import_module as _import_module
-from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-# First, so that the extension finds the libgomp that PyTorch brings, and needs none from the system.
-import torch  # noqa: F401
+if _TYPE_CHECKING:
+    from . import minkowski as minkowski
+    from . import runtime as runtime
+    from ._compile import compile, explain
+    from ._context import Diagnostics, diagnostics
+    from ._export import export
+    from ._native import Error
 
-from . import _native
-from ._context import Diagnostics, diagnostics
-from ._export import export
-from ._native import Error
+    __version__: str
 
-__version__: str = _native.version()
-__all__ = ["Diagnostics", "Error", "diagnostics", "export"]
+__all__ = ["Diagnostics", "Error", "compile", "diagnostics", "explain", "export"]
+_HOMES = {
+    "Diagnostics": "_context",
+    "diagnostics": "_context",
+    "compile": "_compile",
+    "explain": "_compile",
+    "export": "_export",
+}
 
 
-def __getattr__(name: str) -> _ModuleType:
-    """A front end is imported on first use."""
-    if name == "minkowski":
+def _find(name: str) -> object:
+    if name in ("minkowski", "runtime"):
         return _import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in _HOMES:
+        return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name not in ("Error", "__version__"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if f"{__name__}._native" not in _sys.modules:
+        _import_module(f"{__name__}._core")  # which sees to the order of the imports
+    native = _import_module(f"{__name__}._native")
+    return native.Error if name == "Error" else native.version()
+
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Each name is imported on first use, so that `voxconv.runtime` does not import PyTorch."""
+        return globals().setdefault(name, _find(name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "minkowski", "runtime", "__version__"})

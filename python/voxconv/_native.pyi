@@ -19,6 +19,11 @@ _Grid: TypeAlias = tuple[int, _Axes, _Axes, _Axes]
 _VoxelGrid: TypeAlias = tuple[Sequence[float], Sequence[float], Sequence[float], Sequence[float], int, int]
 # packed values in host memory, rows, channels, vxc_dtype
 _Matrix: TypeAlias = tuple[bytes, int, int, int]
+# a tensor or, for other memory on the device: address, rows, channels, stride, vxc_dtype
+_View: TypeAlias = Tensor | tuple[int, int, int, int, int] | None
+# address, bytes, points, and for each field its name, offset, vxc_field_type and step
+_Buffer: TypeAlias = tuple[int, int, int, tuple[tuple[str, int, int, int], ...]] | None
+_Names: TypeAlias = tuple[str, ...]
 
 @type_check_only
 class Model:
@@ -49,6 +54,9 @@ class RowMap: ...
 @final
 class Plan: ...
 
+@final
+class Block: ...
+
 def set_dtypes(dtypes: tuple[object, ...], /) -> None: ...
 def version() -> str: ...
 def cuda_info() -> tuple[str, int, int]: ...
@@ -59,7 +67,7 @@ def device_info(index: int, /) -> tuple[str, int, int]:
     """The name, the bytes of memory and the architecture."""
 
 def context_create(
-    place: device,
+    place: device | str,
     index: int,
     threads: int,
     allocate: Callable[[int, int], int] | None,
@@ -224,15 +232,26 @@ def instance_norm_backward(
 ) -> None: ...
 def to_dense(coords: Coords, grid: _Grid, features: Tensor, dense: Tensor, /) -> None: ...
 def from_dense(coords: Coords, grid: _Grid, dense: Tensor, out: Tensor, /) -> None: ...
+def block_create(context: Context, size: int, /) -> tuple[Block, int]:
+    """That many bytes on the device, and their address."""
+
+def block_upload(block: Block, host_address: int, size: int, /) -> None: ...
+def block_download(block: Block, host_address: int, size: int, /) -> None: ...
 def model_create(
     dims: int,
     grid: _VoxelGrid,
     reduction: int,
-    features: tuple[str, ...],
-    scales: _Matrix,
-    classes: tuple[str, ...],
+    features: _Names,
+    feature_scales: _Matrix,
+    classes: _Names,
+    axes: _Names,
+    unit: float,
+    feature_ranges: _Matrix,
+    tensor_stride: _Axes,
     /,
-) -> Model: ...
+) -> Model:
+    """`axes`, `feature_ranges` and `tensor_stride` may be empty."""
+
 def model_add_tensor(model: Model, name: str, values: _Matrix, /) -> None: ...
 def model_add_node(
     model: Model,
@@ -255,12 +274,28 @@ def model_add_node(
     groups: int = ...,
     alpha: float = ...,
     epsilon: float = ...,
+    function: int = ...,
+    reversed: bool = ...,
+    constant: str = ...,
+    start: int = ...,
+    length: int = ...,
+    k: int = ...,
+) -> None: ...
+def model_add_output(
+    model: Model, name: str, node: str, rows: int, extent: _Axes, origin: _Axes, /
 ) -> None: ...
 def model_save(model: Model, path: bytes, /) -> None: ...
 def model_load(path: bytes, /) -> Model: ...
 def model_get_input(
     model: Model, /
-) -> tuple[int, _VoxelGrid, int, tuple[str, ...], tuple[float, ...], tuple[str, ...]]: ...
+) -> tuple[
+    int, _VoxelGrid, int, _Names, tuple[float, ...], _Names, _Names, float, tuple[float, ...], tuple[int, ...]
+]: ...
+def model_get_outputs(
+    model: Model, /
+) -> list[tuple[str, str, int, tuple[int, ...], tuple[int, ...], tuple[int, ...], int]]:
+    """The fields of each vxc_model_output."""
+
 def model_node_count(model: Model, /) -> int: ...
 def model_get_node(model: Model, index: int, /) -> dict[str, Any]:
     """The keywords of `model_add_node()`, with None for no name or kernel, and "channels"."""
@@ -279,28 +314,51 @@ def plan_create(
 ) -> Plan:
     """Also binds it to a workspace from the context's allocator."""
 
-def plan_get_info(plan: Plan, /) -> tuple[int, int, int, int, int, int, int]: ...
+def plan_fit(
+    context: Context,
+    model: Model,
+    max_points: int,
+    batch_size: int,
+    dtype: int,
+    allow_tf32: bool,
+    per_voxel: bool,
+    capacities: tuple[int, ...],
+    margin: float,
+    points: _View,
+    coordinates: _View,
+    buffer: _Buffer,
+    features: _View,
+    batch: _View,
+    top_k: _View,
+    /,
+) -> Plan:
+    """The same, fitted to one frame."""
+
+def plan_get_info(plan: Plan, /) -> tuple[int, int, int, int, int]:
+    """The bytes of the workspace, and the numbers of stages, steps, outputs and top-k stages."""
+
+def plan_get_output(plan: Plan, index: int, /) -> tuple[str, int, int, int, int]: ...
 def plan_get_stage(plan: Plan, stage: int, /) -> tuple[str, int, int]: ...
 def plan_run(
     plan: Plan,
-    points: Tensor,
-    features: Tensor,
-    batch: Tensor | None,
-    count: Tensor | None,
-    out: Tensor,
-    voxels: Tensor | None,
-    rows: Tensor | None,
+    points: _View,
+    coordinates: _View,
+    buffer: _Buffer,
+    features: _View,
+    batch: _View,
+    top_k: _View,
+    outputs: tuple[tuple[_View, _View, _View], ...],
     /,
 ) -> None: ...
 def plan_capture(
     plan: Plan,
-    points: Tensor,
-    features: Tensor,
-    batch: Tensor | None,
-    count: Tensor | None,
-    out: Tensor,
-    voxels: Tensor | None,
-    rows: Tensor | None,
+    points: _View,
+    coordinates: _View,
+    buffer: _Buffer,
+    features: _View,
+    batch: _View,
+    top_k: _View,
+    outputs: tuple[tuple[_View, _View, _View], ...],
     /,
 ) -> None: ...
 def plan_replay(plan: Plan, points: int, /) -> None: ...

@@ -1,6 +1,6 @@
-"""What a front end tells the core about itself, so that export works through it."""
+"""What a front end tells the core about itself, so that export and `compile` work through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor
@@ -9,16 +9,27 @@ from .checkpoint import wrap_checkpoint
 from .maps import Reduction
 from .observed import observed
 from .sets import PointSet, VoxelSet
+from .store import Store
 
 _Function = TypeVar("_Function", bound=Callable[..., int])
 _Open = Callable[[Any], tuple[Tensor, VoxelSet | PointSet]]
 _Rebuild = Callable[[Any, Tensor, Tensor, Reduction | None], Any]
 
 
+class Placing(NamedTuple):
+    """What `compile` needs to know of a tensor."""
+
+    store: Store
+    settings: Hashable  # those of it that layers act on
+    # Makes one of the same kind, in the store of its first argument. It does not hold this tensor.
+    make: Callable[[Any, Tensor, VoxelSet | PointSet], Any]
+
+
 class TensorType(NamedTuple):
     package: str
     open: _Open
     rebuild: _Rebuild
+    placing: Callable[[Any], Placing] | None
 
 
 TENSOR_TYPES: dict[type, TensorType] = {}
@@ -26,7 +37,9 @@ ROW_COUNTERS: set[object] = set()
 BATCH_ITEM_COUNTERS: set[object] = set()
 
 
-def register_tensor_type(kind: type, package: str, open: _Open, rebuild: _Rebuild) -> None:
+def register_tensor_type(
+    kind: type, package: str, open: _Open, rebuild: _Rebuild, placing: Callable[[Any], Placing] | None = None
+) -> None:
     """Makes instances of `kind` inputs and outputs that export understands.
 
     `package` names the front end's modules. Export takes their checks of sizes for no branch of the user's.
@@ -34,8 +47,9 @@ def register_tensor_type(kind: type, package: str, open: _Open, rebuild: _Rebuil
     `rebuild(example, features, coordinates, reduction)` makes a tensor like `example` in a new store. The
     coordinates are [N, 1 + D], batch index first: floats for points, and int32 for voxels. Equal rows of
     those are merged by `reduction`, which is None if there are none.
+    `placing(tensor)` is for `compile`, which without it runs no plans on this type.
     """
-    TENSOR_TYPES[kind] = TensorType(package, open, rebuild)
+    TENSOR_TYPES[kind] = TensorType(package, open, rebuild, placing)
     wrap_checkpoint()
 
 

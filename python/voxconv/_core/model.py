@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import torch
@@ -9,13 +10,33 @@ from torch import Tensor
 
 from .. import _native
 from .context import DTYPES
-from .maps import Combination, KernelShape, Precision, Reduction, Scaling, VoxelGrid
+from .maps import Axes, Combination, KernelShape, Precision, Reduction, Scaling, VoxelGrid
 
-# A node's fields that are given by name, in the order of their enums.
+
+def _numbered(names: str, first: int = 0) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names.split(), first)}
+
+
+# A node's fields that are given by name, with the values of their enums.
 _CHOICES = {
-    "output": ("strided", "reached", "target"),
-    "activation": ("relu", "leaky_relu", "elu", "gelu", "silu", "sigmoid"),
+    "output": _numbered("strided reached target"),
+    "activation": _numbered("relu leaky_relu elu gelu silu sigmoid"),
+    "function": {
+        **_numbered("abs sign floor ceil round trunc square sqrt exp expm1 log log1p sin cos tan"),
+        **_numbered("asin acos atan tanh erf softplus", 15),
+        **_numbered("add subtract multiply divide power minimum maximum atan2", 64),
+        **_numbered("less less_equal equal not_equal mask", 72),
+        **_numbered("sum mean max min logsumexp norm", 128),
+        **_numbered("softmax log_softmax normalize", 160),
+    },
 }
+
+
+class OutputRows(IntEnum):
+    PER_POINT = 0
+    PER_VOXEL = 1
+    PER_BATCH_ITEM = 2
+    DENSE = 3
 
 
 class Matrix(NamedTuple):
@@ -29,7 +50,8 @@ class Matrix(NamedTuple):
     @staticmethod
     def of(tensor: Tensor) -> "Matrix":
         """A vector becomes a row."""
-        data = tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes()
+        flat = tensor.detach().cpu().flatten().clone(memory_format=torch.contiguous_format)
+        data = flat.view(torch.uint8).numpy().tobytes() if len(flat) else b""
         return Matrix(data, tensor.shape[:-1].numel(), tensor.shape[-1], DTYPES.index(tensor.dtype))
 
     def tensor(self) -> Tensor:
@@ -48,6 +70,24 @@ class ModelInput(NamedTuple):
     features: tuple[str, ...]
     feature_scales: Sequence[float]
     classes: tuple[str, ...] = ()
+    axes: tuple[str, ...] = ()
+    unit: float = 0
+    feature_ranges: Sequence[float] = ()  # two numbers for each feature
+    tensor_stride: Axes = ()
+
+
+class ModelOutput(NamedTuple):
+    """A vxc_model_output."""
+
+    name: str
+    node: str
+    rows: OutputRows
+    extent: Axes = ()
+    origin: Axes = ()
+
+
+def _doubles(values: Sequence[float]) -> Matrix:
+    return Matrix.of(torch.tensor(values, dtype=torch.float64, device="cpu"))
 
 
 class Model:
@@ -58,9 +98,21 @@ class Model:
 
     @staticmethod
     def create(input: ModelInput) -> "Model":
-        dims, grid, reduction, features, scales, classes = input
-        factors = Matrix.of(torch.tensor(scales, dtype=torch.float64, device="cpu"))
-        return Model(_native.model_create(dims, grid, reduction, features, factors, classes))
+        dims, grid, reduction, features, scales, classes, axes, unit, ranges, stride = input
+        return Model(
+            _native.model_create(
+                dims,
+                grid,
+                reduction,
+                features,
+                _doubles(scales),
+                classes,
+                axes,
+                unit,
+                _doubles(ranges),
+                stride,
+            )
+        )
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Model":
@@ -73,17 +125,21 @@ class Model:
         _native.model_add_tensor(self.handle, name, values)
 
     def add_node(self, **fields: Any) -> None:
-        """The fields of a vxc_node, whose shape is `kernel`. Ops, outputs and activations go by name."""
+        """The fields of a vxc_node, whose shape is `kernel`. Ops and their like go by name."""
         for key in _CHOICES.keys() & fields.keys():
             if fields[key] not in _CHOICES[key]:
                 raise ValueError(f"a model has no {key} {fields[key]!r}")
-            fields[key] = _CHOICES[key].index(fields[key])
+            fields[key] = _CHOICES[key][fields[key]]
         _native.model_add_node(self.handle, **fields)
 
+    def add_output(self, output: ModelOutput) -> None:
+        _native.model_add_output(self.handle, *output)
+
     def input(self) -> ModelInput:
-        dims, grid, reduction, features, scales, classes = _native.model_get_input(self.handle)
+        given = _native.model_get_input(self.handle)
+        dims, grid, reduction = given[:3]
         voxels = VoxelGrid(*grid[:4], Precision(grid[4]), Scaling(grid[5]))
-        return ModelInput(dims, voxels, Reduction(reduction), features, scales, classes)
+        return ModelInput(dims, voxels, Reduction(reduction), *given[3:])
 
     def nodes(self) -> list[dict[str, Any]]:
         """Each as `add_node()` takes it, with the "channels" of its result."""
@@ -95,7 +151,8 @@ class Model:
 
 
 def _named(node: dict[str, Any]) -> dict[str, Any]:
-    node.update({key: names[node[key]] for key, names in _CHOICES.items()})
+    for key, numbers in _CHOICES.items():
+        node[key] = next(name for name, number in numbers.items() if number == node[key])
     node.update(reduction=Reduction(node["reduction"]), combination=Combination(node["combination"]))
     node["kernel"] = node["kernel"] and KernelShape(*node["kernel"])
     return {key: value for key, value in node.items() if value is not None}

@@ -1,7 +1,6 @@
 """A model made ready to run frame after frame. See docs/plans.md."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
 import torch
@@ -9,26 +8,18 @@ from torch import Tensor
 
 from .. import _native
 from .context import DTYPES, context_for
-from .model import Model
+from .model import Model, OutputRows
 from .observed import observed, refuse_tracing
 
 
-class OutputRows(IntEnum):
-    PER_POINT = 0
-    PER_VOXEL = 1
-    PER_BATCH_ITEM = 2
+class OutputInfo(NamedTuple):
+    """A vxc_output_info."""
 
-
-class PlanInfo(NamedTuple):
-    """A vxc_plan_info."""
-
-    workspace_bytes: int
-    stages: int
-    steps: int
-    out_capacity: int
-    out_channels: int
-    out_rows: int
-    out_stage: int
+    name: str
+    capacity: int
+    channels: int
+    rows: int
+    stage: int
 
 
 class Stage(NamedTuple):
@@ -39,13 +30,20 @@ class Stage(NamedTuple):
     rows: int
 
 
-class Frame(NamedTuple):
-    """A vxc_frame."""
+class Inputs(NamedTuple):
+    """Those of a vxc_frame. The points come as `points`, with `batch` if need be, or as `coordinates`."""
 
-    points: Tensor
-    features: Tensor
-    batch: Tensor | None
-    point_count: Tensor | None
+    points: Tensor | None = None
+    coordinates: Tensor | None = None
+    buffer: None = None
+    features: Tensor | None = None
+    batch: Tensor | None = None
+    top_k: Tensor | None = None
+
+
+class Room(NamedTuple):
+    """A vxc_frame_output."""
+
     out: Tensor
     voxels: Tensor | None = None
     rows: Tensor | None = None
@@ -65,33 +63,41 @@ class Plan:
         allow_tf32: bool = False,
         per_voxel: bool = False,
         capacities: Sequence[int] = (),
+        sample: Inputs | None = None,
+        margin: float = 0,
     ) -> None:
+        """With a `sample` the capacities are fitted to that, as by vxc_plan_fit()."""
         options = max_points, batch_size, DTYPES.index(dtype), allow_tf32, per_voxel, tuple(capacities)
-        self._handle = _native.plan_create(context_for(device), model.handle, *options)
-        self._dims = model.input().dims
-        self._recorded: Frame | None = None
-        self.info = PlanInfo(*_native.plan_get_info(self._handle))
+        if sample is None:
+            self._handle = _native.plan_create(context_for(device), model.handle, *options)
+        else:
+            self._handle = _native.plan_fit(context_for(device), model.handle, *options, margin, *sample)
+        self._device, self._dims = device, model.input().dims
+        self._recorded: object = None
+        _, self._stages, self.steps, outputs, _ = _native.plan_get_info(self._handle)
+        self.outputs = [OutputInfo(*_native.plan_get_output(self._handle, index)) for index in range(outputs)]
 
-    def frame(
-        self, points: Tensor, features: Tensor, batch: Tensor | None = None, dtype: torch.dtype | None = None
-    ) -> Frame:
-        """These inputs, with room for the output, in `dtype` or the features', and for any voxels."""
-        info = self.info
-        rows = len(points) if info.out_rows == OutputRows.PER_POINT else info.out_capacity
-        out = features.new_empty((rows, info.out_channels), dtype=dtype)
-        per_voxel = info.out_rows == OutputRows.PER_VOXEL
-        voxels = out.new_empty((rows, 1 + self._dims), dtype=torch.int32) if per_voxel else None
-        return Frame(points, features, batch, None, out, voxels)
+    def rooms(self, points: int, dtype: torch.dtype) -> tuple[Room, ...]:
+        """For each output of a frame with that many points, and for any voxels."""
+        made = []
+        for info in self.outputs:
+            rows = points if info.rows == OutputRows.PER_POINT else info.capacity
+            out = torch.empty((rows, info.channels), dtype=dtype, device=self._device)
+            per_voxel = info.rows == OutputRows.PER_VOXEL
+            made.append(
+                Room(out, out.new_empty((rows, 1 + self._dims), dtype=torch.int32) if per_voxel else None)
+            )
+        return tuple(made)
 
     @observed
-    def run(self, frame: Frame) -> None:
+    def run(self, inputs: Inputs, rooms: tuple[Room, ...]) -> None:
         refuse_tracing()
-        _native.plan_run(self._handle, *frame)
+        _native.plan_run(self._handle, *inputs, rooms)
 
-    def capture(self, frame: Frame) -> None:
-        """Records a run as a CUDA graph. The plan keeps the frame's tensors."""
-        _native.plan_capture(self._handle, *frame)
-        self._recorded = frame
+    def capture(self, inputs: Inputs, rooms: tuple[Room, ...]) -> None:
+        """Records a run as a CUDA graph. The plan keeps the tensors."""
+        _native.plan_capture(self._handle, *inputs, rooms)
+        self._recorded = inputs, rooms
 
     def replay(self, points: int) -> None:
         """Runs the recorded frame on its first `points` rows."""
@@ -103,4 +109,4 @@ class Plan:
 
     def stages(self) -> list[Stage]:
         """Their rows are as of `wait()`."""
-        return [Stage(*_native.plan_get_stage(self._handle, stage)) for stage in range(self.info.stages)]
+        return [Stage(*_native.plan_get_stage(self._handle, stage)) for stage in range(self._stages)]

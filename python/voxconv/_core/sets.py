@@ -17,6 +17,7 @@ from .profiling import named
 from .weak import WeakKeys, WeakValues
 
 Name = tuple[Axes, str]
+GONE: Any = ref(set())  # a level that nothing holds, and that is made again when it is needed
 _MAX_DIMS = 7
 
 
@@ -121,6 +122,14 @@ class VoxelSet(Described):
         """Sends each row to the row of `other` with the same coordinates."""
         return RowMap(_native.rowmap_match(self.handle, other.handle), self.count, other.count, self.device)
 
+    @observed
+    def match_equal(self, other: "VoxelSet") -> RowMap | None:
+        """`match()`, if the two have the same coordinates."""
+        if (self.count, self.stride) != (other.count, other.stride):
+            return None
+        along = self.match(other)
+        return None if (along.read() < 0).any() else along
+
     @building("find")
     def find(self, rows: torch.Tensor) -> RowMap:
         """Sends each of the int32 `rows` [N, 1 + D] to the row that equals it, if any."""
@@ -206,6 +215,7 @@ class PointSet(Described):
         return along
 
 
+@observed
 @building("interpolation_map")
 def interpolation_map(voxels: VoxelSet, points: torch.Tensor) -> RowMap:
     """Sends each of the float `points` [N, 1 + D] to the corners around it, with their weights."""

@@ -1,6 +1,6 @@
 """The sets of related tensors: how they are made, named and found again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from math import gcd
 from typing import Any, Generic, TypeVar
@@ -32,7 +32,7 @@ class Registry(Generic[_Set]):
 
     def __init__(self) -> None:
         self.sets: WeakValues[Name, _Set] = WeakValues()
-        self._kept: list[_Set] = []
+        self.named: list[_Set] = []
 
     def fresh_name(self, stride: Axes, string_id: str) -> Name:
         names = ((stride, f"{string_id.partition('#')[0]}#{serial}") for serial in _serials)
@@ -46,7 +46,7 @@ class Registry(Generic[_Set]):
     def add(self, held: _Set) -> _Set:
         self.sets[held.name] = held
         if "#" not in held.name[1]:
-            self._kept.append(held)
+            self.named.append(held)
         return held
 
 
@@ -74,14 +74,33 @@ def as_int32(coordinates: torch.Tensor, name: str = "coordinates") -> torch.Tens
 class Store(Described):
     """Its device is that of the first coordinates."""
 
+    used_history = False
+    """Whether a layer has chosen its output in a way that the sets of earlier layers could have changed."""
+
     def __init__(self, dims: int, threads: int, device_type: str | None, torch_memory: bool) -> None:
         self.dims = dims
         self.device: torch.device | None = None
-        self.voxel_sets: Registry[VoxelSet] = Registry()
+        self._voxel_sets: Registry[VoxelSet] = Registry()
+        self._promises: list[Callable[[Store], None]] = []
         self.point_sets: Registry[PointSet] = Registry()
         self.device_type = device_type
         self._settings = threads, torch_memory
         self._origins: dict[int, VoxelSet] = {}
+
+    @property
+    def voxel_sets(self) -> Registry[VoxelSet]:
+        if self._promises:
+            self._keep_promises()
+        return self._voxel_sets
+
+    def promise(self, make: Callable[["Store"], None]) -> None:
+        """Puts off making some sets until one is looked for or added."""
+        self._promises.append(make)
+
+    def _keep_promises(self) -> None:
+        promises, self._promises = self._promises, []
+        for make in promises:
+            make(self)
 
     def description(self) -> dict[str, Any]:
         return {"dims": self.dims, "threads": self._settings[0], "torch_memory": self._settings[1]}
@@ -143,6 +162,7 @@ class Store(Described):
         handle, merged = _native.coords_unique(self._handle, rows, batch_size, lattice)
         return self.add(handle, stride, string_id, source, aligned=aligned), merged
 
+    @observed
     def insert(self, coordinates: torch.Tensor, stride: Axes, string_id: str = "") -> tuple[VoxelSet, RowMap]:
         """The distinct rows, and where each row went."""
         self._check(coordinates)
@@ -150,6 +170,7 @@ class Store(Described):
         voxels, merged = self.add_rows(rows, _batch_size(rows[:, 0]), stride, string_id)
         return voxels, RowMap(merged, len(rows), voxels.count, voxels.device)
 
+    @observed
     def insert_points(
         self, coordinates: torch.Tensor, stride: Axes, string_id: str = "", batch_size: int = 0
     ) -> PointSet:
@@ -182,6 +203,7 @@ class Store(Described):
         voxels = self.add(handle, stride)
         return voxels, RowMap(along, len(positions), voxels.count, voxels.device)
 
+    @observed
     @building("splat")
     def splat(self, points: PointSet) -> tuple[VoxelSet, RowMap]:
         """The corners around the points."""
@@ -223,6 +245,8 @@ class Store(Described):
 
     def strided(self, voxels: VoxelSet, factors: Axes, string_id: str = "") -> VoxelSet:
         stride = output_stride(voxels, factors, False)
+        if self._promises:
+            self._keep_promises()
         if found := voxels.level(stride):
             return found
         handle = named("stride", _native.coords_stride)(voxels.handle, factors if voxels.aligned else stride)

@@ -9,17 +9,15 @@ has to allow no class of ours but the tensor's.
 
 from operator import floordiv
 from typing import Any
-from weakref import ref
 
 import torch
 
 from .maps import Reduction
-from .sets import PointSet, VoxelSet
+from .sets import GONE, PointSet, VoxelSet
 from .store import Restored, Store
 from .weak import WeakValues
 
 Description = dict[str, Any]
-_GONE: Any = ref(set())  # a level that nothing holds any more
 
 
 def twins_of(source: Any) -> WeakValues[torch.device, Any]:
@@ -71,6 +69,6 @@ def _voxels_in(store: Store, voxels: Description, device: torch.device) -> Voxel
         made = store.add_rows(rows, batch_size, stride, string_id)[0]
     made.homes = {level: rows_in(store, home, device) for level, home in voxels["homes"].items()}
     for level in voxels["levels"]:
-        made.levels.setdefault(level, _GONE)
+        made.levels.setdefault(level, GONE)
     made.reduction = None if voxels["reduction"] is None else Reduction(voxels["reduction"])
     return made

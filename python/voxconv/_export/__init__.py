@@ -2,22 +2,23 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch.nn import Module
 
 from .._core.context import FLOATING_TYPES
 from .._core.maps import Reduction, VoxelGrid
-from .._core.model import ModelInput
+from .._core.model import ModelInput, OutputRows
 from .._core.sets import VoxelSet
-from ._check import compare, compare_narrowed
+from ._check import compare_narrowed
 from ._example import Example
-from ._file import blamed_on, build
+from ._file import Listing, blamed_on, build
 from ._grid import choice, numbers, rounding_of
-from ._trace import Trace
-from ._unseen import uncompiled
+from ._trace import Trace, evaluating
+
+_METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "us-ft": 1200 / 3937, "in": 0.0254}
 
 
 def export(
@@ -26,6 +27,8 @@ def export(
     path: str | os.PathLike[str],
     *,
     voxel_size: float | Sequence[float],
+    unit: str | None = "m",
+    axes: Sequence[str] | None = None,
     origin: float | Sequence[float] = 0.0,
     lower: float | Sequence[float | None] | None = None,
     upper: float | Sequence[float | None] | None = None,
@@ -33,24 +36,33 @@ def export(
     voxel_scaling: str | None = None,
     features: Sequence[str] | None = None,
     feature_scales: float | Sequence[float] = 1.0,
+    feature_ranges: bool = False,
     reduction: str | None = None,
+    forward: Callable[[Any], Any] | None = None,
+    outputs: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> None:
     """Traces `model(example)` in eval mode, and writes the model file that `voxconv run` and C plans load.
 
-    `example` is a front end's tensor, such as a SparseTensor or a TensorField.
+    `example` is a front end's tensor, such as a SparseTensor or a TensorField. `forward(example)` is
+    traced instead if it is given: it calls the model with any other arguments, and returns the outputs that
+    the file is to have. Those are the tensors in any lists, tuples and dictionaries, and are named by their
+    keys unless `outputs` names them.
 
     The keywords say how a cloud becomes an input like `example`. Point p falls in the voxel
     `floor((p - origin) / voxel_size)`, and is kept if `lower <= p < upper`. `voxel_precision` and
     `voxel_scaling` say how that is rounded: in "float32", "float64", "float64_then_float32", the type of the
     "points" or "points_then_float32"; and by "divide", "multiply" or "multiply_float32". By default it is as
-    the coordinates of a TensorField show, and else a division in the type of the points.
+    the coordinates of a TensorField show, and else a division in the type of the points. `unit` is that of
+    the positions, or None if it is no length, and `axes` names the field of each axis.
 
     Channel i is the cloud's field `features[i]`, or the constant "one", times `feature_scales[i]`; by default
     the fields are the columns after the position: "column3", "column4" and so on. `reduction` merges the
     points of a voxel: "first", "sum", "mean" or "max", by default as the example's were merged. `classes`
-    names the output channels, and `dtype` is the stored type of the convolutions' and linear layers' weights.
+    names the first output's channels, and `dtype` is the stored type of the convolutions' and linear layers'
+    weights. With `feature_ranges` the file keeps each channel's least and greatest value in the example, so
+    that the tool can refuse a cloud on another scale.
 
     Raises ValueError, naming the module, for what a file cannot express. It also does if the C runtime
     disagrees with the model on a test input, and raises OSError if `path` cannot be written. In all cases
@@ -73,24 +85,58 @@ def export(
         "features", [f"column{dims + i}" for i in range(channels)] if features is None else features, channels
     )
     scales = numbers("feature_scales", feature_scales, channels)
+    if unit is not None and unit not in _METRES:
+        raise ValueError(f"unit must be None or one of {', '.join(map(repr, _METRES))}, not {unit!r}")
+    axis_names = () if axes is None else _names("axes", axes, dims, "axes")
     if isinstance(model, torch.nn.parallel.DistributedDataParallel):
         model = model.module
 
-    with _evaluating(model), uncompiled():
-        trace = Trace(model, given, torch.promote_types(dtype, torch.float32))
+    with evaluating(model):
+        trace = Trace(model, forward or model, given, torch.promote_types(dtype, torch.float32))
         merging = _reduction(reduction, trace.reduction, given)
-        named = () if classes is None else _names("classes", classes, trace.channels)
-        input = ModelInput(dims, grid, merging, fields, scales, named)
-        entries = trace.entries_in(dtype)
-        file = build(input, entries)
-        probe, expected = trace.confirm(merging)
-    # The probe is in units of voxels, so that none of it is cropped.
-    in_voxels = input._replace(grid=VoxelGrid())
-    found = compare(build(in_voxels, trace.entries), probe, expected, trace.dtypes)
-    if entries != trace.entries:
-        compare_narrowed(build(in_voxels, entries), probe, found, dtype)
+        channels_out = trace.leaves[0].node.channels
+        input = ModelInput(
+            dims,
+            grid,
+            merging,
+            fields,
+            scales,
+            () if classes is None else _names("classes", classes, channels_out),
+            axis_names,
+            _METRES[unit] if unit else 0,
+            _ranges(given, merging) if feature_ranges else (),
+            given.rows.stride,
+        )
+        listing = trace.listing_in(dtype)
+        file = build(input, _for_clouds(listing, trace, outputs))
+        checked = trace.verify(input)
+    if listing != trace.listing:
+        compare_narrowed(build(input._replace(grid=VoxelGrid()), listing), *checked, dtype)
     with blamed_on(None):
         file.save(path)
+
+
+def _for_clouds(listing: Listing, trace: Trace, names: Sequence[str] | None) -> Listing:
+    """An output on the input's voxels is per point. So is a lone one, unless pruning or decoding makes it."""
+    lone = len(listing.outputs) == 1 and not listing.has("prune") and max(trace.example.rows.stride) == 1
+    given = [output.name for output in listing.outputs] if names is None else names
+    outputs = []
+    for output, leaf, name in zip(
+        listing.outputs, trace.leaves, _names("outputs", given, len(trace.leaves), "outputs"), strict=True
+    ):
+        per_point = output.rows == OutputRows.PER_VOXEL and (lone or leaf.node.rows is trace.input_voxels)
+        outputs.append(output._replace(name=name, rows=OutputRows.PER_POINT if per_point else output.rows))
+    return Listing(listing.entries, outputs)
+
+
+def _ranges(example: Example, merging: Reduction) -> list[float]:
+    if merging == Reduction.SUM and isinstance(example.rows, VoxelSet):
+        raise ValueError("feature_ranges needs the features of single points, but the example has their sums")
+    values = example.features.detach().double()
+    values = values[values.isfinite().all(1)]
+    if not len(values):
+        raise ValueError("feature_ranges needs an example with finite features")
+    return torch.stack(values.aminmax(dim=0), 1).flatten().tolist()
 
 
 def _checked_example(model: object, tensor: object, dtype: object) -> Example:
@@ -99,16 +145,16 @@ def _checked_example(model: object, tensor: object, dtype: object) -> Example:
     example = Example.of(tensor)
     if not example.features.numel() or not example.features.is_floating_point():
         raise ValueError("example must have at least one row of floating-point features")
-    if set(example.rows.stride) != {1}:
-        raise ValueError(f"example must have tensor stride 1, not {list(example.rows.stride)}")
+    if reason := example.misfit():
+        raise ValueError(f"example {reason}")
     if dtype not in FLOATING_TYPES:
         raise ValueError(f"dtype must be one of {', '.join(map(str, FLOATING_TYPES))}, not {dtype!r}")
     return example
 
 
-def _names(name: str, value: Sequence[str], count: int) -> tuple[str, ...]:
+def _names(name: str, value: Sequence[str], count: int, of: str = "channels") -> tuple[str, ...]:
     if isinstance(value, str) or len(value) != count or not all(isinstance(item, str) for item in value):
-        raise ValueError(f"{name} must be a name for each of the {count} channels, not {value!r}")
+        raise ValueError(f"{name} must be a name for each of the {count} {of}, not {value!r}")
     return tuple(value)
 
 
@@ -120,26 +166,12 @@ def _reduction(given: str | None, traced: Reduction | None, example: Example) ->
                 f"reduction is {given!r}, but the model merges its points by {traced.name.lower()!r}"
             )
         return chosen
-    known = example.rows.reduction if isinstance(example.rows, VoxelSet) else traced
+    if not isinstance(example.rows, VoxelSet):  # If the model does not merge them as they are, any will do.
+        return Reduction.MEAN if traced is None else traced
+    known = example.rows.reduction
     if known is None:
         raise ValueError(
             "the example does not show how the points of a voxel are merged; give reduction='first', 'sum', "
             "'mean' or 'max', as your data loader does it"
         )
     return known
-
-
-@contextmanager
-def _evaluating(model: Module) -> Iterator[None]:
-    """Afterwards each module has its own mode again, and each buffer its values."""
-    modes = [(module, module.training) for module in model.modules()]
-    buffers = [(buffer, buffer.clone()) for buffer in model.buffers() if buffer.layout == torch.strided]
-    try:
-        with torch.inference_mode(False), torch.no_grad():
-            model.eval()
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training
-        for buffer, values in buffers:
-            buffer.data.copy_(values)  # unseen by autograd, which may have saved the buffer

@@ -20,6 +20,9 @@ class Selection:
 class BatchItem:
     """The rows of one batch item."""
 
+    cap: tuple[float, tuple[int, int]] | None = None
+    """The k of the latest min(count, k), and what that was and seemed to be."""
+
 
 # What a count is of: a set, an instance of the above, or one of these. Counts of the same rows are equal.
 POINTS, BATCH_ITEMS = object(), object()
@@ -195,6 +198,19 @@ for _name in ("neg", "pos", "abs"):
     _define(_name, lambda self, operation: self._calculate(operation, self))
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow", "lshift", "rshift", "and"):
     _define_binary(_name)
+
+
+def least(builtin: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Stands in for min(). Capping the count of a batch item's rows is no branch, since a top k does it."""
+    counts = [arg for arg in args if isinstance(arg, Count)] if len(args) == 2 and not kwargs else []
+    if len(counts) != 1 or not isinstance(counts[0].rows, BatchItem) or counts[0].times != 1:
+        return builtin(*args, **kwargs)
+    count, cap = counts[0], args[args[0] is counts[0]]
+    if not isinstance(cap, int | float) or not count.counts.on_branch:
+        return builtin(*args)
+    value, seeming = builtin(count.value, cap), builtin(count.seeming, cap)
+    counts[0].rows.cap = cap, (int(value), int(seeming))
+    return _made(count.counts, value, seeming, Selection())
 
 
 def counts_in(value: object) -> list[Count]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from .._core.front_ends import TENSOR_TYPES, TensorType, tensor_type_of
+from .._core.front_ends import TENSOR_TYPES, Placing, TensorType, tensor_type_of
 from .._core.maps import Reduction
 from .._core.sets import PointSet, VoxelSet
 
@@ -32,6 +32,24 @@ class Example(NamedTuple):
     @property
     def dims(self) -> int:
         return len(self.rows.stride)
+
+    def placing(self) -> Placing:
+        if self.kind.placing is None:
+            raise TypeError(f"plans do not take a {type(self.tensor).__name__}")
+        return self.kind.placing(self.tensor)
+
+    def misfit(self) -> str:
+        """Why no file can take it as its input, if that is so."""
+        stride = list(self.rows.stride)
+        if isinstance(self.rows, PointSet):
+            return "" if set(stride) == {1} else f"is a field, and must have tensor stride 1, not {stride}"
+        if not all(stride):
+            return "is globally pooled, and has no voxels"
+        return (
+            ""
+            if self.rows.aligned
+            else f"has coordinates that are not multiples of its tensor stride {stride}"
+        )
 
     def rebuilt(self, features: Tensor, coordinates: Tensor, reduction: Reduction | None) -> "Example":
         return Example.of(self.kind.rebuild(self.tensor, features, coordinates, reduction))

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .. import _native
 from .._core.graph import Graph, Node, Place
-from .._core.model import Matrix, Model, ModelInput
+from .._core.model import Matrix, Model, ModelInput, ModelOutput, OutputRows
+from ._outputs import Leaf
 
 
 class Entry(NamedTuple):
@@ -19,6 +20,16 @@ class Entry(NamedTuple):
 
     place: Place
     fields: dict[str, Any]
+
+
+class Listing(NamedTuple):
+    """All that a file holds of a trace."""
+
+    entries: list[Entry]
+    outputs: list[ModelOutput]
+
+    def has(self, op: str) -> bool:
+        return any(entry.fields["op"] == op for entry in self.entries)
 
 
 def _stored(node: Node, role: str, dtype: torch.dtype) -> Matrix:
@@ -32,14 +43,17 @@ def _stored(node: Node, role: str, dtype: torch.dtype) -> Matrix:
     return Matrix.of(values)
 
 
-def entries_of(graph: Graph, output: Node, dtype: torch.dtype) -> list[Entry]:
+def listing_of(graph: Graph, leaves: Sequence[Leaf], dtype: torch.dtype) -> Listing:
     """A node is named after its module and its op, as in `block1.conv:conv`, and numbered if that recurs."""
-    if output.original is None:
-        output = graph.affine(output)  # A file needs a node.
+    ends = [leaf.node for leaf in leaves]
+    if not ends:
+        raise graph.place.refusal("it returns no tensor")
+    if not any(node.original for node in ends):
+        ends[0] = graph.affine(ends[0])  # A file needs a node.
     names: dict[Node | None, str] = {None: "input"}
     uses: Counter[str] = Counter()
     entries = []
-    for node in graph.leading_to(output):
+    for node in graph.leading_to(ends):
         name = f"{node.place.name.encode()[-200:].decode(errors='ignore')}:{node.fields['op']}".lstrip(":")
         uses[name] += 1
         names[node] = name if uses[name] == 1 else f"{name}#{uses[name]}"
@@ -50,7 +64,11 @@ def entries_of(graph: Graph, output: Node, dtype: torch.dtype) -> list[Entry]:
             elif isinstance(value, Tensor):
                 fields[key] = _stored(node, key, dtype)
         entries.append(Entry(node.place, fields))
-    return entries
+    outputs = [
+        ModelOutput(leaf.name, names[node.original], leaf.rows, *(leaf.grid[1:3] if leaf.grid else ()))
+        for leaf, node in zip(leaves, ends, strict=True)
+    ]
+    return Listing(entries, outputs)
 
 
 @contextmanager
@@ -67,12 +85,12 @@ def blamed_on(place: Place | None) -> Iterator[None]:
         raise (place.refusal(reason) if place else ValueError(f"cannot export the model: {reason}")) from None
 
 
-def build(input: ModelInput, entries: Sequence[Entry]) -> Model:
+def build(input: ModelInput, listing: Listing) -> Model:
     """Equal tensors, such as those of a shared module, are stored once."""
     with blamed_on(None):
         model = Model.create(input)
     names: dict[Matrix, str] = {}
-    for place, fields in entries:
+    for place, fields in listing.entries:
         node = dict(fields)
         with blamed_on(place):
             for key, value in fields.items():
@@ -82,4 +100,10 @@ def build(input: ModelInput, entries: Sequence[Entry]) -> Model:
                         model.add_tensor(names[value], value)
                     node[key] = names[value]
             model.add_node(**node)
+    (name, _, rows, *_), *others = listing.outputs
+    # One such output is implied, so that the file may be of version 1.
+    if others or name != "output" or rows not in (OutputRows.PER_POINT, OutputRows.PER_BATCH_ITEM):
+        with blamed_on(None):
+            for output in listing.outputs:
+                model.add_output(output)
     return model

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.graph import Node
-from ._counts import Count, Selection
+from ._counts import Count, Selection, plain
 from ._memory import Known, rows_of
 from ._unseen import torchscript
 
@@ -32,7 +31,6 @@ _CUTTING = {
     "unbind": 1,
     "unbind_copy": 1,
 }
-_RESHAPES = (Tensor.view, Tensor.reshape, torch.reshape, Tensor.flatten, torch.flatten)
 
 
 def tensors_in(value: object) -> Iterator[Tensor]:
@@ -54,7 +52,10 @@ def name_of(function: Any) -> str:
 
 
 class Step(NamedTuple):
-    """`sources` and `counts` are the arguments that depend on the input."""
+    """`sources` and `counts` are the arguments that depend on the input.
+
+    `args` and `kwargs` are as the model gave them, with its counts.
+    """
 
     func: Any
     args: Any
@@ -77,17 +78,7 @@ class Step(NamedTuple):
         place = _CUTTING.get(self.name)
         if place is None or not self.sources:
             return None
-        return int(self.args[place] if self.args[place:] else self.kwargs.get("dim", 0))
-
-    def reshaped_in_vain(self) -> Node | None:
-        """The node of a matrix that keeps its shape, as in `x.F.view(len(x), -1)`."""
-        if self.func not in _RESHAPES or not self.sources:
-            return None
-        tensor, known = self.sources[0]
-        same = (self.result.shape, self.result.dtype) == (tensor.shape, tensor.dtype)
-        if same and isinstance(known, Node) and all(count.rows is rows_of(known) for count in self.counts):
-            return known
-        return None
+        return int(plain(self.args[place] if self.args[place:] else self.kwargs.get("dim", 0)))
 
     def rows_of(self, result: Tensor) -> object:
         """A result has the rows of the last argument that is as long, unless values chose them."""

@@ -1,62 +1,89 @@
 """Traces a model on several inputs, since the file must hold for all."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import zip_longest
 
 import torch
 from torch.nn import Module
 
-from .._core.graph import Node
-from .._core.maps import Reduction
+from .._core.maps import Reduction, VoxelGrid
+from .._core.model import ModelInput
 from .._core.precision import allows_tf32
-from .._core.sets import VoxelSet
-from ._check import Output, Probe
+from ._check import Mismatch, Output, Probe, compare
 from ._counts import Counts, Decoy
-from ._example import Example, opened
-from ._file import Entry, entries_of
-from ._tracer import Tracer, Unfinished
+from ._example import Example
+from ._file import Listing, build, listing_of
+from ._outputs import Leaf, leaves_of, values_in
+from ._tracer import Forward, Tracer, Unfinished
+from ._unseen import uncompiled
 
 _VARIES = "it computes differently on another input: it depends on a count of rows, or is random"
+_STEPS = {"sign", "floor", "ceil", "round", "trunc", "less", "less_equal", "equal", "not_equal"}
+
+
+@contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    """Afterwards each module has its own mode again, and each buffer its values."""
+    modes = [(module, module.training) for module in model.modules()]
+    buffers = [(buffer, buffer.clone()) for buffer in model.buffers() if buffer.layout == torch.strided]
+    try:
+        with torch.inference_mode(False), torch.no_grad(), uncompiled():
+            model.eval()
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training
+        for buffer, values in buffers:
+            buffer.data.copy_(values)  # unseen by autograd, which may have saved the buffer
 
 
 class Trace:
-    """The model's steps on the example. `entries` have their weights in `dtype`."""
+    """The steps of `forward` on the example. `listing` has its weights in `dtype`."""
 
-    def __init__(self, model: Module, example: Example, dtype: torch.dtype) -> None:
-        self._model, self._example, self._dtype = model, example, dtype
-        tracer = Tracer(model, example.copy(), Counts())
+    def __init__(self, model: Module, forward: Forward, example: Example, dtype: torch.dtype) -> None:
+        self._model, self._forward, self.example, self._dtype = model, forward, example, dtype
+        self.tracer = tracer = Tracer(model, forward, example.copy(), Counts())
         try:
-            self._output = tracer.run()
+            self.tree = tracer.run()
         except Unfinished as unfinished:
             error = unfinished.__cause__ or unfinished
             raise error from error.__cause__
-        self._graph, self._counts, self._steps = tracer.graph, tracer.counts, tracer.steps
-        self.entries = entries_of(self._graph, self._output, dtype)
-        self.channels = self._output.channels
-        self.reduction = tracer.sparse.reduction
+        self.leaves = list(leaves_of(self.tree))
+        self.listing = listing_of(tracer.graph, self.leaves, dtype)
+        self.reduction, self.input_voxels = tracer.sparse.reduction, tracer.sparse.input_voxels
+        # The model's own constants may then fit only the example's batch and bounds.
+        self.is_tied = tracer.sparse.has_top_k or any(leaf.grid for leaf in self.leaves)
         # TF32 keeps as many digits as fp16.
-        self.dtypes = [*tracer.dtypes, *[torch.float16] * allows_tf32(example.features)]
+        self._dtypes = [*tracer.translator.dtypes, *[torch.float16] * allows_tf32(example.features)]
 
-    def entries_in(self, dtype: torch.dtype) -> list[Entry]:
-        return self.entries if dtype == self._dtype else entries_of(self._graph, self._output, dtype)
+    def listing_in(self, dtype: torch.dtype) -> Listing:
+        return self.listing if dtype == self._dtype else listing_of(self.tracer.graph, self.leaves, dtype)
 
-    def _repeat(self, tracer: Tracer) -> Node:
-        output = tracer.run()
-        for first, second in zip_longest(self.entries, entries_of(tracer.graph, output, self._dtype)):
+    def _tracer_on(self, input: Example, decoy: Decoy | None = None) -> Tracer:
+        most_steps = 2 * self.tracer.steps + 1000 if decoy else float("inf")
+        return Tracer(self._model, self._forward, input, Counts(self.tracer.counts, decoy), most_steps)
+
+    def _repeat(self, tracer: Tracer) -> list[Leaf]:
+        leaves = list(leaves_of(tracer.run()))
+        listing = listing_of(tracer.graph, leaves, self._dtype)
+        for first, second in zip_longest(self.listing.entries, listing.entries):
             if first != second:
                 raise (first or second).place.refusal(_VARIES)
-        return output
+        if listing.outputs != self.listing.outputs:
+            raise tracer.graph.place.refusal(_VARIES)
+        return leaves
 
-    def _repeat_on(self, input: Example) -> Node:
+    def _repeat_on(self, input: Example) -> list[Leaf]:
         try:
-            return self._repeat(Tracer(self._model, input, Counts(self._counts)))
+            return self._repeat(self._tracer_on(input))
         except Unfinished as unfinished:
             error = unfinished.__cause__
             reason = f"it fails on a test input of {input.rows.count} rows, but a file must take any: {error}"
             raise ValueError(f"cannot export the model: {reason}") from error
 
     def _repeat_with_decoy(self, input: Example, decoy: Decoy) -> None:
-        tracer = Tracer(self._model, input, Counts(self._counts, decoy), 2 * self._steps + 1000)
+        tracer = self._tracer_on(input, decoy)
         try:
             self._repeat(tracer)
         except Unfinished as unfinished:
@@ -65,21 +92,55 @@ class Trace:
             if decoy.value and not decoy.of_items:
                 raise (tracer.counts.reader or tracer.graph.place).refusal(_VARIES) from unfinished.__cause__
 
-    def confirm(self, reduction: Reduction) -> tuple[Probe, Output]:
-        """Raises unless other inputs give the same steps. Returns one, with the untraced model's output."""
-        example = self._example
-        points = min(max(example.rows.count, 300), 1500)
-        probe = Probe.unlike(example, points, 2 if example.rows.batch_size == 3 else 3)
-        output = self._repeat_on(probe.input_like(example, reduction))
-        single = Probe.unlike(example, points, 1)
+    def _probe(self, points: int, batch_size: int, seed: int = 0) -> Probe:
+        if self.is_tied:
+            return Probe.within(self.example, points, seed)
+        generative = sum(entry.fields.get("output") == "reached" for entry in self.listing.entries)
+        return Probe.unlike(self.example, points, batch_size, seed, compact=generative > 2)
+
+    def _confirm(self, reduction: Reduction, points: int) -> None:
+        """Raises unless other inputs, and other counts, give the same steps."""
+        example, single = self.example, self._probe(points, 1)
         self._repeat_on(single.input_like(example, reduction))
-        with suppress(Unfinished):  # A model may need more than one row, but must not treat it otherwise.
-            lone = Probe.unlike(example, 1, 1).input_like(example, reduction)
-            self._repeat(Tracer(self._model, lone, Counts(self._counts)))
-        for decoy in self._counts.decoys():
+        if not self.is_tied:
+            with suppress(Unfinished):  # A model may need more than one row, but must not treat it otherwise.
+                self._repeat(self._tracer_on(self._probe(1, 1).input_like(example, reduction)))
+        for decoy in self.tracer.counts.decoys():
             self._repeat_with_decoy(single.input_like(example, reduction), decoy)
 
-        features, rows = opened(self._model(probe.input_like(example, reduction).tensor))
-        if not isinstance(output.rows, VoxelSet):
-            return probe, Output.of(features, None)
-        return probe, Output.of(features, (rows or output.rows).coordinates())
+    def _expected(self, probe: Probe, reduction: Reduction) -> list[Output]:
+        """What the untraced model gives."""
+        traced = probe.input_like(self.example, reduction)
+        leaves = self._repeat_on(traced)
+        values = values_in(self.tree, self._forward(probe.input_like(self.example, reduction).tensor))
+        return [Output.of_model(leaf, value, probe) for leaf, value in zip(leaves, values, strict=True)]
+
+    def verify(self, input: ModelInput, in_order: bool = False) -> tuple[Probe, list[Output]]:
+        """Raises unless the file holds for other inputs. Returns one, with what the C runtime gives for it.
+
+        Where a model has a threshold, a rounding may cross it. Such a model gets further, smaller inputs. A
+        step that the trace missed would show on all. With `in_order` the rows' order must agree too.
+        """
+        points, batch_size = (
+            min(max(self.example.rows.count, 300), 1500),
+            2 + (self.example.rows.batch_size != 3),
+        )
+        # The probes are in units of voxels, so that nothing is cropped.
+        file = build(input._replace(grid=VoxelGrid()), self.listing)
+        jumps = self.listing.has("prune") or any(
+            e.fields.get("function") in _STEPS for e in self.listing.entries
+        )
+        mismatches = []
+        for attempt in range(5 if jumps else 1):
+            probe = self._probe(max(points >> 2 * attempt, 12), batch_size, 1 + attempt)
+            expected = self._expected(probe, input.reduction)
+            if not attempt:
+                self._confirm(input.reduction, points)
+            try:
+                found = compare(file, probe, expected, self._dtypes)
+                if in_order and not all(map(Output.has_order_of, found, expected)):
+                    raise Mismatch(", a plan gives its rows in another order")
+                return probe, found
+            except Mismatch as mismatch:
+                mismatches.append(str(mismatch))
+        raise ValueError(f"cannot export the model: on a test input{mismatches[0]}")

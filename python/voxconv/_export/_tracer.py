@@ -1,6 +1,5 @@
 """Follows the features through one forward run."""
 
-import inspect
 import math
 import re
 from collections.abc import Callable
@@ -8,24 +7,28 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Size, Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
-from .._core.context import FLOATING_TYPES
 from .._core.front_ends import BATCH_ITEM_COUNTERS, ROW_COUNTERS, tensor_type_of
-from .._core.graph import RULES, Graph, Node, Place, Sliced, Unsupported
+from .._core.graph import Graph, Node, Place, Unsupported
 from .._core.maps import KernelMap, RowMap
 from .._core.sets import PointSet, VoxelSet
-from .._core.store import Store
 from ._callers import library_operation, user_line
 from ._counts import BATCH_ITEMS, BatchItem, Count, Counts, Selection, counts_in, plain
-from ._example import Example, opened
+from ._example import Example
+from ._meanings import Best, Coordinates, ItemRows, ItemValues, Meaning
 from ._memory import Known, Memory, Refused, counted, rows_of
-from ._sparse_rules import SparseRules
+from ._outputs import OutputReader, Tree
+from ._rules.elementwise import CASTS
+from ._rules.sparse import SparseRules, Uncertain
 from ._step import Step, name_of, tensors_in
-from ._torch_rules import CASTS
-from ._unseen import revealed, torchscript
+from ._translator import Translator
+from ._unseen import revealed
+
+Forward = Callable[[Any], Any]
 
 # These give Python no value of a tensor, or only its sizes.
 _METADATA = re.compile(
@@ -34,6 +37,9 @@ _METADATA = re.compile(
 )
 _SIZES = ("shape", "size", "__len__", "numel", "nelement", "stride")
 _COORDINATES = (VoxelSet.coordinates, PointSet.coordinates)
+# Of their first argument these use only the type and the device.
+_MAKERS = (Tensor.new_tensor, Tensor.new_zeros, Tensor.new_ones, Tensor.new_full)
+_TOP_K = (torch.topk, Tensor.topk)
 _MAPS = (RowMap.read, RowMap.grouped, RowMap.split, KernelMap.read)
 
 
@@ -62,22 +68,23 @@ def _version(tensor: Tensor) -> object:
 class Tracer(TorchFunctionMode):
     """After `run()`, `graph` has the nodes and `sparse.reduction` says how a field became voxels."""
 
-    def __init__(self, model: Module, input: Example, counts: Counts, most_steps: float = math.inf) -> None:
+    def __init__(
+        self, model: Module, forward: Forward, input: Example, counts: Counts, most_steps: float = math.inf
+    ) -> None:
         super().__init__()
-        self._model, self._input, self.counts = model, input, counts
+        self._model, self._forward, self.input, self.counts = model, forward, input, counts
         self.steps, self._most_steps = 0, most_steps
-        self.dtypes = {input.features.dtype}  # that the features have had
         self._places = [Place("", type(model).__name__)]
         self.graph = Graph(self._places[0])
-        self.sparse = SparseRules(self.graph, Node(self.graph.place, {}, input.rows, input.features.shape[1]))
-        self._rules = {**RULES, **self.sparse.rules}
+        self.sparse = SparseRules(self.graph, input.rows, input.features.shape[1])
         self._memory = Memory()
         self._memory.write(input.features, self.sparse.input)
+        self.translator = Translator(self.graph, self.sparse, self._memory, input.features.dtype)
         self._failure: ValueError | None = None
         self._mishap: ValueError | None = None  # for an operator that raised, should the model go on
 
-    def run(self) -> Node:
-        """The model's output."""
+    def run(self) -> Tree:
+        """The model's outputs."""
         with ExitStack() as stack:
             for name, module in self._model.named_modules():
                 # Around the user's own hooks, so that what those do is blamed on their module. A compiled
@@ -89,13 +96,16 @@ class Tracer(TorchFunctionMode):
             stack.callback(setattr, self.counts, "on_branch", None)
             try:
                 with revealed(self._length), self:
-                    output = self._model(self._input.tensor)
+                    output = self._forward(self.input.tensor)
             except Exception as error:
                 if not self._failure:
                     raise Unfinished from error
         if failure := self._failure or self._mishap:
             raise failure
-        return self._node_of(output)
+        try:
+            return OutputReader(self.graph, self._memory.read).tree_of(output)
+        except Unsupported as reason:
+            raise self._places[0].refusal(reason) from None
 
     def _enter(self, place: Place, *_: object) -> None:
         self._places.append(place)
@@ -104,30 +114,6 @@ class Tracer(TorchFunctionMode):
     def _leave(self, *_: object) -> None:
         self._places.pop()
         self.graph.place = self._places[-1]
-
-    def _node_of(self, output: object) -> Node:
-        refusal = self._places[0].refusal
-        features, rows = opened(output)
-        if not isinstance(features, Tensor):
-            raise refusal(
-                f"it returns a {type(output).__name__}, but a model file has one output; wrap the model in a "
-                "module that returns one sparse tensor, field or matrix of features"
-            )
-        node = self._memory.read(features)
-        if node is None:
-            raise refusal("its output does not follow from the input's features")
-        if isinstance(node, Refused):
-            raise node.error
-        if isinstance(node.rows, PointSet):
-            raise refusal("it returns the points' own features, but a model file starts at the voxels")
-        if rows and not self._fits(node, rows):
-            raise refusal("its output was put on other coordinates than those it was computed on")
-        return node
-
-    def _fits(self, node: Node, rows: VoxelSet | PointSet) -> bool:
-        if isinstance(rows, PointSet):
-            return isinstance(node.rows, Sliced)
-        return node.rows is (rows if any(rows.stride) else None)
 
     def _refusal(self, reason: object) -> ValueError:
         line = user_line()
@@ -169,57 +155,41 @@ class Tracer(TorchFunctionMode):
         measured = [self.counts.measure(sizes, axis, rows, place, kind) for axis in range(tensor.ndim)]
         return tuple(measured) if name == "stride" else Size(measured)
 
-    def _with_nodes(self, value: Any) -> Any:
-        if isinstance(value, Tensor):
-            return self._memory.read(value) or value
-        return [self._with_nodes(item) for item in value] if type(value) in (list, tuple) else value
-
-    def _translate(self, function: Any, args: Any, kwargs: dict[str, Any], result: object) -> Node:
-        name = name_of(function)
-        if function is torchscript:
-            raise Unsupported(
-                "it passes features to TorchScript, whose steps cannot be traced; export the Python module"
-            )
-        if function not in self._rules:
-            operation = library_operation()
-            within = f", in {operation}" if "." in operation else ""
-            raise Unsupported(f"a model file cannot express {name}() of features{within}")
-        rule = self._rules[function]
-        args, kwargs = self._with_nodes(args), {key: self._with_nodes(value) for key, value in kwargs.items()}
-        try:
-            inspect.signature(rule).bind(self.graph, *args, **kwargs)
-        except TypeError as error:
-            raise Unsupported(f"a model file cannot express {name}() with these arguments: {error}") from None
-        if not isinstance(result, Tensor) or result.ndim != 2 or not result.is_floating_point():
-            raise Unsupported(f"the result of {name}() is not a floating-point matrix")
-        if result.dtype not in FLOATING_TYPES:
-            raise Unsupported(f"a model file cannot express a cast to {result.dtype}")
-        self.dtypes.add(result.dtype)
-        return rule(self.graph, *args, **kwargs)
-
-    def _outcome(self, step: Step) -> Node | ValueError:
-        """The step's node, or why it has none."""
-        # A copy's destination and an index would only hide the cause.
-        causes = {"copy_": step.sources[-1:], "__getitem__": step.sources[:1]}.get(step.name, step.sources)
-        for _, known in causes:
-            if isinstance(known, Refused):
-                return known.error
-        if unchanged := step.reshaped_in_vain():
-            return unchanged
-        if step.counts and (step.func in self._rules or not step.sources):
-            return self._refusal(f"it uses a count of rows, from a length or a shape, in {step.name}()")
-        try:
-            return self._translate(step.func, step.args, step.kwargs, step.result)
-        except Unsupported as reason:
-            return self._refusal(reason)
-
     def _note_coordinates(self, func: Any, owner: Any, result: Any) -> None:
         error = self._refusal(f"it computes with the coordinates, from {library_operation()}")
-        for tensor in tensors_in(result):
-            rows = (
-                counted(owner) if func in _COORDINATES else BatchItem() if func is RowMap.split else object()
-            )
-            self._memory.write(tensor, Refused(error, rows), changed=False)
+        for index, tensor in enumerate(tensors_in(result)):
+            known = Refused(error, object())
+            if func in _COORDINATES:
+                rows = self.graph.rows_of(owner)
+                known = Refused(error, counted(rows or owner), meaning=Coordinates(rows) if rows else None)
+            elif func is RowMap.split:
+                known = Refused(error, BatchItem(), meaning=ItemRows(owner, index))
+            self._memory.write(tensor, known, changed=False)
+
+    def _note(self, func: Any, result: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        try:
+            self.sparse.notes[func](result, *self.translator.known(args), **self.translator.known(kwargs))
+        except Uncertain as doubt:
+            raise self._stop(str(doubt) or _reading(name_of(func))) from None
+
+    def _top_k(
+        self, func: Any, input: Tensor, k: int, dim: int = -1, largest: bool = True, **options: Any
+    ) -> Any:
+        """Gives the result, and notes it, if this is the top k of one batch item's scores."""
+        known = self._memory.read(input)
+        if not isinstance(known, Refused) or not isinstance(known.meaning, ItemValues) or not largest:
+            return None
+        cap, capped = getattr(known.rows, "cap", None) or (k, ())
+        if known.meaning.node.channels != 1 or input.ndim > 1 or (isinstance(k, Count) and not capped):
+            return None
+        # A decoy may have made k more than the rows.
+        most, now = (int(cap), next(iter(capped))) if plain(k) in capped else (plain(k), plain(k))
+        result = func(input, now, dim, largest, **options)
+        self._memory.write(result[0], Refused(known.error, Selection()), changed=False)
+        self._memory.write(
+            result[1], Refused(known.error, Selection(), meaning=Best(known.meaning, most)), changed=False
+        )
+        return result
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -227,11 +197,12 @@ class Tracer(TorchFunctionMode):
         self.steps += 1
         if self.steps > self._most_steps:
             raise _TooLong
-        if func is Store.pruned:
-            raise self._stop("a model file cannot express pruning")
-        counts = [count for count in counts_in((args, kwargs)) if count.counts is self.counts]
+        given = args, kwargs or {}
+        if func in _TOP_K and args[4:] == () and (best := self._top_k(func, *args, **given[1])):
+            return best
+        counts = [count for count in counts_in(given) if count.counts is self.counts]
         args, kwargs = plain(args), plain(kwargs or {})
-        tensors = list(tensors_in(args[:1] if func in CASTS else (args, kwargs)))
+        tensors = list(tensors_in(args[:1] if func in CASTS else (args[func in _MAKERS :], kwargs)))
         sources = [(tensor, known) for tensor in tensors if (known := self._memory.read(tensor))]
         versions = [_version(tensor) for tensor in tensors]
         name = name_of(func)
@@ -246,7 +217,7 @@ class Tracer(TorchFunctionMode):
             raise
 
         if func in self.sparse.notes:
-            self.sparse.notes[func](result, *args, **kwargs)
+            self._note(func, result, args, kwargs)
         elif func in _COORDINATES or func in _MAPS:
             self._note_coordinates(func, args[0], result)
         elif func in ROW_COUNTERS or func is KernelMap.pair_count:
@@ -261,6 +232,7 @@ class Tracer(TorchFunctionMode):
                 for tensor, version in zip(tensors, versions, strict=True)
                 if _version(tensor) != version
             ]
+            args, kwargs = given if counts else (args, kwargs)
             self._record(Step(func, args, kwargs, result, sources, counts), changed)
         return result
 
@@ -273,12 +245,32 @@ class Tracer(TorchFunctionMode):
         axis = step.cut_axis()
         if axis is not None and isinstance(self._size("size", *step.sources[0], axis), Count):
             raise self._stop(f"the number of tensors that {step.name}() gives depends on a count of rows")
-        outcome = self._outcome(step)
-        if isinstance(outcome, Node):
-            self._memory.write(step.result, outcome)
-            return
-        for tensor in tensors_in(step.result):
-            self._memory.write(tensor, Refused(outcome, step.rows_of(tensor), of_counts), changed=False)
+        results = list(tensors_in(step.result)) or changed[:1]
+        meaning: Meaning = self.translator.meaning(step)
+        try:
+            nodes = self.translator.nodes(step, results)
+            error = (
+                self._refusal(f"a model file has the values of {step.name}(), but not their indices")
+                if None in nodes
+                else None
+            )
+        except Unsupported as reason:
+            cause = reason.args[0]
+            nodes, error = (
+                [None] * len(results),
+                cause if isinstance(cause, ValueError) else self._refusal(cause),
+            )
         for tensor in changed:
             known = self._memory.read(tensor)
-            self._memory.write(tensor, Refused(outcome, rows_of(known) if known else object()))
+            if error:
+                self._memory.write(
+                    tensor, Refused(error, rows_of(known) if known else object(), meaning=meaning)
+                )
+        for tensor, node in zip(results, nodes, strict=True):
+            if node:
+                self._memory.write(tensor, node, changed=bool(changed))
+            elif error:
+                refused = Refused(error, step.rows_of(tensor), of_counts, meaning)
+                if step.func is Tensor.__getitem__ or self._memory.is_part(step.args[:1]):
+                    self._memory.write_part(tensor, refused)
+                self._memory.write(tensor, refused, changed=False)

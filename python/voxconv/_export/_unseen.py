@@ -11,6 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._core.observed import observed
+from ._counts import least
 
 _patching = threading.RLock()
 
@@ -91,4 +92,5 @@ def revealed(length: Callable[[Callable[[Any], int], Any], int]) -> Iterator[Non
                 _diverted(torch.Tensor, "__getitem__", lambda get, *args: observed(get)(*args))
             )
         stack.enter_context(_diverted(builtins, "len", length))
+        stack.enter_context(_diverted(builtins, "min", least))
         yield

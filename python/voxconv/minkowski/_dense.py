@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._core.maps import Axes
-from .._core.ops.dense import grid_around, to_coo, to_dense
+from .._core.ops.dense import dense_array, grid_around, to_coo
 from .._core.sets import VoxelSet
 from ._common import PerAxis, per_axis
 
@@ -40,8 +40,7 @@ def as_dense(
     batch_size, extent = (
         (voxels.batch_size, None) if shape is None else (int(shape[0]), [*map(int, shape[2:])])
     )
-    grid = grid_around(voxels.coordinates(), batch_size, origin, _step(voxels, contract), extent)
-    dense = to_dense(features, voxels, grid)
+    dense = dense_array(features, voxels, batch_size, origin, _step(voxels, contract), extent)
     return dense, _int32([origin], voxels.device), _int32(voxels.stride, "cpu")
 
 

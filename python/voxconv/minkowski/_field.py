@@ -142,4 +142,4 @@ def _rebuilt(
     return TensorField(features, coordinates, coordinate_manager=manager, quantization_mode=mode)
 
 
-register_tensor_type(TensorField, "voxconv.minkowski", attrgetter("_F", "_rows"), _rebuilt)
+register_tensor_type(TensorField, "voxconv.minkowski", attrgetter("_F", "_rows"), _rebuilt, Tensor._placing)

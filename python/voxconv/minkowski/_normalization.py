@@ -3,7 +3,7 @@
 import torch
 from torch.nn import BatchNorm1d, GroupNorm, LayerNorm, Parameter
 
-from .._core.ops.norm import batch_norm, instance_norm
+from .._core.ops.norm import batch_norm, instance_norm, layer_norm
 from ._common import MinkowskiModuleBase
 from ._enums import PoolingMode
 from ._key import CoordinateMapKey
@@ -116,7 +116,7 @@ class MinkowskiLayerNorm(MinkowskiModuleBase):
 
     def forward(self, input: AnyTensor) -> AnyTensor:
         ln = self.ln
-        return input._with(ln(features_of(input, self, ln.normalized_shape[0])))
+        return input._with(layer_norm(features_of(input, self, ln.normalized_shape[0]), ln))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.ln.extra_repr()})"

@@ -130,10 +130,8 @@ class SparseTensor(Tensor[VoxelSet]):
 
     def _on_equal_rows(self, other: "Self") -> torch.Tensor | None:
         ours, theirs = self._rows, other._rows
-        if (ours.count, ours.stride) != (theirs.count, theirs.stride):
-            return None
-        along = ours.match(theirs)
-        if (along.read() < 0).any():
+        along = ours.match_equal(theirs)
+        if along is None:
             return None
         if theirs.reduction not in (None, ours.reduction):  # The set's tensors now differ in this.
             ours.reduction = None
@@ -209,8 +207,14 @@ def _rebuilt(
 ) -> SparseTensor:
     mode = next((m for m, its in _REDUCTIONS.items() if its == reduction), example.quantization_mode)
     return SparseTensor(
-        features, coordinates, coordinate_manager=CoordinateManager(example.D), quantization_mode=mode
+        features,
+        coordinates,
+        example.tensor_stride,
+        coordinate_manager=CoordinateManager(example.D),
+        quantization_mode=mode,
     )
 
 
-register_tensor_type(SparseTensor, "voxconv.minkowski", operator.attrgetter("_F", "_rows"), _rebuilt)
+register_tensor_type(
+    SparseTensor, "voxconv.minkowski", operator.attrgetter("_F", "_rows"), _rebuilt, Tensor._placing
+)

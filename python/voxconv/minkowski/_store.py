@@ -28,7 +28,9 @@ class KeyedStore(Store):
             if not transposed:
                 return voxels if max(shape.stride) == 1 else self.strided(voxels, shape.stride)
             stride = output_stride(voxels, shape.stride, True)
-            if base := voxels.base_with_level(stride):
+            base = voxels.base_with_level(stride)
+            self.used_history |= base is None or stride == voxels.stride
+            if base:
                 return base.level(stride) or self.strided(
                     base, tuple(map(int.__floordiv__, stride, base.stride))
                 )

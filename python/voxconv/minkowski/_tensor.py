@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 import torch
 
 from .._core.caches import capture_on
+from .._core.front_ends import Placing
 from .._core.maps import Reduction, RowMap
 from .._core.ops.rows import merge
 from .._core.sets import PointSet, VoxelSet, check_fit
@@ -105,6 +106,17 @@ class Tensor(Movable, Generic[Rows]):
         made = cls.__new__(cls)
         made._F, made._rows, made._manager = features, rows, manager
         return made
+
+    def _placing(self) -> Placing:
+        kind, mode = type(self), vars(self).get("quantization_mode")
+
+        def make(beside: Tensor[Any], features: torch.Tensor, rows: Any) -> Tensor[Any]:
+            made = kind._on(features, rows, beside._manager)
+            if mode is not None:
+                made.quantization_mode = mode
+            return made
+
+        return Placing(self._manager._store, mode if isinstance(self._rows, PointSet) else None, make)
 
     def _with(self, features: torch.Tensor) -> "Self":
         """Other features on the same rows, unchecked."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from ... import _native
 from ..building import as_list
 from ..maps import Axes, DenseGrid
+from ..observed import observed
 from ..profiling import named
 from ..sets import VoxelSet
 from .multilinear import linear_map
@@ -67,6 +68,19 @@ def to_dense(features: Tensor, voxels: VoxelSet, grid: DenseGrid) -> Tensor:
     return linear_map(
         features, partial(_write, "to_dense", *where), partial(_read, "to_dense_backward", *where)
     )
+
+
+@observed
+def dense_array(
+    features: Tensor,
+    voxels: VoxelSet,
+    batch_size: int,
+    origin: Axes,
+    step: Axes,
+    extent: Sequence[int] | None,
+) -> Tensor:
+    """The array of `grid_around()`."""
+    return to_dense(features, voxels, grid_around(voxels.coordinates(), batch_size, origin, step, extent))
 
 
 def from_dense(dense: Tensor, voxels: VoxelSet, grid: DenseGrid) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function
-from torch.nn import BatchNorm1d, functional
+from torch.nn import BatchNorm1d, LayerNorm, functional
 from torch.overrides import has_torch_function_unary
 
 from ... import _native
@@ -47,10 +47,34 @@ def _library_may_run(bn: BatchNorm1d, features: Tensor) -> bool:
     )
 
 
+def _normalized_along(axis: int, features: Tensor, norm: BatchNorm1d | LayerNorm) -> Tensor:
+    """For forward mode: the derivative of the tangent that PyTorch gives its own norms is wrong."""
+    wide = widened(features)
+    shifted = wide - wide.detach().mean(axis, keepdim=True)
+
+    def average(pair: Tensor) -> Tensor:
+        return torch.cat(
+            [part.mean(axis, keepdim=True).expand_as(part) for part in pair.tensor_split(2, 1)], 1
+        )
+
+    return normalized(shifted, norm.weight, norm.bias, norm.eps, average)
+
+
+def layer_norm(features: Tensor, ln: LayerNorm) -> Tensor:
+    """`ln(features)`."""
+    result = ln(features)
+    return _normalized_along(1, features, ln).to(result.dtype) if is_transformed() else result
+
+
 def batch_norm(context: _native.Context, features: Tensor, bn: BatchNorm1d) -> Tensor:
     """`bn(features)`, which also takes one row or none."""
     if not _library_may_run(bn, features):
-        return bias_alone(bn, features) if has_no_spread(bn, features) else bn(features)
+        if has_no_spread(bn, features):
+            return bias_alone(bn, features)
+        result = bn(features)  # which also updates the running statistics
+        if is_transformed() and type(bn) is BatchNorm1d and (bn.training or bn.running_mean is None):
+            return _normalized_along(0, features, bn).to(result.dtype)
+        return result
     out = torch.empty_like(features, memory_format=torch.contiguous_format)
     # The module's attribute lookup would take as long as the launch.
     given, learned = bn._buffers, bn._parameters
@@ -205,7 +229,7 @@ def _instance_norm_node(
     groups: int = 0,
 ) -> Node:
     features_first(features, weight, bias)
-    if not isinstance(features.rows, VoxelSet) or instances is not features.rows.batch_map:
+    if not isinstance(features.rows, VoxelSet) or not graph.splits_by_batch(instances, features.rows):
         raise Unsupported("a model file normalises instances only over voxels")
     op = "group_norm" if groups else "instance_norm"
     return graph.add(op, features, groups=groups or None, weights=weight, bias=bias, epsilon=float(epsilon))

@@ -1,0 +1,107 @@
+"""A plan that grows to fit its frames, with the buffers that its recorded graph uses."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._core.model import Model, OutputRows
+from .._core.plan import Inputs, Plan, Room
+from .._core.sets import PointSet
+from .._export._example import Example
+from ._call import Eager
+
+_MARGIN = 0.25
+
+
+class Result(NamedTuple):
+    """Views of an output's buffers, which the next frame overwrites."""
+
+    values: Tensor
+    voxels: Tensor | None
+
+
+class _Recorded(NamedTuple):
+    plan: Plan
+    inputs: Inputs
+    rooms: tuple[Room, ...]
+
+
+def _inputs_of(input: Example) -> Inputs:
+    if isinstance(input.rows, PointSet):
+        return Inputs(input.rows.positions, features=input.features, batch=input.rows.batch[:, None])
+    return Inputs(coordinates=input.rows.coordinates(), features=input.features)
+
+
+def _fill(buffers: Inputs, given: Inputs) -> None:
+    for buffer, values in zip(buffers, given, strict=True):
+        if buffer is not None and values is not None:
+            buffer[: len(values)].copy_(values.detach())
+
+
+class Frames:
+    def __init__(self, model: Model, dtype: torch.dtype, allow_tf32: bool) -> None:
+        self._model, self._dtype, self._allow_tf32 = model, dtype, allow_tf32
+        self._recorded: _Recorded | None = None
+        self._batch_size = 0
+        self._capacities = [0]  # by stage
+
+    def run(self, input: Example, check: Callable[[], None]) -> list[Result]:
+        """`check()` runs while the device works, and may raise."""
+        given, points, batch_size = _inputs_of(input), input.rows.count, input.rows.batch_size
+        if points > self._capacities[0] or batch_size > self._batch_size:
+            self._recorded = None
+        if not self._recorded or not self._replay(self._recorded, given, points, check):
+            check()
+            self._recorded = None  # Its memory goes first.
+            self._recorded = self._record(given, points, batch_size)
+            self._recorded.plan.replay(points)
+            self._recorded.plan.wait()
+        plan, _, rooms = self._recorded
+        rows = [stage.rows for stage in plan.stages()]
+        if not all(rows):  # A model may test for that.
+            raise Eager("a layer's output is empty")
+        results = []
+        for info, (out, voxels, _) in zip(plan.outputs, rooms, strict=True):
+            counts = {OutputRows.PER_POINT: points, OutputRows.PER_BATCH_ITEM: batch_size}
+            count = rows[info.stage] if voxels is not None else counts.get(OutputRows(info.rows))
+            results.append(Result(out[:count], None if voxels is None else voxels[:count]))
+        return results
+
+    def _replay(self, recorded: _Recorded, given: Inputs, points: int, check: Callable[[], None]) -> bool:
+        """Whether the frame fitted."""
+        _fill(recorded.inputs, given)
+        recorded.plan.replay(points)
+        check()
+        try:
+            recorded.plan.wait()
+        except _native.Error as error:
+            if error.status != "VXC_ERR_OVERFLOW":
+                raise
+            return False
+        return True
+
+    def _record(self, given: Inputs, points: int, batch_size: int) -> _Recorded:
+        assert given.features is not None
+        most = max(self._capacities[0], points + int(points * _MARGIN))
+        batch_size = max(self._batch_size, batch_size)
+        with torch.inference_mode(False):  # Later calls may be outside it.
+            inputs = Inputs._make(x if x is None else x.new_zeros((most, x.shape[1])) for x in given)
+            _fill(inputs, given)
+            plan = Plan(
+                self._model,
+                given.features.device,
+                most,
+                batch_size=batch_size,
+                dtype=self._dtype,
+                allow_tf32=self._allow_tf32,
+                capacities=self._capacities[1:],
+                sample=Inputs._make(x if x is None else x[:points] for x in inputs),
+                margin=_MARGIN,
+            )
+            rooms = plan.rooms(most, self._dtype)
+        plan.capture(inputs, rooms)
+        self._batch_size, self._capacities = batch_size, [most, *(s.capacity for s in plan.stages()[1:])]
+        return _Recorded(plan, inputs, rooms)

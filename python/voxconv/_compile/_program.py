@@ -1,0 +1,172 @@
+"""A traced module as a plan: from a front end's tensor to what the module would return."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+
+from .. import _native
+from .._core.maps import Reduction, VoxelGrid
+from .._core.model import Matrix, ModelInput
+from .._core.precision import allows_tf32
+from .._core.sets import PointSet, VoxelSet
+from .._export._example import Example, opened
+from .._export._file import Listing, build, listing_of
+from .._export._outputs import Leaf, filled, hollow
+from .._export._trace import Trace
+from .._export._unseen import uncompiled
+from ._call import Call, Eager, Refusal
+from ._frames import Frames
+from ._sets import Recipes, Sets
+from ._snapshot import Snapshot
+
+Outline: TypeAlias = list[object]
+
+
+class Stale(Exception):
+    """The module has changed since it was traced."""
+
+
+class _Form(NamedTuple):
+    """How the module gives one output."""
+
+    shape: tuple[int, ...]  # with -1 for the rows, where their number may differ
+    dtype: torch.dtype
+    make: Callable[..., Any] | None  # for a front end's tensor
+    split: type | None  # the kind of list that has a tensor for each batch item
+    is_global: bool
+
+
+def _outline(listing: Listing) -> Outline:
+    """All but the values of the weights."""
+    entries = [
+        {key: value[1:] if isinstance(value, Matrix) else value for key, value in entry.fields.items()}
+        for entry in listing.entries
+    ]
+    return [*entries, *listing.outputs]
+
+
+def _one_dtype(trace: Trace) -> torch.dtype:
+    """A plan has one precision, and must not use a lower one than the module does anywhere."""
+    computed = trace.tracer.translator.computed_in
+    ends = [leaf.node for leaf in trace.leaves]
+    dtypes = {computed[node] for node in trace.tracer.graph.leading_to(ends) if node in computed}
+    if not all(node.original for node in ends) or not dtypes:
+        dtypes.add(trace.example.features.dtype)
+    if len(dtypes) > 1:
+        raise Refusal(f"it computes in {' and '.join(sorted(map(str, dtypes)))}, but a plan in one type")
+    return dtypes.pop()
+
+
+def _check(trace: Trace, is_whole: bool) -> None:
+    given, sets = trace.tracer.input, trace.tracer.graph.sets
+    if given.features._version or opened(given.tensor)[0] is not given.features:
+        raise Refusal("it changes its input in place")
+    if not all(held.count for held in sets):
+        raise Eager("a layer's output was empty")
+    if isinstance(given.rows, VoxelSet) and any(isinstance(held, PointSet) for held in sets):
+        raise Refusal("it uses the points that its input was made from")
+    if not is_whole and len({rows for rows in sets.values() if isinstance(rows, VoxelSet)}) < 2:
+        raise Refusal("it works on one set of voxels, whose maps it shares with other modules")
+
+
+def _form_of(leaf: Leaf, given: Example) -> _Form:
+    features, rows = opened(leaf.value[0] if leaf.is_split else leaf.value)
+    if features.device != given.features.device:
+        raise Refusal(f"its output {leaf.name!r} is on another device than its input")
+    placing = Example.of(leaf.value).placing() if rows else None
+    if placing and (
+        placing.store is not given.placing().store or (isinstance(rows, PointSet) and rows is not given.rows)
+    ):
+        raise Refusal(f"its output {leaf.name!r} has coordinates of its own making")
+    is_fixed = leaf.grid or (leaf.node.rows is None and given.rows.batch_size == 1)  # It may lack an axis.
+    return _Form(
+        tuple(features.shape) if is_fixed else (-1, *leaf.node.shape),
+        features.dtype,
+        placing.make if placing else None,
+        type(leaf.value) if leaf.is_split else None,
+        leaf.node.rows is None,
+    )
+
+
+class Program:
+    """Unless its `outline` is the `verified` one, it is checked on other inputs first, as by export()."""
+
+    def __init__(self, call: Call, input: Example, is_whole: bool, verified: Outline | None) -> None:
+        device = input.features.device
+        try:
+            with (
+                torch.inference_mode(False),
+                torch.no_grad(),
+                uncompiled(),
+                torch.random.fork_rng([device] if device.type == "cuda" else []),
+            ):
+                self._make(call, input, is_whole, verified)
+        except (Eager, Refusal):
+            raise
+        except Exception as error:  # The module has just run, so the fault is the trace's.
+            raise Refusal(str(error).removeprefix("cannot export ")) from None
+        self.served = 0
+
+    def _make(self, call: Call, input: Example, is_whole: bool, verified: Outline | None) -> None:
+        wide = torch.promote_types(input.features.dtype, torch.float32)
+        trace = Trace(call.module, call.run_on, input, wide)
+        _check(trace, is_whole)
+        dtype, given = _one_dtype(trace), trace.tracer.input
+        self._recipes = recipes = Recipes(trace)
+        self._forms = [_form_of(leaf, given) for leaf in trace.leaves]
+        self._tree = hollow(trace.tree)
+        self._batch_size = input.rows.batch_size if trace.is_tied else None
+
+        channels = input.features.shape[1]
+        reduction = Reduction.MEAN if trace.reduction is None else trace.reduction
+        names = tuple(f"column{input.dims + index}" for index in range(channels))
+        described = ModelInput(
+            input.dims, VoxelGrid(), reduction, names, [1] * channels, tensor_stride=input.rows.stride
+        )
+        self.outline = _outline(trace.listing)
+        if self.outline != verified:
+            trace.verify(described, in_order=True)
+        listing = trace.listing
+        if recipes.extra_outputs:
+            extra = [Leaf("", node, None) for node in recipes.extra_outputs]
+            listing = listing_of(trace.tracer.graph, [*trace.leaves, *extra], wide)
+        outputs = [output._replace(name=str(index)) for index, output in enumerate(listing.outputs)]
+        model = build(described, Listing(listing.entries, outputs))
+        self._frames = Frames(model, dtype, allows_tf32(input.features) and dtype == torch.float32)
+
+    def run(self, input: Example, snapshot: Snapshot) -> Any:
+        """Raises Stale, or Eager for an input that the module must see to itself."""
+        if self._batch_size not in (None, input.rows.batch_size):
+            raise Eager(f"its plan is for batches of {self._batch_size}")
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in snapshot.tensors):
+            raise Eager("it must record gradients; call it under torch.no_grad()")
+        store = input.placing().store
+        self._recipes.check(store, input.rows)
+
+        def check() -> None:
+            if not snapshot.holds():
+                raise Stale
+            if isinstance(input.rows, PointSet) and not input.rows.positions.isfinite().all():
+                raise Eager("its input has a point that is not finite")
+
+        try:
+            results = self._frames.run(input, check)
+        except (_native.Error, torch.cuda.OutOfMemoryError) as error:
+            raise Eager(f"its plan failed: {error}") from None
+        outputs = list(zip(self._forms, results, strict=False))  # The rest are for their coordinates.
+        if any(len(result.values) == 1 and form.shape[0] < 0 for form, result in outputs):
+            raise Eager("an output has one row, and so may lose an axis")
+        sets = Sets(self._recipes, input.rows, [result.voxels for result in results])
+        values = []
+        for (form, result), voxels in zip(outputs, sets.of_outputs(store), strict=True):
+            value = result.values.to(form.dtype, copy=True).view(form.shape)
+            if form.split:
+                value = form.split(value[items] for items in (voxels or input.rows).batch_map.split())
+            elif form.make:
+                rows = store.origin(input.rows.batch_size) if form.is_global else voxels or input.rows
+                value = form.make(input.tensor, value, rows)
+            values.append(value)
+        sets.promise_the_rest(store)
+        self.served += 1
+        return filled(self._tree, iter(values))

@@ -1,0 +1,146 @@
+"""A model's outputs: the tensors in what it returns, and the way back to that structure."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from .._core.front_ends import tensor_type_of
+from .._core.graph import Graph, Node, Points, Sliced, Unsupported
+from .._core.maps import DenseGrid
+from .._core.model import OutputRows
+from .._core.sets import PointSet, VoxelSet
+from ._example import opened
+from ._meanings import DenseArray, ItemValues
+from ._memory import Known, Refused
+
+
+class Leaf(NamedTuple):
+    """One output, and the model's `value` for it: a tensor, a front end's, or a list of one for each item."""
+
+    name: str
+    node: Node
+    value: Any
+    grid: DenseGrid | None = None
+
+    @property
+    def is_split(self) -> bool:
+        return isinstance(self.value, list | tuple)
+
+    @property
+    def rows(self) -> OutputRows:
+        if self.grid:
+            return OutputRows.DENSE
+        if isinstance(self.node.rows, VoxelSet):
+            return OutputRows.PER_VOXEL
+        return OutputRows.PER_BATCH_ITEM if self.node.rows is None else OutputRows.PER_POINT
+
+
+class Branch(NamedTuple):
+    """A list, tuple, dictionary or iterator of outputs."""
+
+    kind: type[Any]
+    parts: dict[Any, "Tree"]
+
+
+Tree = Leaf | Branch | None
+
+
+def _parts_of(value: object) -> dict[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple | Iterator):
+        items = list(value)
+        return dict(zip(getattr(value, "_fields", range(len(items))), items, strict=True))
+    return None
+
+
+def leaves_of(tree: Tree) -> Iterator[Leaf]:
+    if isinstance(tree, Leaf):
+        yield tree
+    elif tree is not None:
+        for part in tree.parts.values():
+            yield from leaves_of(part)
+
+
+def values_in(tree: Tree, returned: Any) -> Iterator[Any]:
+    """What another run of the model gave for each leaf."""
+    if isinstance(tree, Leaf):
+        yield returned
+    elif tree is not None:
+        parts = _parts_of(returned) or {}
+        for key, part in tree.parts.items():
+            yield from values_in(part, parts.get(key))
+
+
+def hollow(tree: Tree) -> Tree:
+    """The structure alone, which holds no tensor."""
+    if isinstance(tree, Branch):
+        return Branch(tree.kind, {key: hollow(part) for key, part in tree.parts.items()})
+    return tree and Leaf(tree.name, Node(tree.node.place, {}, None, 0), None)
+
+
+def filled(tree: Tree, values: Iterator[Any]) -> Any:
+    """The structure, with the next of `values` for each leaf."""
+    if not isinstance(tree, Branch):
+        return tree and next(values)
+    parts = {key: filled(part, values) for key, part in tree.parts.items()}
+    if issubclass(tree.kind, Iterator):
+        return iter(parts.values())
+    if hasattr(tree.kind, "_fields"):
+        return tree.kind(**parts)
+    return tree.kind(parts if issubclass(tree.kind, Mapping) else parts.values())
+
+
+class OutputReader:
+    """`read(tensor)` is what the trace knows of it. Raises Unsupported, or the refusal of an earlier step."""
+
+    def __init__(self, graph: Graph, read: Callable[[Tensor], Known | None]) -> None:
+        self._graph, self._read = graph, read
+
+    def tree_of(self, value: object, path: tuple[object, ...] = ()) -> Tree:
+        name = ".".join(map(str, path)) or "output"
+        parts = None if tensor_type_of(value) else _parts_of(value)
+        if parts is None:
+            return None if value is None else self._leaf(name, value)
+        if isinstance(value, list | tuple) and (whole := self._whole_of(value)):
+            return Leaf(name, whole, value)
+        return Branch(type(value), {key: self.tree_of(part, (*path, key)) for key, part in parts.items()})
+
+    def _whole_of(self, items: Sequence[Any]) -> Node | None:
+        """The node that the list has split by batch item."""
+        known = [self._read(item) if isinstance(item, Tensor) else None for item in items]
+        meanings = [one.meaning if isinstance(one, Refused) else None for one in known]
+        if not meanings or not isinstance(meanings[0], ItemValues):
+            return None
+        node = meanings[0].node
+        whole = meanings == [ItemValues(node, item, len(items)) for item in range(len(items))]
+        return node if whole and all(item.shape[1:] == node.shape for item in items) else None
+
+    def _leaf(self, name: str, value: object) -> Leaf:
+        features, rows = opened(value)
+        what = "its output" if name == "output" else f"its output {name!r}"
+        if not isinstance(features, Tensor):
+            raise Unsupported(
+                f"{what} is a {type(value).__name__}, not a tensor; choose the outputs with forward="
+            )
+        known = self._read(features)
+        if known is None:
+            raise Unsupported(f"{what} does not follow from the input's features")
+        if isinstance(known, Refused):
+            if isinstance(known.meaning, DenseArray):
+                return Leaf(name, known.meaning.node, value, known.meaning.grid)
+            if name == "output":
+                raise known.error
+            raise ValueError(
+                f"{known.error}. That leads to the output {name!r}, which forward= can leave out"
+            )
+        if rows and not self._fits(known, rows):
+            raise Unsupported(f"{what} was put on other coordinates than those it was computed on")
+        return Leaf(name, known, value)
+
+    def _fits(self, node: Node, rows: VoxelSet | PointSet) -> bool:
+        if not any(rows.stride):
+            return node.rows is None
+        own = Points.ALL if isinstance(node.rows, Sliced) else node.rows
+        return own is not None and own is self._graph.rows_of(rows)

@@ -30,6 +30,8 @@ static vxc_status choose_axes(runner *r, const char *names) {
         r->axes[a] = strsep(&rest, ",");
         REQUIRE(r->axes[a] && *r->axes[a] && !rest == (a + 1 == r->input.dims),
                 "--axes is '%s'; give a field for each of the model's %d axes", names, r->input.dims);
+        for (int32_t b = 0; b < a; b++)
+            REQUIRE(strcmp(r->axes[a], r->axes[b]) != 0, "--axes names '%s' twice", r->axes[a]);
     }
     r->input.axes = r->axes;
     return VXC_OK;

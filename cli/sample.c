@@ -102,10 +102,12 @@ static bool is_inside(const vxc_model_input *input, const sample *s, const doubl
 static void take_point(const vxc_model_input *input, const source *sources, int64_t i, sample *s) {
     double *p = s->positions + 3 * i, *coordinates = s->coordinates + input->dims * i;
     bool finite = is_finite_point(p);
-    for (int64_t f = 0; f < input->feature_count + input->dims; f++) {
-        const double value = sources[f].data[i * sources[f].stride];
-        finite &= isfinite(value) != 0;
-        if (f >= input->feature_count) coordinates[f - input->feature_count] = value * sources[f].scale;
+    for (int64_t f = 0; f < input->feature_count; f++)
+        finite &= isfinite(sources[f].data[i * sources[f].stride]) != 0;
+    for (int32_t a = 0; a < input->dims; a++) {
+        const source *axis = &sources[input->feature_count + a];
+        coordinates[a] = axis->data[i * axis->stride] * axis->scale;
+        finite &= isfinite(axis->data[i * axis->stride]) != 0;
     }
     if (!finite || !is_inside(input, s, coordinates)) {
         ++*(finite ? &s->cropped : &s->non_finite);

@@ -1,5 +1,6 @@
 """voxconv.compile() gives what the model gives, through plans wherever that is safe."""
 
+import array
 import copy
 import gc
 import inspect
@@ -8,9 +9,11 @@ import os
 import random
 import sys
 import weakref
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from dataclasses import dataclass
+from datetime import datetime
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -121,6 +124,44 @@ def test_results_outlive_the_next_call(device):
     assert agree(compiled, model, cloud(device)) == PLANNED
 
 
+def test_inference_mode_from_the_start(device):
+    model = UNet().to(device).eval()
+    compiled = voxconv.compile(model)
+    with torch.inference_mode():
+        for seed in range(3):
+            assert_equal(compiled(cloud(device, seed=seed)()), model(cloud(device, seed=seed)()))
+    assert voxconv.explain(compiled) == agree(compiled, model, cloud(device)) == PLANNED
+
+
+def test_outputs_share_memory_as_they_did(device):
+    def forward(x, a):
+        y = a(x)
+        return x, y, y, y.F, *a(y).F.chunk(2, 1)
+
+    compiled, report = warm(Net(forward, conv()), cloud(device))
+    with torch.no_grad():
+        same, y, again, features, _, _ = compiled(x := cloud(device)())
+    assert report == PLANNED
+    assert same is x
+    assert again is y
+    assert features is y.F
+
+
+@dataclass(frozen=True)
+class Record:
+    logits: object
+    hidden: object = None
+
+
+def test_a_dataclass_of_outputs():
+    model = Net(lambda x, a: Record(a(x)), conv()).eval()
+    compiled = voxconv.compile(model)
+    with torch.no_grad():
+        found = [compiled(cloud()()) for _ in range(3)][-1]
+        assert_equal(vars(found), vars(model(cloud()())))
+    assert (type(found), voxconv.explain(compiled)) == (Record, PLANNED)
+
+
 def pruned(x, a, b, c):
     y = b(a(x))
     return c(prune(y, (100 * y.F[:, 0]).sin() > 0))
@@ -154,7 +195,7 @@ def test_outputs(device, name, batch_size):
 
 def test_dense_output(device):
     corner = torch.IntTensor([-4] * 3)
-    model = Net(lambda x, a: a(x).dense(torch.Size([2, 4, 8, 8, 8]), corner)[0], conv())
+    model = Net(lambda x, a: a(x).dense(torch.Size([3, 4, 8, 8, 8]), corner)[0], conv())
     compiled, report = warm(model, cloud(device))
     assert report == PLANNED
     with torch.no_grad(), pytest.raises((ValueError, voxconv.Error)):
@@ -264,6 +305,60 @@ def test_no_result_is_stale(device, monkeypatch, name):
     assert agree(compiled, model, make, calls=3) == PLANNED
 
 
+def gain():
+    return gain.value
+
+
+SETTINGS, BOX = ModuleType("settings"), Record(1.0)
+SETTINGS.gain_0, gain.value = 1.0, 1.0
+NUMBERS, OBJECTS, TAGGED = array.array("f", [1]), np.array([{"gain": 1.0}]), torch.ones(1)
+REFERENCE, PROXY = weakref.ref(BOX), weakref.proxy(BOX)
+HIDDEN = {
+    "reference": (lambda: REFERENCE().logits, lambda patch: patch.setitem(vars(BOX), "logits", 2.0)),
+    "proxy": (lambda: PROXY.logits, lambda patch: patch.setitem(vars(BOX), "logits", 2.0)),
+    "function": (gain, lambda patch: patch.setattr(gain, "value", 2.0)),
+    "tensor": (lambda: getattr(TAGGED, "gain", 1), lambda patch: patch.setitem(vars(TAGGED), "gain", 2)),
+    "computed name": (
+        lambda level=0: getattr(SETTINGS, f"gain_{level}"),
+        lambda patch: patch.setattr(SETTINGS, "gain_0", 2.0),
+    ),
+    "buffer": (lambda: len(NUMBERS) + NUMBERS[0], lambda patch: NUMBERS.__setitem__(0, NUMBERS[0] + 1)),
+    "objects": (lambda: OBJECTS[0]["gain"], lambda patch: patch.setitem(OBJECTS[0], "gain", 2.0)),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+def test_no_state_is_hidden(monkeypatch, name):
+    read, change = HIDDEN[name]
+    model = Net(lambda x, a: a(x) * read(), conv())
+    compiled, report = warm(model, cloud())
+    before = read()
+    change(monkeypatch)
+    assert read() != before
+    assert report == agree(compiled, model, cloud(), calls=3) == PLANNED
+
+
+def test_an_observer_sees_every_frame_and_no_other():
+    top = torch.zeros(4)
+    model = Net(lambda x, a: (top.copy_(top.maximum(x.F.amax(0))), a(x))[1], conv())
+    compiled, report = warm(model, cloud())
+    assert "writes to a buffer" in report[""]
+    assert torch.equal(top, cloud()().F.amax(0))
+    with torch.no_grad():
+        compiled(cloud()() * 3)
+    assert torch.equal(top, cloud()().F.amax(0) * 3)
+
+
+def test_attributes_of_the_input_count():
+    model = Net(lambda x, a: a(x) * getattr(x, "gain", 1), conv())
+    compiled, report = warm(model, cloud())
+    assert report == PLANNED
+    x = cloud()()
+    assert len(x.inverse_mapping) == len(x.unique_index)
+    assert agree(compiled, model, lambda: x) == PLANNED
+    assert "'gain'" in agree(compiled, model, lambda: tagged(cloud()()), calls=3)[""]
+
+
 def test_the_environment_is_watched(monkeypatch):
     model = Net(lambda x, a: a(x) * float(os.environ.get("GAIN", "1")), conv())
     compiled, _ = warm(model, cloud())
@@ -284,13 +379,30 @@ def remembering(x, a):
     return a(x)
 
 
+def tagged(x):
+    x.gain = 3
+    return x
+
+
 SEEN = []
+GENERATOR, SOURCE = np.random.default_rng(0), torch.Generator()
 UNPLANNABLE = {
     "assigns to MinkowskiConvolution.rows": remembering,
     "keeps changing": lambda x, a: (SEEN.append(1), a(x))[1],
     "calls print": lambda x, a: (print(), a(x))[1],
     "calls Random.random": lambda x, a: a(x) * (1 + 0 * random.random()),
     "changes its input": lambda x, a: a(ME.MinkowskiReLU(inplace=True)(x)),
+    "changes its input in": lambda x, a: (x.F.data.mul_(2), a(x))[1],
+    "its input has an attribute": lambda x, a: a(tagged(x)),
+    "attribute of your own": lambda x, a: tagged(a(x)),
+    "calls datetime.now": lambda x, a: a(x) * (datetime.now().year > 0),
+    "random numbers with a condition": lambda x, a: a(x) if torch.rand(1) >= 0 else x,
+    "draws random numbers": lambda x, a: a(x) if np.random.rand() >= 0 else x,
+    "keeps chang": lambda x, a: a(x) if GENERATOR.random() >= 0 else x,
+    "it can reach keeps": lambda x, a: a(x) if torch.rand(1, generator=SOURCE) >= 0 else x,
+    "shares a part of its memory": lambda x, a: (y := a(x), y.F[:, :2]),
+    "no plain container": lambda x, a: defaultdict(list, out=a(x)),
+    "bfloat16 and torch.float32": lambda x, a: a(x).F.bfloat16().float(),
     "depend on the data": lambda x, a: a(x) if x.F.sum() > 0 else x,
     "different rows": lambda x, a: a(x).F.softmax(0),
     "points that its input was made from": lambda x, a: a(x).slice(x),
@@ -402,6 +514,8 @@ def test_autocast(device):
     with autocast(device, torch.bfloat16):
         assert agree(compiled, model, cloud(device), calls=3, error=3e-2) == PLANNED
         assert "bfloat16 and torch.float32" in agree(other, mixed, cloud(device), calls=3)[""]
+        masking = Net(lambda x, a: (a(x), x.F > 0.1), conv())
+        assert "bfloat16 and torch.float32" in warm(masking, cloud(device))[1][""]
     assert agree(compiled, model, cloud(device)) == PLANNED
 
 
@@ -421,10 +535,13 @@ def test_tools_see_the_layers(tmp_path):
 
 
 def test_copies_have_their_own_weights_and_plans():
-    compiled, _ = warm(UNet(), cloud())
+    model = UNet()
+    model.bound = model.forward
+    compiled, _ = warm(model, cloud())
     torch.save(compiled, stored := io.BytesIO())
     for other in (copy.deepcopy(compiled), torch.load(io.BytesIO(stored.getvalue()), weights_only=False)):
         assert other.fine[0].kernel is not compiled.fine[0].kernel
+        assert vars(other.bound.__self__) is vars(other)
         assert agree(other, compiled, cloud(), calls=3) == PLANNED
     assert b"_compile" not in stored.getvalue().replace(b"_compiled_call_impl", b"").replace(
         __name__.encode(), b""

@@ -72,6 +72,12 @@ def test_a_list_with_a_tensor_for_each_item_is_one_output(tmp_path):
         torch.testing.assert_close(torch.from_numpy(found.values)[x.C[:, 0] == item], expected)
 
 
+def test_the_examples_attributes_count(tmp_path):
+    example, x = random_tensor("cpu", 4), random_tensor("cpu", 4, seed=1)
+    example.gain = x.gain = 3
+    round_trip(Net(lambda x, a: a(x) * getattr(x, "gain", 1), conv()), example, x, tmp_path)
+
+
 def test_dense(device, tmp_path):
     corner = torch.IntTensor([-4] * 3)
     model = Net(lambda x, a: a(x).dense(torch.Size([2, 4, 4, 4, 4]), corner)[0], conv(2, 2))
@@ -121,6 +127,8 @@ def test_top_k(device, tmp_path):
     loaded = voxconv.runtime.load(tmp_path / "model", device=device.type)
     chosen = loaded.run_voxels(x.C.cpu(), x.F.detach(), top_k=[[3], [100000]])["output"]
     assert np.bincount(chosen.voxels[:, 0]).tolist() == [3, 8 * (x.C[:, 0] == 1).sum()]
+    with pytest.raises(ValueError, match="multiples of the tensor stride"):
+        loaded.run_voxels(x.C.cpu() | 1, x.F.detach())
 
 
 def test_a_k_that_follows_from_the_rows_is_refused(tmp_path):

@@ -72,6 +72,11 @@ MODELS = {
         "groups",
     ),
     "indices": (lambda: on_features(lambda f: f + f.max(1, keepdim=True).indices), "", "indices"),
+    "floor division": (
+        lambda: on_features(lambda f: f.div(0.1, rounding_mode="floor")),
+        "",
+        "floor division",
+    ),
     "sorted channels": (lambda: on_features(lambda f: f.sort(1).values), "", "sort"),
     "first rows": (lambda: on_features(lambda f: f[:1000000]), "", "picks rows"),
     "alias of the first rows": (lambda: on_features(lambda f: f[:1000000].data), "", "picks rows"),
@@ -93,6 +98,7 @@ MODELS = {
     ),
     "count of rows": (lambda: on_features(lambda f: f / len(f)), "", "count of rows"),
     "noise": (lambda: on_features(lambda f: f + torch.rand(4, device=f.device)), "", "random"),
+    "rare branch": (lambda: Net(lambda x: -x if torch.rand(1).item() < 1e-9 else x), "", "random numbers"),
     "constant for each row": (
         lambda: on_features(lambda f: f + torch.ones(f.shape, device=f.device)),
         "",

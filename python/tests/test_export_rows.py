@@ -57,7 +57,10 @@ FUNCTIONS = {
     "reversed": lambda f: 1 - 2 / (3 + f.abs()) + 2**f,
     "powers": lambda f: f**3 + f.abs() ** 1.5 + (f.abs() + 1) ** f.flip(1).tanh(),
     "scaled sum": lambda f: torch.sub(f, f.flip(1), alpha=2),
-    "rounded quotient": lambda f: torch.div(f, 0.3, rounding_mode="floor"),
+    "rounded quotient": lambda f: torch.div(f, 0.3, rounding_mode="trunc"),
+    "quotients on borders": lambda f: ((f * 90).round() / 7).floor() + ((f * 900).round() / 10).round(),
+    "tenths": lambda f: ((f * 10).round() / 10 / 0.1).floor(),
+    "pad": lambda f: F.pad(f, (1, 2), value=3),
     "clamp": lambda f: f.clamp(-0.5, 0.7) + f.clamp(min=row(f, 0, 1, -1, 0)) + f.clamp_max(f[:, :1]),
     "approximate gelu": lambda f: F.gelu(f, approximate="tanh"),
     "softplus with a threshold": lambda f: F.softplus(f, 2, 1),
@@ -104,7 +107,8 @@ def test_function(device, tmp_path, name):
         lambda: Net(lambda x: x / (x * x + 1)),
     ],
 )
-def test_between_layers(device, tmp_path, make):
+def test_between_layers(device, tmp_path, monkeypatch, make):
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", False)  # It would use TF32.
     model = nn.Sequential(conv(), make(), conv())
     round_trip(model, random_tensor(device, 4, seed=1), random_tensor(device, 4, rows=300), tmp_path)
 

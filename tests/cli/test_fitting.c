@@ -85,8 +85,9 @@ TEST(writes_the_selected_output, ON_BOTH) {
     ASSERT_COUNT(o.json, "files.0.label_counts.1", POINTS / 4);
     const char *ply = get_file("a.ply", NULL);
     ASSERT_SAYS(ply, "element vertex 400\n");
-    const double centre[] = {100, 100, 100};
-    ck_assert_mem_eq(strstr(ply, "end_header\n") + 11, centre, sizeof centre);
+    double centre[3] = {0};
+    memcpy(centre, strstr(ply, "end_header\n") + 11, sizeof centre);
+    ck_assert(centre[0] == 100 && centre[1] == 100 && centre[2] == 100);
     ASSERT_SAYS(tool_run(2, text("%s --select coarse -o a.npy", run)).err, "only a PLY");
     ASSERT_SAYS(tool_run(2, text("%s --select array", run)).err, "dense");
     ASSERT_SAYS(tool_run(2, text("%s --select absent", run)).err, "no output 'absent'");
@@ -104,6 +105,7 @@ TEST(takes_a_fourth_axis_by_name, ON_BOTH) {
     ASSERT_COUNT(tool_run(0, "model a.txt").json, "files.0.voxels", 3);
     ASSERT_COUNT(tool_run(0, "model a.txt --axes x,y,z,sweep").json, "files.0.voxels", 2);
     ASSERT_SAYS(tool_run(2, "model a.txt --axes x,y,z").err, "4");
+    ASSERT_SAYS(tool_run(2, "model a.txt --axes x,y,y,time").err, "twice");
     ASSERT_SAYS(tool_run(3, floor_in(1, 1)).err, "--axes");
     ASSERT_COUNT(tool_run(0, text("%s --fill time=0", floor_in(1, 1))).json, "files.0.voxels", POINTS);
 }

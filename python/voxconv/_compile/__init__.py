@@ -43,12 +43,15 @@ def _compiled_type(plain: type[Module]) -> type[Module]:
         return result
 
     def __reduce_ex__(self: Module, protocol: object) -> tuple[Any, ...]:
-        return compile, (_twin(self, plain),)
+        # Its attributes may refer to the original, as a bound method does.
+        return compile, (self._voxconv_model if hasattr(self, "_voxconv_model") else _twin(self, plain),)
 
     forward.__wrapped__ = plain.forward  # type: ignore[attr-defined]  # for its signature
     methods = {method.__name__: method for method in (forward, train, _apply, __reduce_ex__)}
     return type(
-        plain.__name__, (plain,), {"__slots__": ("_voxconv_parts",), "_voxconv_plain": plain, **methods}
+        plain.__name__,
+        (plain,),
+        {"__slots__": ("_voxconv_parts", "_voxconv_model"), "_voxconv_plain": plain, **methods},
     )
 
 
@@ -69,7 +72,9 @@ def compile(model: _Module) -> _Module:
             "module before it is wrapped, scripted or given to torch.compile()"
         )
     plain: Any = type(model)
-    return cast(_Module, _twin(model, _compiled_type(plain)))
+    compiled = _twin(model, _compiled_type(plain))
+    object.__setattr__(compiled, "_voxconv_model", model)
+    return cast(_Module, compiled)
 
 
 def explain(compiled: Module) -> dict[str, str]:

@@ -73,6 +73,9 @@ class Call(NamedTuple):
             raise Eager(f"plans do not take this {type(input.tensor).__name__}")
         if reason := input.misfit():
             raise Eager(f"its input {reason}")
+        placing = input.placing()
+        if placing.attributes:
+            raise Eager(f"its input has an attribute of your own, {next(iter(placing.attributes))!r}")
         if not features.numel() or not features.is_floating_point():
             raise Eager("its input has no floating-point features")
         if torch.is_grad_enabled() and (
@@ -83,10 +86,10 @@ class Call(NamedTuple):
             raise Eager("a CUDA graph is being captured")
         return input, (
             (places[0], constants),
-            (type(input.tensor), input.placing().settings),
+            (type(input.tensor), placing.settings),
             (rows.stride, rows.batch_size == 1, getattr(rows, "positions", features).dtype),
             (features.shape[1], features.dtype, features.device, torch.get_default_dtype()),
-            (autocast_dtype(features), allows_tf32(features)),
+            (autocast_dtype(features), allows_tf32(features), torch.is_grad_enabled()),
             torch.cuda.current_stream(features.device).cuda_stream if features.is_cuda else None,
         )
 

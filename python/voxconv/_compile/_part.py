@@ -114,12 +114,14 @@ class Part:
             elif not variant.snapshot.holds():
                 raise Eager(_CHANGES)
             else:
-                variant.program = Program(call, input, self._is_whole, variant.verified)
+                variant.program = Program(call, input, variant.snapshot, self._is_whole, variant.verified)
                 variant.verified = variant.program.outline
         except Refusal as refusal:
             variant.drop()
             variant.reason, variant.rest = str(refusal), float("inf")
         except Eager as reason:
             variant.pause(str(reason))
+        except (RuntimeError, ReferenceError) as error:  # such as a lack of memory
+            variant.pause(f"its state could not be recorded: {error}")
         self.outcome = variant.reason
         return result

@@ -29,7 +29,7 @@ class Parts:
         self._inner: dict[Module, Part] = {}
         self._below: dict[Part, list[Module]] = {}
         self._calls = 0
-        self._reason = "it has not been called in eval mode"
+        self._reason = "its forward() has not been called in eval mode; other methods run as before"
 
     def release(self, if_moved: bool = False) -> None:
         with self._lock:

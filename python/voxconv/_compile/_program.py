@@ -1,7 +1,7 @@
 """A traced module as a plan: from a front end's tensor to what the module would return."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+import re
+from typing import Any, TypeAlias
 
 import torch
 
@@ -10,31 +10,24 @@ from .._core.maps import Reduction, VoxelGrid
 from .._core.model import Matrix, ModelInput
 from .._core.precision import allows_tf32
 from .._core.sets import PointSet, VoxelSet
-from .._export._example import Example, opened
+from .._export._example import Example
 from .._export._file import Listing, build, listing_of
+from .._export._memory import storage_of
 from .._export._outputs import Leaf, filled, hollow
 from .._export._trace import Trace
 from .._export._unseen import uncompiled
 from ._call import Call, Eager, Refusal
+from ._forms import formed, forms_of
 from ._frames import Frames
 from ._sets import Recipes, Sets
 from ._snapshot import Snapshot
 
 Outline: TypeAlias = list[object]
+_FOR_EXPORT = re.compile("^cannot export |; choose the outputs with forward=|, which forward= can leave out")
 
 
 class Stale(Exception):
     """The module has changed since it was traced."""
-
-
-class _Form(NamedTuple):
-    """How the module gives one output."""
-
-    shape: tuple[int, ...]  # with -1 for the rows, where their number may differ
-    dtype: torch.dtype
-    make: Callable[..., Any] | None  # for a front end's tensor
-    split: type | None  # the kind of list that has a tensor for each batch item
-    is_global: bool
 
 
 def _outline(listing: Listing) -> Outline:
@@ -47,21 +40,27 @@ def _outline(listing: Listing) -> Outline:
 
 
 def _one_dtype(trace: Trace) -> torch.dtype:
-    """A plan has one precision, and must not use a lower one than the module does anywhere."""
+    """A plan has one precision, which must be the module's in every step."""
     computed = trace.tracer.translator.computed_in
     ends = [leaf.node for leaf in trace.leaves]
     dtypes = {computed[node] for node in trace.tracer.graph.leading_to(ends) if node in computed}
     if not all(node.original for node in ends) or not dtypes:
         dtypes.add(trace.example.features.dtype)
+    least = max(torch.finfo(dtype).eps for dtype in dtypes)
+    dtypes |= {dtype for dtype in trace.tracer.translator.dtypes if torch.finfo(dtype).eps > least}
     if len(dtypes) > 1:
         raise Refusal(f"it computes in {' and '.join(sorted(map(str, dtypes)))}, but a plan in one type")
     return dtypes.pop()
 
 
-def _check(trace: Trace, is_whole: bool) -> None:
-    given, sets = trace.tracer.input, trace.tracer.graph.sets
-    if given.features._version or opened(given.tensor)[0] is not given.features:
+def _check(trace: Trace, snapshot: Snapshot, is_whole: bool) -> None:
+    """Only the caller's own input has been through the module so far, so its state is as it should be."""
+    tracer = trace.tracer
+    given, sets = tracer.input, tracer.graph.sets
+    if tracer.has_changed_input() or given.placing().attributes:
         raise Refusal("it changes its input in place")
+    if tracer.written & set(map(storage_of, snapshot.tensors)):
+        raise Refusal("it writes to a buffer, which a plan would not")
     if not all(held.count for held in sets):
         raise Eager("a layer's output was empty")
     if isinstance(given.rows, VoxelSet) and any(isinstance(held, PointSet) for held in sets):
@@ -70,51 +69,36 @@ def _check(trace: Trace, is_whole: bool) -> None:
         raise Refusal("it works on one set of voxels, whose maps it shares with other modules")
 
 
-def _form_of(leaf: Leaf, given: Example) -> _Form:
-    features, rows = opened(leaf.value[0] if leaf.is_split else leaf.value)
-    if features.device != given.features.device:
-        raise Refusal(f"its output {leaf.name!r} is on another device than its input")
-    placing = Example.of(leaf.value).placing() if rows else None
-    if placing and (
-        placing.store is not given.placing().store or (isinstance(rows, PointSet) and rows is not given.rows)
-    ):
-        raise Refusal(f"its output {leaf.name!r} has coordinates of its own making")
-    is_fixed = leaf.grid or (leaf.node.rows is None and given.rows.batch_size == 1)  # It may lack an axis.
-    return _Form(
-        tuple(features.shape) if is_fixed else (-1, *leaf.node.shape),
-        features.dtype,
-        placing.make if placing else None,
-        type(leaf.value) if leaf.is_split else None,
-        leaf.node.rows is None,
-    )
-
-
 class Program:
     """Unless its `outline` is the `verified` one, it is checked on other inputs first, as by export()."""
 
-    def __init__(self, call: Call, input: Example, is_whole: bool, verified: Outline | None) -> None:
-        device = input.features.device
+    def __init__(
+        self, call: Call, input: Example, snapshot: Snapshot, is_whole: bool, verified: Outline | None
+    ) -> None:
+        device, grad_mode = input.features.device, torch.is_grad_enabled()
         try:
             with (
                 torch.inference_mode(False),
-                torch.no_grad(),
+                torch.set_grad_enabled(grad_mode),
                 uncompiled(),
                 torch.random.fork_rng([device] if device.type == "cuda" else []),
             ):
-                self._make(call, input, is_whole, verified)
+                self._make(call, input, snapshot, is_whole, verified)
         except (Eager, Refusal):
             raise
         except Exception as error:  # The module has just run, so the fault is the trace's.
-            raise Refusal(str(error).removeprefix("cannot export ")) from None
+            raise Refusal(_FOR_EXPORT.sub("", str(error))) from None
         self.served = 0
 
-    def _make(self, call: Call, input: Example, is_whole: bool, verified: Outline | None) -> None:
+    def _make(
+        self, call: Call, input: Example, snapshot: Snapshot, is_whole: bool, verified: Outline | None
+    ) -> None:
         wide = torch.promote_types(input.features.dtype, torch.float32)
         trace = Trace(call.module, call.run_on, input, wide)
-        _check(trace, is_whole)
+        _check(trace, snapshot, is_whole)
         dtype, given = _one_dtype(trace), trace.tracer.input
         self._recipes = recipes = Recipes(trace)
-        self._forms = [_form_of(leaf, given) for leaf in trace.leaves]
+        self._forms = forms_of(trace.leaves, given)
         self._tree = hollow(trace.tree)
         self._batch_size = input.rows.batch_size if trace.is_tied else None
 
@@ -158,15 +142,9 @@ class Program:
         if any(len(result.values) == 1 and form.shape[0] < 0 for form, result in outputs):
             raise Eager("an output has one row, and so may lose an axis")
         sets = Sets(self._recipes, input.rows, [result.voxels for result in results])
-        values = []
+        values = [input.tensor]
         for (form, result), voxels in zip(outputs, sets.of_outputs(store), strict=True):
-            value = result.values.to(form.dtype, copy=True).view(form.shape)
-            if form.split:
-                value = form.split(value[items] for items in (voxels or input.rows).batch_map.split())
-            elif form.make:
-                rows = store.origin(input.rows.batch_size) if form.is_global else voxels or input.rows
-                value = form.make(input.tensor, value, rows)
-            values.append(value)
+            values.append(formed(form, result.values, voxels, input, values))
         sets.promise_the_rest(store)
         self.served += 1
-        return filled(self._tree, iter(values))
+        return filled(self._tree, iter(values[1:]))

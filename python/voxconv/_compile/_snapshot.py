@@ -1,9 +1,12 @@
 """All that a call of a module may read, so that a plan is never run after any of it has changed."""
 
 import gc
+import pickle
 import sys
+import weakref
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from io import IOBase
 from itertools import chain, repeat
 from operator import eq, is_
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -18,6 +21,7 @@ from ._call import Eager
 from ._watch import LIBRARIES, package_of
 
 _MOST_OBJECTS = 200_000
+_MOST_ARRAY_BYTES = 16 << 20
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, CodeType, BuiltinFunctionType)
 
 
@@ -36,6 +40,14 @@ def _bits(tensor: Tensor) -> Tensor:
         if tensor.element_size() < 4
         else torch.int32
     )
+
+
+def _has_buffer(value: Any) -> bool:
+    try:
+        with memoryview(value):
+            return True
+    except TypeError:
+        return False
 
 
 def _is_users(module: object) -> bool:
@@ -58,9 +70,12 @@ class Snapshot:
         self._scopes: list[dict[str, Any]] = []  # with `_keys`, the globals
         self._keys: list[str] = []
         self.tensors: list[Tensor] = []
-        self._arrays: list[np.ndarray[Any, Any]] = []
+        self._arrays: list[Any] = []  # and all else with the buffer protocol
+        self._generators: list[Callable[[], object]] = []  # Each gives the state of one.
         self._buffers: list[memoryview] = []
         self._explore(module)
+        if sum(np.asarray(array).nbytes for array in self._arrays) > _MOST_ARRAY_BYTES:
+            raise Eager("it can reach arrays that are too large to compare in every call")
         self._containers: list[Sized] = [o for o in self._objects if isinstance(o, dict | list | set | deque)]
         self._dictionaries = [o for o in self._objects if isinstance(o, dict) and o]
         self._references, self._sizes = self._read(), self._measure()
@@ -84,11 +99,11 @@ class Snapshot:
             value = pending.pop()
             if type(value) not in _ATOMS and id(value) not in seen:
                 seen[id(value)] = value
-                pending += self._visit(value, seen)
+                pending += self._visit(value)
             if len(seen) > _MOST_OBJECTS:
                 raise Eager("it can reach too many Python objects to notice a change in one")
 
-    def _visit(self, value: Any, seen: dict[int, object]) -> Iterable[object]:
+    def _visit(self, value: Any) -> Iterable[object]:
         """Notes what can change in the value, and gives what it leads to."""
         kind = type(value)
         if issubclass(kind, Tensor):
@@ -100,17 +115,33 @@ class Snapshot:
             ):
                 raise Eager(f"it holds a {kind.__name__} whose values cannot be compared")
             self.tensors.append(value)
-        elif issubclass(kind, np.ndarray | bytearray):
-            self._arrays.append(np.asarray(value))
+            return [vars(value)]
+        elif kind is weakref.ref:
+            return [value()]
+        elif kind in weakref.ProxyTypes:
+            return [value.__repr__.__self__]
+        elif issubclass(kind, np.ndarray):
+            self._arrays.append(value)
+            return value.ravel().tolist() if value.dtype.hasobject else ()
+        elif issubclass(kind, np.random.BitGenerator):
+            self._generators.append(lambda: pickle.dumps(value.state))
+        elif issubclass(kind, torch.Generator):
+            self._generators.append(lambda: value.get_state().numpy().tobytes())
         elif issubclass(kind, ModuleType):
-            found = self._look_in(vars(value), self._names)
-            return found if _is_users(value.__name__) or value.__name__ == "os" else ()
+            scope, is_users = vars(value), _is_users(value.__name__)
+            self._objects += [scope] * is_users
+            is_open = is_users and bool(self._names & {"getattr", "vars", "__dict__"})
+            found = self._look_in(
+                scope, {key for key in scope if key[:2] != "__"} if is_open else self._names
+            )
+            return found if is_users or value.__name__ == "os" else ()
         elif kind is FunctionType:
             self._objects.append(value)
-            code = value.__code__
+            code, attributes = value.__code__, vars(value) if _is_users(value.__module__) else None
             named = self._look_in(value.__globals__, self._names) if code in self.codes else ()
             wraps = code in self.codes or package_of(value.__globals__.get("__name__")) in LIBRARIES
-            return [*named, value.__closure__, value.__defaults__, value.__kwdefaults__] if wraps else ()
+            inner = [value.__closure__, value.__defaults__, value.__kwdefaults__] if wraps else []
+            return [*named, *inner, attributes]
         elif issubclass(kind, type):
             if _is_users(value.__module__):
                 return [*value.__mro__, *(part for part in gc.get_referents(value) if type(part) is dict)]
@@ -120,6 +151,10 @@ class Snapshot:
         elif not kind.__module__.startswith(__package__):
             attributes = getattr(value, "__dict__", None) if kind.__dictoffset__ else None  # This makes it.
             self._objects.append(value)
+            if _has_buffer(value):
+                self._arrays.append(value)
+            if "next" in self._names and issubclass(kind, Iterator) and not issubclass(kind, IOBase):
+                raise Eager("it may take values from an iterator that it holds")
             return [attributes, *gc.get_referents(value)]
         return ()
 
@@ -137,7 +172,11 @@ class Snapshot:
         ]
 
     def _measure(self) -> list[object]:
-        return [*map(len, self._containers), *((array.shape, array.tobytes()) for array in self._arrays)]
+        return [
+            *map(len, self._containers),
+            *((array.shape, array.tobytes()) for array in map(np.asarray, self._arrays)),
+            *(state() for state in self._generators),
+        ]
 
     def has_its_objects(self) -> bool:
         return (

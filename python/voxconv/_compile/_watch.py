@@ -4,6 +4,7 @@ import sys
 from types import CodeType, FrameType
 from typing import Any
 
+import torch
 from torch.nn import Module
 
 from ._call import Eager
@@ -21,7 +22,16 @@ _PURE = (
     "_abc",
 )
 _IMPURE = ("numpy.random", "torch.distributed", "torch.nn.parallel", "torch.serialization")
-_IMPURE_BUILTINS = (print, input, open, exec, eval, globals, next)
+_IMPURE_BUILTINS = (
+    print,
+    input,
+    open,
+    exec,
+    eval,
+    globals,
+    torch.is_inference_mode_enabled,
+    torch._assert_async,
+)
 
 
 def package_of(module: object) -> str:
@@ -55,7 +65,8 @@ class Watch:
         elif event == "return":
             self._is_users[1:] = self._is_users[1:-1]
         elif event == "c_call" and self._is_users[-1]:
-            module = function.__module__ or type(function.__self__).__module__
+            owner = function.__self__
+            module = function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
             if package_of(module) not in _PURE or module.startswith(_IMPURE) or function in _IMPURE_BUILTINS:
                 self._object(f"it calls {function.__qualname__}(), which a plan would not")
 

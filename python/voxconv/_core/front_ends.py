@@ -17,10 +17,11 @@ _Rebuild = Callable[[Any, Tensor, Tensor, Reduction | None], Any]
 
 
 class Placing(NamedTuple):
-    """What `compile` needs to know of a tensor."""
+    """What else there is to know of a tensor."""
 
     store: Store
     settings: Hashable  # those of it that layers act on
+    attributes: dict[str, Any]  # that the user has given it
     # Makes one of the same kind, in the store of its first argument. It does not hold this tensor.
     make: Callable[[Any, Tensor, VoxelSet | PointSet], Any]
 

@@ -58,6 +58,7 @@ class Node:
     channels: int
     row_shape: tuple[int, ...] | None = None  # the tensor's axes after the first; by default (channels,)
     is_mask: bool = False  # Every value is 0 or 1.
+    exact: dict[str, Any] | None = None  # fields that round as PyTorch does, where `fields` are only faster
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,11 +77,14 @@ class Node:
 
 Operand: TypeAlias = Node | Tensor | float
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+STEPS = ("sign", "floor", "ceil", "round", "trunc", *_COMPARISONS)  # A rounding can make these jump.
 
 
 class Graph:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, on_gpu: bool) -> None:
         self.place = place  # of the step being traced
+        self.on_gpu = on_gpu
+        self.may_use_tf32 = False  # whatever the switch for matrix products says
         self.nodes: list[Node] = []
         # For each set met so far, the rows that it has. Sets that were made from one another's coordinates
         # have the same.

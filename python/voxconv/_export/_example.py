@@ -52,7 +52,10 @@ class Example(NamedTuple):
         )
 
     def rebuilt(self, features: Tensor, coordinates: Tensor, reduction: Reduction | None) -> "Example":
-        return Example.of(self.kind.rebuild(self.tensor, features, coordinates, reduction))
+        tensor: Any = self.kind.rebuild(self.tensor, features, coordinates, reduction)
+        if self.kind.placing:
+            tensor.__dict__.update(self.placing().attributes)
+        return Example.of(tensor)
 
     def copy(self) -> "Example":
         """In a store with no history."""

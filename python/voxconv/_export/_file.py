@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._core.graph import Graph, Node, Place
+from .._core.graph import STEPS, Graph, Node, Place
 from .._core.model import Matrix, Model, ModelInput, ModelOutput, OutputRows
 from ._outputs import Leaf
 
@@ -53,7 +53,10 @@ def listing_of(graph: Graph, leaves: Sequence[Leaf], dtype: torch.dtype) -> List
     names: dict[Node | None, str] = {None: "input"}
     uses: Counter[str] = Counter()
     entries = []
+    sensitive = set(graph.leading_to([node for node in graph.nodes if node.fields.get("function") in STEPS]))
     for node in graph.leading_to(ends):
+        if node.exact and node in sensitive:
+            node.fields = node.exact
         name = f"{node.place.name.encode()[-200:].decode(errors='ignore')}:{node.fields['op']}".lstrip(":")
         uses[name] += 1
         names[node] = name if uses[name] == 1 else f"{name}#{uses[name]}"

@@ -38,6 +38,12 @@ def rows_of(known: Known) -> object:
     return counted(known.rows) if isinstance(known, Node) else known.rows
 
 
+def storage_of(tensor: Tensor) -> int:
+    """Equal for tensors that share memory."""
+    has_memory = tensor.layout == torch.strided and tensor.numel()
+    return tensor.untyped_storage().data_ptr() if has_memory else id(tensor)
+
+
 class Memory:
     """What tensors hold, by their storage, so that a change in place reaches every alias."""
 
@@ -52,7 +58,7 @@ class Memory:
         if tensor.layout != torch.strided or not tensor.numel():
             return id(tensor), None
         view = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
-        return tensor.untyped_storage().data_ptr(), view
+        return storage_of(tensor), view
 
     def read(self, tensor: Tensor) -> Known | None:
         """None for a constant."""

@@ -1,6 +1,9 @@
 """A model's outputs: the tensors in what it returns, and the way back to that structure."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -37,7 +40,7 @@ class Leaf(NamedTuple):
 
 
 class Branch(NamedTuple):
-    """A list, tuple, dictionary or iterator of outputs."""
+    """A list, tuple, dictionary, dataclass or iterator of outputs."""
 
     kind: type[Any]
     parts: dict[Any, "Tree"]
@@ -46,9 +49,17 @@ class Branch(NamedTuple):
 Tree = Leaf | Branch | None
 
 
+def _is_record(kind: type) -> bool:
+    return kind is SimpleNamespace or (
+        is_dataclass(kind) and bool(kind.__dictoffset__) and not issubclass(kind, Mapping)
+    )
+
+
 def _parts_of(value: object) -> dict[Any, Any] | None:
     if isinstance(value, Mapping):
         return dict(value)
+    if _is_record(type(value)):
+        return dict(vars(value))
     if isinstance(value, list | tuple | Iterator):
         items = list(value)
         return dict(zip(getattr(value, "_fields", range(len(items))), items, strict=True))
@@ -74,8 +85,11 @@ def values_in(tree: Tree, returned: Any) -> Iterator[Any]:
 
 
 def hollow(tree: Tree) -> Tree:
-    """The structure alone, which holds no tensor."""
+    """The structure alone, for `filled()`. Raises Unsupported if that could not make it."""
     if isinstance(tree, Branch):
+        plain = tree.kind in (list, tuple, dict, OrderedDict) or hasattr(tree.kind, "_make")
+        if not (plain or _is_record(tree.kind) or issubclass(tree.kind, Iterator)):
+            raise Unsupported(f"it returns a {tree.kind.__name__}, which is no plain container")
         return Branch(tree.kind, {key: hollow(part) for key, part in tree.parts.items()})
     return tree and Leaf(tree.name, Node(tree.node.place, {}, None, 0), None)
 
@@ -87,8 +101,12 @@ def filled(tree: Tree, values: Iterator[Any]) -> Any:
     parts = {key: filled(part, values) for key, part in tree.parts.items()}
     if issubclass(tree.kind, Iterator):
         return iter(parts.values())
-    if hasattr(tree.kind, "_fields"):
-        return tree.kind(**parts)
+    if hasattr(tree.kind, "_make"):
+        return tree.kind._make(parts.values())
+    if _is_record(tree.kind):
+        record = SimpleNamespace() if tree.kind is SimpleNamespace else object.__new__(tree.kind)
+        vars(record).update(parts)
+        return record
     return tree.kind(parts if issubclass(tree.kind, Mapping) else parts.values())
 
 

@@ -7,6 +7,7 @@ from itertools import zip_longest
 import torch
 from torch.nn import Module
 
+from .._core.graph import STEPS
 from .._core.maps import Reduction, VoxelGrid
 from .._core.model import ModelInput
 from .._core.precision import allows_tf32
@@ -19,7 +20,6 @@ from ._tracer import Forward, Tracer, Unfinished
 from ._unseen import uncompiled
 
 _VARIES = "it computes differently on another input: it depends on a count of rows, or is random"
-_STEPS = {"sign", "floor", "ceil", "round", "trunc", "less", "less_equal", "equal", "not_equal"}
 
 
 @contextmanager
@@ -44,6 +44,7 @@ class Trace:
     def __init__(self, model: Module, forward: Forward, example: Example, dtype: torch.dtype) -> None:
         self._model, self._forward, self.example, self._dtype = model, forward, example, dtype
         self.tracer = tracer = Tracer(model, forward, example.copy(), Counts())
+        self._always_draws = True  # Another thread may draw random numbers during some of the runs.
         try:
             self.tree = tracer.run()
         except Unfinished as unfinished:
@@ -55,7 +56,8 @@ class Trace:
         # The model's own constants may then fit only the example's batch and bounds.
         self.is_tied = tracer.sparse.has_top_k or any(leaf.grid for leaf in self.leaves)
         # TF32 keeps as many digits as fp16.
-        self._dtypes = [*tracer.translator.dtypes, *[torch.float16] * allows_tf32(example.features)]
+        tf32 = allows_tf32(example.features) or tracer.graph.may_use_tf32
+        self._dtypes = [*tracer.translator.dtypes, *[torch.float16] * tf32]
 
     def listing_in(self, dtype: torch.dtype) -> Listing:
         return self.listing if dtype == self._dtype else listing_of(self.tracer.graph, self.leaves, dtype)
@@ -66,6 +68,7 @@ class Trace:
 
     def _repeat(self, tracer: Tracer) -> list[Leaf]:
         leaves = list(leaves_of(tracer.run()))
+        self._always_draws &= tracer.has_drawn
         listing = listing_of(tracer.graph, leaves, self._dtype)
         for first, second in zip_longest(self.listing.entries, listing.entries):
             if first != second:
@@ -105,6 +108,8 @@ class Trace:
         if not self.is_tied:
             with suppress(Unfinished):  # A model may need more than one row, but must not treat it otherwise.
                 self._repeat(self._tracer_on(self._probe(1, 1).input_like(example, reduction)))
+        if self._always_draws and self.tracer.has_drawn:
+            raise self.tracer.graph.place.refusal("it draws random numbers from NumPy or Python in eval mode")
         for decoy in self.tracer.counts.decoys():
             self._repeat_with_decoy(single.input_like(example, reduction), decoy)
 
@@ -128,7 +133,7 @@ class Trace:
         # The probes are in units of voxels, so that nothing is cropped.
         file = build(input._replace(grid=VoxelGrid()), self.listing)
         jumps = self.listing.has("prune") or any(
-            e.fields.get("function") in _STEPS for e in self.listing.entries
+            e.fields.get("function") in STEPS for e in self.listing.entries
         )
         mismatches = []
         for attempt in range(5 if jumps else 1):

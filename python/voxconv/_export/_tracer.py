@@ -1,12 +1,15 @@
 """Follows the features through one forward run."""
 
 import math
+import pickle
+import random
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Size, Tensor
 from torch.nn import Module
@@ -18,9 +21,9 @@ from .._core.maps import KernelMap, RowMap
 from .._core.sets import PointSet, VoxelSet
 from ._callers import library_operation, user_line
 from ._counts import BATCH_ITEMS, BatchItem, Count, Counts, Selection, counts_in, plain
-from ._example import Example
+from ._example import Example, opened
 from ._meanings import Best, Coordinates, ItemRows, ItemValues, Meaning
-from ._memory import Known, Memory, Refused, counted, rows_of
+from ._memory import Known, Memory, Refused, counted, rows_of, storage_of
 from ._outputs import OutputReader, Tree
 from ._rules.elementwise import CASTS
 from ._rules.sparse import SparseRules, Uncertain
@@ -34,6 +37,9 @@ Forward = Callable[[Any], Any]
 _METADATA = re.compile(
     "dim|ndim|ndimension|dtype|device|get_device|layout|type|element_size|requires_grad|grad_fn|"
     "is_(?!nonzero|same_size).*|__repr__|__format__|__hash__"
+)
+_RANDOM = re.compile(
+    "rand(n|int|perm)?(_like)?|(normal|bernoulli|multinomial|poisson|uniform|exponential|random|geometric)_?"
 )
 _SIZES = ("shape", "size", "__len__", "numel", "nelement", "stride")
 _COORDINATES = (VoxelSet.coordinates, PointSet.coordinates)
@@ -57,7 +63,13 @@ def _reading(name: str) -> str:
             f"a model file cannot express {operation} on features or coordinates that follow from the input"
         )
     how = {"__bool__": "a condition", "TorchScript": name}.get(name, f"{name}()")
-    return f"it reads features or coordinates with {how}, so what it does may depend on the data"
+    return (
+        f"it reads features, coordinates or random numbers with {how}, so what it does may depend on the data"
+    )
+
+
+def _generator_states() -> object:
+    return random.getstate(), pickle.dumps(np.random.get_state())
 
 
 def _version(tensor: Tensor) -> object:
@@ -75,11 +87,14 @@ class Tracer(TorchFunctionMode):
         self._model, self._forward, self.input, self.counts = model, forward, input, counts
         self.steps, self._most_steps = 0, most_steps
         self._places = [Place("", type(model).__name__)]
-        self.graph = Graph(self._places[0])
+        self.graph = Graph(self._places[0], input.features.is_cuda)
         self.sparse = SparseRules(self.graph, input.rows, input.features.shape[1])
         self._memory = Memory()
         self._memory.write(input.features, self.sparse.input)
         self.translator = Translator(self.graph, self.sparse, self._memory, input.features.dtype)
+        self.has_drawn = False
+        self._input_storage = storage_of(input.features)
+        self.written: set[int] = set()  # the storages that features were put into, in place
         self._failure: ValueError | None = None
         self._mishap: ValueError | None = None  # for an operator that raised, should the model go on
 
@@ -94,18 +109,24 @@ class Tracer(TorchFunctionMode):
                 stack.enter_context(Module.register_forward_hook(module, self._leave, always_call=True))
             self.counts.on_branch = self._branch
             stack.callback(setattr, self.counts, "on_branch", None)
+            generators = _generator_states()
             try:
                 with revealed(self._length), self:
                     output = self._forward(self.input.tensor)
             except Exception as error:
                 if not self._failure:
                     raise Unfinished from error
+        self.has_drawn = _generator_states() != generators
         if failure := self._failure or self._mishap:
             raise failure
         try:
             return OutputReader(self.graph, self._memory.read).tree_of(output)
         except Unsupported as reason:
             raise self._places[0].refusal(reason) from None
+
+    def has_changed_input(self) -> bool:
+        features = opened(self.input.tensor)[0]
+        return storage_of(features) != self._input_storage or self._input_storage in self.written
 
     def _enter(self, place: Place, *_: object) -> None:
         self._places.append(place)
@@ -233,7 +254,10 @@ class Tracer(TorchFunctionMode):
                 if _version(tensor) != version
             ]
             args, kwargs = given if counts else (args, kwargs)
+            self.written |= {storage_of(tensor) for tensor in changed if not tensor.is_inference()}
             self._record(Step(func, args, kwargs, result, sources, counts), changed)
+        elif _RANDOM.fullmatch(name) and isinstance(result, Tensor) and not kwargs.get("generator"):
+            self._memory.write(result, Refused(self._refusal(f"its result is random, by {name}()"), object()))
         return result
 
     def _record(self, step: Step, changed: list[Tensor]) -> None:

@@ -69,8 +69,9 @@ class Translator:
         if len(nodes) != len(results):
             raise Unsupported(f"a model file cannot express {step.name}() with these arguments")
         fitted = [node and self._fit(step, node, result) for node, result in zip(nodes, results, strict=True)]
-        if len(self._graph.nodes) > first and results[0].is_floating_point():
-            self.computed_in[self._graph.nodes[-1]] = results[0].dtype
+        floats = [x for x in (results[0], *(source for source, _ in step.sources)) if x.is_floating_point()]
+        if len(self._graph.nodes) > first and floats:  # A comparison has the type of its operands.
+            self.computed_in[self._graph.nodes[-1]] = floats[0].dtype
         return fitted
 
     def _apply(self, step: Step) -> Any:

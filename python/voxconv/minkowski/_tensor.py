@@ -83,6 +83,9 @@ def checked_arguments(
     return features, coordinates, manager
 
 
+_OWN_ATTRIBUTES = {"_F", "_rows", "_manager", "_coordinates", "_batch_rows", "_merged", "quantization_mode"}
+
+
 class Tensor(Movable, Generic[Rows]):
     """Features with a row for each of a manager's voxels or points."""
 
@@ -116,7 +119,12 @@ class Tensor(Movable, Generic[Rows]):
                 made.quantization_mode = mode
             return made
 
-        return Placing(self._manager._store, mode if isinstance(self._rows, PointSet) else None, make)
+        attributes = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in _OWN_ATTRIBUTES and not hasattr(getattr(kind, name, None), "__get__")  # a cache
+        }
+        return Placing(self._manager._store, self.quantization_mode, attributes, make)
 
     def _with(self, features: torch.Tensor) -> "Self":
         """Other features on the same rows, unchecked."""

@@ -58,7 +58,7 @@ class Model:
         self._batch_size = 1
         self._capacities = [0]  # by stage
 
-        _, grid, _, features, _, classes, axes, unit, _, _ = _native.model_get_input(self._handle)
+        _, grid, _, features, _, classes, axes, unit, _, stride = _native.model_get_input(self._handle)
         self.device: str = "cpu" if self._memory.device == CPU else f"cuda:{self._memory.device}"
         self.axes: tuple[str, ...] = axes
         self.features: tuple[str, ...] = features
@@ -66,6 +66,7 @@ class Model:
         self.outputs: tuple[str, ...] = tuple(output[0] for output in self._outputs)
         self.voxel_size: tuple[float, ...] = tuple(grid[0])
         self.origin: tuple[float, ...] = tuple(grid[1])
+        self.tensor_stride: tuple[int, ...] = tuple(stride)
         self.unit: float | None = unit or None
 
     def run(
@@ -91,6 +92,8 @@ class Model:
         with self._lock:
             rows = as_int32("coordinates", coordinates)
             voxels = self._memory.take("coordinates", rows).view("coordinates")
+            if rows.shape[1] == 1 + len(self.axes) and (rows[:, 1:] % self.tensor_stride).any():
+                raise ValueError(f"coordinates must be multiples of the tensor stride {self.tensor_stride}")
             values = self._memory.take("features", features)
             batch_size = int(rows[:, :1].max(initial=0)) + 1
             return self._run(

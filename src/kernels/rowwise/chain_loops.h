@@ -102,6 +102,8 @@ VXC_GENERIC void vxc_run_chain_at(const vxc_run_chain_args *a, int64_t i) {
             }
             vxc_apply_function(link->function, x, y);
         }
+        /* The CPU computes in double. A later floor or comparison must see what fp32 arithmetic gives. */
+        VXC_EACH_ELEMENT(l) if (a->out.dtype != VXC_F64) x[l] = (float)x[l];
     }
     vxc_store(&a->out, at.row, at.channel, x);
 }

@@ -12,6 +12,7 @@ static vxc_status check_elementwise(vxc_op_check *c) {
     VXC_REQUIRE(kind == VXC_UNARY || kind == VXC_BINARY, "its function is one for the op \"along_channels\"");
     if (kind == VXC_UNARY) return VXC_OK;
     const vxc_model_tensor *constant = c->other ? NULL : vxc_model_find(&c->model->tensors, node->constant);
+    VXC_REQUIRE(constant || c->other, "it has no second argument");
     const int64_t ours = c->in->channels, theirs = constant ? constant->values.channels : c->other->channels;
     VXC_TRY(constant ? vxc_op_check_vector(c, "constant", node->constant, theirs) : vxc_op_check_operand(c));
     VXC_REQUIRE(ours == theirs || ours == 1 || theirs == 1,

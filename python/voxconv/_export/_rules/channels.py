@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..._core.graph import Graph, Node, Unsupported, export_rule
+from ..._core.graph import Graph, Node, Unsupported, export_rule, features_first
 from .elementwise import arithmetic, broadcast
+from .moves import join
 from .naming import register
 
 Dims = int | Sequence[int] | None
@@ -174,10 +175,27 @@ def _conv1d(
     _check_weights(input, weight, bias)
     if len(input.shape) != 2:
         raise Unsupported("it convolves across rows")
+    graph.may_use_tf32 |= graph.on_gpu  # cuDNN does by default.
     units = torch.eye(input.channels, dtype=torch.float64, device="cpu").view(-1, *input.shape)
     columns = functional.conv1d(units, weight.detach().cpu().double(), None, *args, **kwargs)
     shift = None if bias is None else bias.detach().repeat_interleave(columns.shape[2])
     return graph.linear(input, columns.flatten(1), shift)
+
+
+@export_rule(functional.pad, torch._C._nn.pad)
+def _pad(
+    graph: Graph, input: Node, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Node:
+    features_first(input)
+    if mode != "constant" or any(pad[2:]) or not all(type(size) is int and size >= 0 for size in pad):
+        raise Unsupported("a model file pads only the channels, with a constant")
+    before, after = (
+        [graph.constant(input, torch.full((size,), value or 0, dtype=torch.float64, device="cpu"))]
+        if size
+        else []
+        for size in pad[:2]
+    )
+    return join(graph, [*before, input, *after])
 
 
 register(

@@ -56,8 +56,20 @@ def arithmetic(graph: Graph, function: str, a: Operand, b: Operand) -> Node:
     node, given = (a, b) if isinstance(a, Node) else (b, a)
     assert isinstance(node, Node)
     constant = torch.as_tensor(given, dtype=torch.float64, device="cpu").flatten()
-    if function == "divide" and node is a and (1 / constant).isfinite().all():
-        function, constant = "multiply", 1 / constant
+    if (
+        function == "divide"
+        and node is a
+        and len(constant) <= node.channels
+        and (1 / constant + constant).isfinite().all()
+    ):
+        product = graph.affine(node, (1 / constant).expand(node.channels))
+        product.exact = {
+            "op": "elementwise",
+            "input": node,
+            "function": function,
+            "constant": constant.clone(),
+        }
+        return product
     if function not in _COMBINATIONS or len(constant) > node.channels or not constant.isfinite().all():
         return graph.binary(function, *((a, constant) if node is a else (constant, b)))
     constant = constant.expand(node.channels)
@@ -89,7 +101,12 @@ def _scaled(function: str, swapped: bool = False) -> Rule:
 def _divide(graph: Graph, input: Any, other: Any, *, rounding_mode: str | None = None) -> Node:
     a, b = broadcast(graph, input, other)
     if rounding_mode is None:
-        return arithmetic(graph, "divide", a, b)
+        quotient = arithmetic(graph, "divide", a, b)
+        if graph.on_gpu and isinstance(other, int | float):  # There PyTorch multiplies too.
+            quotient.exact = None
+        return quotient
+    if rounding_mode != "trunc":
+        raise Unsupported("a model file has no floor division, which differs from floor(a / b) on borders")
     return graph.unary(rounding_mode, graph.binary("divide", a, b))
 
 

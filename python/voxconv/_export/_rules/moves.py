@@ -34,7 +34,7 @@ MOVES = {
 }
 
 
-def _join(graph: Graph, parts: Sequence[Node]) -> Node:
+def join(graph: Graph, parts: Sequence[Node]) -> Node:
     whole = parts[0]
     for part in parts[1:]:
         a, b = graph.aligned(whole, part)
@@ -47,7 +47,7 @@ def picked(graph: Graph, source: Node, channels: list[int]) -> Node:
     if len(channels) > 1 and len(set(channels)) == 1:
         return graph.binary("add", graph.narrow(source, channels[0], 1), torch.zeros(len(channels)))
     runs = [list(run) for _, run in groupby(enumerate(channels), lambda pair: pair[1] - pair[0])]
-    return _join(graph, [graph.narrow(source, run[0][1], len(run)) for run in runs])
+    return join(graph, [graph.narrow(source, run[0][1], len(run)) for run in runs])
 
 
 class _StandIns:
@@ -99,7 +99,7 @@ class _StandIns:
                 parts.append(picked(self._graph, sources[0], list(channels)))
             else:
                 parts.append(self._graph.constant(self.nodes[0], sources[0][list(channels)]))
-        return _join(self._graph, parts).shaped(tuple(numbers.shape[1:]))
+        return join(self._graph, parts).shaped(tuple(numbers.shape[1:]))
 
 
 def _check_index(node: Node, index: Any) -> None:

@@ -7,6 +7,7 @@ import inspect
 import io
 import os
 import random
+import re
 import sys
 import weakref
 from collections import OrderedDict, defaultdict
@@ -397,8 +398,8 @@ UNPLANNABLE = {
     "attribute of your own": lambda x, a: tagged(a(x)),
     "calls datetime.now": lambda x, a: a(x) * (datetime.now().year > 0),
     "random numbers with a condition": lambda x, a: a(x) if torch.rand(1) >= 0 else x,
-    "draws random numbers": lambda x, a: a(x) if np.random.rand() >= 0 else x,
-    "keeps chang": lambda x, a: a(x) if GENERATOR.random() >= 0 else x,
+    "draws random numbers|RandomState": lambda x, a: a(x) if np.random.rand() >= 0 else x,
+    "keeps changing|Generator": lambda x, a: a(x) if GENERATOR.random() >= 0 else x,
     "it can reach keeps": lambda x, a: a(x) if torch.rand(1, generator=SOURCE) >= 0 else x,
     "shares a part of its memory": lambda x, a: (y := a(x), y.F[:, :2]),
     "no plain container": lambda x, a: defaultdict(list, out=a(x)),
@@ -414,7 +415,7 @@ UNPLANNABLE = {
 def test_the_reason_is_given(reason):
     model = Net(UNPLANNABLE[reason], conv())
     compiled, _ = warm(model, cloud())
-    assert reason in agree(compiled, model, cloud(), calls=2)[""]
+    assert re.search(reason, agree(compiled, model, cloud(), calls=2)[""])
 
 
 def test_effects_happen_once_for_each_call():

@@ -29,7 +29,7 @@ from ._rules.elementwise import CASTS
 from ._rules.sparse import SparseRules, Uncertain
 from ._step import Step, name_of, tensors_in
 from ._translator import Translator
-from ._unseen import revealed
+from ._unseen import GET_ITEM, revealed
 
 Forward = Callable[[Any], Any]
 
@@ -295,6 +295,6 @@ class Tracer(TorchFunctionMode):
                 self._memory.write(tensor, node, changed=bool(changed))
             elif error:
                 refused = Refused(error, step.rows_of(tensor), of_counts, meaning)
-                if step.func is Tensor.__getitem__ or self._memory.is_part(step.args[:1]):
+                if step.func is GET_ITEM or self._memory.is_part(step.args[:1]):
                     self._memory.write_part(tensor, refused)
                 self._memory.write(tensor, refused, changed=False)

@@ -21,7 +21,7 @@ from ._rules.elementwise import where
 from ._rules.moves import MOVES, moved
 from ._rules.sparse import SparseRules
 from ._step import Step
-from ._unseen import torchscript
+from ._unseen import SET_ITEM, torchscript
 
 
 class Translator:
@@ -85,7 +85,7 @@ class Translator:
                 f"in a model file the array of {library_operation()} can only be an output, with a fixed "
                 "shape and the tensor stride as its step"
             )
-        if step.func is Tensor.__setitem__ and isinstance(args[1], Node):
+        if step.func is SET_ITEM and isinstance(args[1], Node):
             return self._assign_where(*args)
         operation = library_operation()
         refusal = (

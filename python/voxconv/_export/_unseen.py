@@ -8,11 +8,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from torch.overrides import handle_torch_function, has_torch_function_unary
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._core.observed import observed
 from ._counts import least
 
+GET_ITEM, SET_ITEM = torch.Tensor.__getitem__, torch.Tensor.__setitem__  # which a trace may replace
 _patching = threading.RLock()
 
 
@@ -42,6 +44,10 @@ def _call_script(call: Callable[..., Any], script: object, /, *args: Any, **kwar
     """A compiled function still knows its Python source, which can be traced."""
     source = getattr(script, "_torchdynamo_inline", None)
     return source(*args, **kwargs) if source else torchscript(call, script, *args, **kwargs)
+
+
+def _shown(method: Callable[..., Any], *args: Any) -> Any:
+    return handle_torch_function(method, (), *args) if has_torch_function_unary(None) else method(*args)
 
 
 @contextmanager
@@ -87,10 +93,9 @@ def revealed(length: Callable[[Callable[[Any], int], Any], int]) -> Iterator[Non
         stack.enter_context(_Relay())
         stack.enter_context(_diverted(torch._C.ScriptFunction, "__call__", _call_script))
         stack.enter_context(_diverted(torch._C.ScriptMethod, "__call__", _call_script))
-        if torch.__version__ < "2.6":  # In 2.1 an index out of range raises before any mode sees it.
-            stack.enter_context(
-                _diverted(torch.Tensor, "__getitem__", lambda get, *args: observed(get)(*args))
-            )
+        if torch.__version__ < "2.6":  # In 2.1 a mode does not see most kinds of indexing whole.
+            stack.enter_context(_diverted(torch.Tensor, "__getitem__", _shown))
+            stack.enter_context(_diverted(torch.Tensor, "__setitem__", _shown))
         stack.enter_context(_diverted(builtins, "len", length))
         stack.enter_context(_diverted(builtins, "min", least))
         yield

@@ -15,12 +15,13 @@ from ..._core.graph import Graph, Node, Unsupported
 from ..._core.maps import Combination
 from .._counts import Count
 from .._memory import Refused, rows_of
+from .._unseen import GET_ITEM, SET_ITEM
 from .naming import functions_named
 
 _ROWS = 3
 _ROW_STEP = 1 << 32
 _JOINS = set(functions_named("cat concat concatenate stack hstack column_stack"))
-_INDEXING = (Tensor.__getitem__, Tensor.__setitem__)
+_INDEXING = (GET_ITEM, SET_ITEM)
 _SHAPED_LIKE = set(functions_named("view_as reshape_as expand_as"))
 MOVES = {
     *_JOINS,
@@ -118,7 +119,7 @@ def moved(graph: Graph, func: Callable[..., Any], args: Sequence[Any], kwargs: d
     first = [stand_ins.of(part) for part in args[0]] if func in _JOINS else stand_ins.of(args[0])
     if func in _INDEXING:
         _check_index(args[0], args[1])
-    assigns = func is Tensor.__setitem__
+    assigns = func is SET_ITEM
     try:
         if assigns or func in _SHAPED_LIKE:
             rest = [*stand_ins.plain(args[1:-1]), stand_ins.of(args[-1])]

@@ -89,6 +89,7 @@ def test_a_handlers_exception_reaches_the_caller_and_nothing_leaks(device, share
         step()
         return count
 
+    gc.collect()  # Other tests' garbage may have finalisers.
     assert lost(10) == 0
     before = bytes_in_use(device)
     assert lost(50) == 0

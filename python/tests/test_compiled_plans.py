@@ -5,13 +5,14 @@ import copy
 import gc
 import inspect
 import io
+import multiprocessing
 import os
 import random
 import re
 import sys
 import weakref
 from collections import OrderedDict, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from types import ModuleType, SimpleNamespace
@@ -478,8 +479,7 @@ def test_gradients_are_recorded_when_they_are_needed(device):
     assert compiled(x).F.requires_grad
 
 
-@pytest.mark.parametrize("inside", [True, False])
-def test_distributed_data_parallel(tmp_path, inside):
+def train_and_evaluate(tmp_path, inside):
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
         model, parallel = UNet(), nn.parallel.DistributedDataParallel
@@ -497,6 +497,13 @@ def test_distributed_data_parallel(tmp_path, inside):
             assert voxconv.explain(compiled if inside else wrapped)["" if inside else "module"] == "planned"
     finally:
         torch.distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize("inside", [True, False])
+def test_distributed_data_parallel(tmp_path, inside):
+    # A process group that is left as garbage crashes any forked child that collects it.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(train_and_evaluate, tmp_path, inside).result()
 
 
 def test_under_torch_compile():

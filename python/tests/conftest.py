@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,9 @@ import torch
 
 import voxconv
 import voxconv.minkowski as ME
+
+# A Gloo process group that an earlier test left as garbage would crash the child that collects it.
+os.register_at_fork(before=gc.collect)
 
 
 def require_gpu():

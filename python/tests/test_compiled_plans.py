@@ -500,8 +500,8 @@ def train_and_evaluate(tmp_path, inside):
 
 
 @pytest.mark.parametrize("inside", [True, False])
-def test_distributed_data_parallel(tmp_path, inside):
-    # A process group that is left as garbage crashes any forked child that collects it.
+def test_distributed_data_parallel(tmp_path, monkeypatch, inside):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pool.submit(train_and_evaluate, tmp_path, inside).result()
 

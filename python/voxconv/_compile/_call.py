@@ -4,15 +4,16 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import torch
-from torch.autograd import forward_ad
 from torch.nn import Module
 from torch.nn.modules import module as modules
 
 from .._core.caches import capture_on
 from .._core.front_ends import tensor_type_of
+from .._core.ops.modes import is_transformed
 from .._core.precision import allows_tf32, autocast_dtype
 from .._export._example import Example, tensor_type_names
 
+NEEDS_GRADIENTS = "it must record gradients; call it under torch.no_grad()"
 _CONSTANTS = (type(None), bool, int, float, str, torch.dtype, torch.device)
 
 
@@ -28,7 +29,7 @@ def check_modes() -> None:
     """Whatever watches or transforms the layers must see them run."""
     if torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
         raise Eager("a tracer or a mode of PyTorch's is active")
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    if is_transformed():
         raise Eager("a transform of torch.func, or forward-mode differentiation, is active")
     if modules._global_forward_hooks or modules._global_forward_pre_hooks:
         raise Eager("there is a global forward hook")
@@ -81,7 +82,7 @@ class Call(NamedTuple):
         if torch.is_grad_enabled() and (
             features.requires_grad or any(weight.requires_grad for weight in self.module.parameters())
         ):
-            raise Eager("it must record gradients; call it under torch.no_grad()")
+            raise Eager(NEEDS_GRADIENTS)
         if capture_on(features.device):
             raise Eager("a CUDA graph is being captured")
         return input, (

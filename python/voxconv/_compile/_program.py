@@ -16,10 +16,10 @@ from .._export._memory import storage_of
 from .._export._outputs import Leaf, filled, hollow
 from .._export._trace import Trace
 from .._export._unseen import uncompiled
-from ._call import Call, Eager, Refusal
+from ._call import NEEDS_GRADIENTS, Call, Eager, Refusal
 from ._forms import formed, forms_of
 from ._frames import Frames
-from ._sets import Recipes, Sets
+from ._sets import Derivations, Sets
 from ._snapshot import Snapshot
 
 Outline: TypeAlias = list[object]
@@ -97,7 +97,7 @@ class Program:
         trace = Trace(call.module, call.run_on, input, wide)
         _check(trace, snapshot, is_whole)
         dtype, given = _one_dtype(trace), trace.tracer.input
-        self._recipes = recipes = Recipes(trace)
+        self._derivations = derivations = Derivations(trace)
         self._forms = forms_of(trace.leaves, given)
         self._tree = hollow(trace.tree)
         self._batch_size = input.rows.batch_size if trace.is_tied else None
@@ -112,8 +112,8 @@ class Program:
         if self.outline != verified:
             trace.verify(described, in_order=True)
         listing = trace.listing
-        if recipes.extra_outputs:
-            extra = [Leaf("", node, None) for node in recipes.extra_outputs]
+        if derivations.extra_outputs:
+            extra = [Leaf("", node, None) for node in derivations.extra_outputs]
             listing = listing_of(trace.tracer.graph, [*trace.leaves, *extra], wide)
         outputs = [output._replace(name=str(index)) for index, output in enumerate(listing.outputs)]
         model = build(described, Listing(listing.entries, outputs))
@@ -124,9 +124,9 @@ class Program:
         if self._batch_size not in (None, input.rows.batch_size):
             raise Eager(f"its plan is for batches of {self._batch_size}")
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in snapshot.tensors):
-            raise Eager("it must record gradients; call it under torch.no_grad()")
+            raise Eager(NEEDS_GRADIENTS)
         store = input.placing().store
-        self._recipes.check(store, input.rows)
+        self._derivations.check(store, input.rows)
 
         def check() -> None:
             if not snapshot.holds():
@@ -141,7 +141,7 @@ class Program:
         outputs = list(zip(self._forms, results, strict=False))  # The rest are for their coordinates.
         if any(len(result.values) == 1 and form.shape[0] < 0 for form, result in outputs):
             raise Eager("an output has one row, and so may lose an axis")
-        sets = Sets(self._recipes, input.rows, [result.voxels for result in results])
+        sets = Sets(self._derivations, input.rows, [result.voxels for result in results])
         values = [input.tensor]
         for (form, result), voxels in zip(outputs, sets.of_outputs(store), strict=True):
             values.append(formed(form, result.values, voxels, input, values))

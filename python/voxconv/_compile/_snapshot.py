@@ -33,13 +33,7 @@ def _bits(tensor: Tensor) -> Tensor:
     """The memory that its elements span, as integers, so that a NaN equals itself."""
     span = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     flat = tensor.as_strided((span,), (1,))
-    return flat.view(
-        torch.uint8
-        if tensor.element_size() < 2
-        else torch.int16
-        if tensor.element_size() < 4
-        else torch.int32
-    )
+    return flat.view({1: torch.uint8, 2: torch.int16}.get(tensor.element_size(), torch.int32))
 
 
 def _has_buffer(value: Any) -> bool:
@@ -92,9 +86,8 @@ class Snapshot:
     def _explore(self, module: Module) -> None:
         seen: dict[int, object] = {id(module): module}
         pending: list[Any] = [vars(module), type(module)]
-        pending += [
-            sys.modules[name] for name in self._names & sys.modules.keys()
-        ]  # for imports in functions
+        # A function may import them.
+        pending += [sys.modules[name] for name in self._names & sys.modules.keys()]
         while pending:
             value = pending.pop()
             if type(value) not in _ATOMS and id(value) not in seen:

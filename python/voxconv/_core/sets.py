@@ -1,6 +1,7 @@
 """What features have a row for: a set of voxels, or of points. Each caches the maps that start at it."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from operator import floordiv, le, mul
 from typing import Any
 from weakref import ref
@@ -17,7 +18,7 @@ from .profiling import named
 from .weak import WeakKeys, WeakValues
 
 Name = tuple[Axes, str]
-GONE: Any = ref(set())  # a level that nothing holds, and that is made again when it is needed
+_GONE: Any = ref(set())  # a level that nothing holds, and that is made again when it is needed
 _MAX_DIMS = 7
 
 
@@ -138,6 +139,11 @@ class VoxelSet(Described):
 
     def level(self, stride: Axes) -> "VoxelSet | None":
         return self.levels[stride]() if stride in self.levels else None
+
+    def note_levels(self, strides: Iterable[Axes]) -> None:
+        """For a set that is made again: a transposed layer may return to these, as it could before."""
+        for stride in strides:
+            self.levels.setdefault(stride, _GONE)
 
     def base_with_level(self, stride: Axes) -> "VoxelSet | None":
         """The ancestor whose level at this tensor stride a transposed layer writes to."""

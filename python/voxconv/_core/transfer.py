@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from .maps import Reduction
-from .sets import GONE, PointSet, VoxelSet
+from .sets import PointSet, VoxelSet
 from .store import Restored, Store
 from .weak import WeakValues
 
@@ -68,7 +68,6 @@ def _voxels_in(store: Store, voxels: Description, device: torch.device) -> Voxel
                 return origin
         made = store.add_rows(rows, batch_size, stride, string_id)[0]
     made.homes = {level: rows_in(store, home, device) for level, home in voxels["homes"].items()}
-    for level in voxels["levels"]:
-        made.levels.setdefault(level, GONE)
+    made.note_levels(voxels["levels"])
     made.reduction = None if voxels["reduction"] is None else Reduction(voxels["reduction"])
     return made

@@ -1,5 +1,7 @@
 #include "sequences/draw.h"
 
+#include <string.h>
+
 static int64_t at_most(int64_t value, int64_t most) { return value < most ? value : most; }
 
 int64_t draw_count(int64_t most) {
@@ -150,4 +152,14 @@ matrix corners_of(const drawn_points *cloud, oracle_set like, int count, matrix 
         }
     }
     return corners;
+}
+
+matrix distinct_corners(matrix corners) {
+    matrix distinct = oracle_unique(corners, NULL), kept = distinct;
+    kept.rows = 0;
+    for (int64_t r = 0; r < distinct.rows; r++)
+        if (row_of(distinct, r)[0] != NO_CORNER)
+            memmove(row_of(distinct, kept.rows++), row_of(distinct, r),
+                    (size_t)distinct.cols * sizeof(double));
+    return kept;
 }

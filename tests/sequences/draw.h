@@ -54,6 +54,7 @@ point_arguments give_points(const drawn_points *cloud, int dims, bool needs_grid
 /* The rows of `count` corners of each point, which is 1 or 2^D. A dropped point's have this batch index. */
 #define NO_CORNER (-0x1p40)
 matrix corners_of(const drawn_points *cloud, oracle_set like, int count, matrix *weights);
+matrix distinct_corners(matrix corners); /* of the points that have any */
 
 /* A shape for an input of that tensor stride. A transposed one mostly divides it. */
 vxc_kernel_shape draw_shape(int dims, const int32_t *tensor_stride, int64_t most_offsets, bool transposed);

@@ -6,7 +6,10 @@
 
 #include "sequences/steps.h"
 
-enum { MOST_NODES = 9 };
+enum { MOST_NODES = 12 };
+
+/* In the place of a set: a row for each batch item, or for each point. */
+enum { PER_BATCH_ITEM = -1, PER_POINT = -2 };
 
 typedef enum parameter { WEIGHTS, BIAS, MEAN, VARIANCE, PARAMETERS } parameter;
 
@@ -15,9 +18,10 @@ typedef struct known_node {
     vxc_kernel_shape shape;
     int input, other;
     matrix parameters[PARAMETERS]; /* exact in every floating type; no rows if absent */
-    int set;                       /* the node that makes its set, or -1 for a row for each batch item */
+    int set;                       /* the node that makes its set */
     int32_t stride[VXC_MAX_DIMS];
     int64_t growth; /* the most rows of its set for each point */
+    bool is_exact;  /* its values are the points' own or 0, so pruning can be foreseen */
 } known_node;
 
 typedef struct live_model {
@@ -31,13 +35,22 @@ typedef struct live_model {
 } live_model;
 
 typedef struct node_result {
-    oracle_set set;
+    oracle_set set;    /* of points: each one's batch item, or -1 if it was dropped */
     estimate features; /* the scale covers the rounding in every node up to this one */
 } node_result;
 
+typedef struct network_input {
+    const drawn_points *cloud;
+    matrix features;
+    int32_t batch_size;
+    vxc_dtype dtype; /* of the plan */
+} network_input;
+
 /* Fills a result for the input and for each of the first `node_count` nodes. */
-void run_network(const live_model *model, int node_count, const drawn_points *cloud, matrix features,
-                 int32_t batch_size, node_result *results);
+void run_network(const live_model *model, int node_count, const network_input *frame, node_result *results);
+
+/* For each point, the row of the node's result that it gets, or -1. */
+matrix places_of_points(const known_node *known, const drawn_points *cloud, oracle_set set);
 
 void make_model_step(void);
 

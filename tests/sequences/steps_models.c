@@ -13,15 +13,52 @@ static const char **name_field(vxc_node *node, parameter which) {
     return fields[which];
 }
 
-static bool needs_set(vxc_op op) {
-    return op == VXC_OP_CONV || op == VXC_OP_POOL || op == VXC_OP_INSTANCE_NORM || op == VXC_OP_GLOBAL_POOL;
+static bool takes_rows(vxc_op op, int set) {
+    switch (op) {
+    case VXC_OP_CONV:
+    case VXC_OP_POOL:
+    case VXC_OP_INSTANCE_NORM:
+    case VXC_OP_GROUP_NORM:
+    case VXC_OP_PRUNE:
+    case VXC_OP_SLICE:
+    case VXC_OP_INTERPOLATE: return set >= 0;
+    case VXC_OP_VOXELIZE:
+    case VXC_OP_SPLAT: return set == PER_POINT;
+    case VXC_OP_GLOBAL_POOL: return set != PER_BATCH_ITEM;
+    default: return true;
+    }
 }
 
 static bool same_stride(const known_node *a, const known_node *b) {
     return !memcmp(a->stride, b->stride, sizeof a->stride);
 }
 
+static void move_to(known_node *known, const known_node *target) {
+    known->set = target->set;
+    known->growth = target->growth;
+    memcpy(known->stride, target->stride, sizeof known->stride);
+}
+
+static bool is_operand_for(const known_node *other, const known_node *rows) {
+    if (other->set == PER_BATCH_ITEM) return true;
+    return other->set >= 0 ? rows->set >= 0 && same_stride(other, rows) : rows->set == PER_POINT;
+}
+
 /* Each says whether the node is valid. */
+
+static bool draw_with_points(const live_model *model, known_node *known) {
+    const vxc_op op = known->node.op;
+    const known_node *other = &model->nodes[known->other];
+    if (op == VXC_OP_VOXELIZE || (op == VXC_OP_INTERPOLATE && one_in(2))) {
+        move_to(known, other);
+        return other->set >= 0;
+    }
+    known->node.other = NULL;
+    move_to(known, model->nodes);
+    known->set = op == VXC_OP_SPLAT ? model->node_count + 1 : PER_POINT;
+    if (op == VXC_OP_SPLAT) known->growth <<= model->space.dims;
+    return op != VXC_OP_POINTS || !known->input;
+}
 
 static bool draw_window(const live_model *model, known_node *known, int64_t *volume) {
     int dims = model->space.dims, index = model->node_count + 1;
@@ -61,15 +98,13 @@ static bool draw_combination(const live_model *model, known_node *known) {
     bool on_sets = in->set >= 0 && other->set >= 0, equal = node->channels == other->node.channels;
     node->combination = equal || one_in(4) ? random_int(0, VXC_COMBINE_CONCATENATE) : VXC_COMBINE_CONCATENATE;
     if (node->combination == VXC_COMBINE_CONCATENATE) node->channels += other->node.channels;
-    if (in->set < 0) {
-        known->set = other->set;
-        known->growth = other->growth;
-        memcpy(known->stride, other->stride, sizeof known->stride);
+    if (in->set == PER_BATCH_ITEM) {
+        move_to(known, other);
     } else if (on_sets && in->set != other->set) {
         known->set = model->node_count + 1;
         known->growth += other->growth;
     }
-    return (equal || node->combination == VXC_COMBINE_CONCATENATE) && (!on_sets || same_stride(in, other));
+    return (equal || node->combination == VXC_COMBINE_CONCATENATE) && is_operand_for(other, known);
 }
 
 /* Multiples of 1/128, times a power of two, in [-limit, limit]. */
@@ -86,7 +121,10 @@ static void draw_parameters(known_node *known, int64_t volume) {
     bool is_layer = node->op == VXC_OP_CONV || node->op == VXC_OP_LINEAR;
     if (node->op == VXC_OP_ELEMENTWISE && node->function != VXC_FUNCTION_ABS)
         known->parameters[WEIGHTS] = draw_parameter(1, one_in(2) ? cin : 1, 1);
-    if (!is_layer && node->op != VXC_OP_BATCH_NORM && node->op != VXC_OP_INSTANCE_NORM) return;
+    const bool is_norm = node->op == VXC_OP_BATCH_NORM || node->op == VXC_OP_INSTANCE_NORM ||
+                         node->op == VXC_OP_GROUP_NORM || node->op == VXC_OP_LAYER_NORM;
+    if (!is_layer && !is_norm) return;
+    if (node->op == VXC_OP_GROUP_NORM && cin % 2 == 0) node->groups = 2;
     if (is_layer && !one_in(3)) node->channels = 1 + draw_width(WIDEST / 2);
     if (node->op == VXC_OP_CONV && node->channels == cin && one_in(2))
         node->groups = cin % 2 || one_in(2) ? cin : 2;
@@ -99,33 +137,55 @@ static void draw_parameters(known_node *known, int64_t volume) {
     known->parameters[VARIANCE] = estimate_of(draw_parameter(1, cin, 2)).scale;
 }
 
-static bool draw_node(const live_model *model, known_node *known) {
-    int last = model->node_count, input = one_in(4) ? random_int(0, last) : last;
+static vxc_op draw_op(const known_node *last) {
+    if (last->set == PER_POINT && one_in(2)) return ONE_OF(vxc_op, VXC_OP_VOXELIZE, VXC_OP_SPLAT);
+    return ONE_OF(vxc_op, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_BATCH_NORM, VXC_OP_ACTIVATION,
+                  VXC_OP_COMBINE, VXC_OP_COMBINE, VXC_OP_POOL, VXC_OP_LINEAR, VXC_OP_ELEMENTWISE,
+                  VXC_OP_NARROW, random_int(0, VXC_OP_COMBINE), random_int(VXC_OP_GROUP_NORM, VXC_OP_SPLAT),
+                  random_int(VXC_OP_PRUNE, VXC_OP_SPLAT), random_int(VXC_OP_PRUNE, VXC_OP_SPLAT));
+}
+
+static void draw_function(vxc_node *node) {
+    node->function = ONE_OF(vxc_function, VXC_FUNCTION_ABS, VXC_FUNCTION_MINIMUM, VXC_FUNCTION_MAXIMUM);
+    if (node->op != VXC_OP_ALONG_CHANNELS) return;
+    node->alpha = 2;
+    node->function = one_in(3) ? ONE_OF(vxc_function, VXC_FUNCTION_SOFTMAX, VXC_FUNCTION_LOG_SOFTMAX)
+                               : (vxc_function)random_int(VXC_FUNCTION_SUM, VXC_FUNCTION_NORM);
+    if (node->function <= VXC_FUNCTION_NORM) node->channels = 1;
+}
+
+/* With `for_scores`, a narrowing keeps one channel, and an activation is a ReLU. */
+static bool draw_node(const live_model *model, vxc_op op, int input, bool for_scores, known_node *known) {
+    const int last = model->node_count;
     const known_node *in = &model->nodes[input];
-    vxc_op op = ONE_OF(vxc_op, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_CONV, VXC_OP_BATCH_NORM, VXC_OP_ACTIVATION,
-                       VXC_OP_COMBINE, VXC_OP_COMBINE, VXC_OP_POOL, VXC_OP_LINEAR, VXC_OP_ELEMENTWISE,
-                       VXC_OP_NARROW, random_int(0, VXC_OP_COMBINE));
     *known = (known_node){.node = VXC_NODE_INIT(op, text("n%d", last + 1), in->node.name),
                           .input = input,
-                          .other = random_int(0, last),
+                          .other = op == VXC_OP_PRUNE ? last : random_int(0, last),
                           .set = in->set,
                           .growth = in->growth};
     memcpy(known->stride, in->stride, sizeof known->stride);
     vxc_node *node = &known->node;
     node->other = model->nodes[known->other].node.name;
     node->channels = in->node.channels;
-    node->activation = one_in(2) ? VXC_ACTIVATION_RELU : random_int(0, VXC_ACTIVATION_SIGMOID);
+    node->activation = for_scores || one_in(2) ? VXC_ACTIVATION_RELU : random_int(0, VXC_ACTIVATION_SIGMOID);
     node->reduction = random_int(0, VXC_REDUCE_MAX);
     node->alpha = node->epsilon = 0.25;
-    node->function = ONE_OF(vxc_function, VXC_FUNCTION_ABS, VXC_FUNCTION_MINIMUM, VXC_FUNCTION_MAXIMUM);
     node->start = random_int(0, (int32_t)node->channels - 1);
-    node->length = random_int(1, (int32_t)(node->channels - node->start));
+    node->length = for_scores ? 1 : random_int(1, (int32_t)(node->channels - node->start));
     if (op == VXC_OP_NARROW) node->channels = node->length;
+    draw_function(node);
+    known->is_exact = in->is_exact && (op == VXC_OP_NARROW || (op == VXC_OP_ACTIVATION && for_scores));
     int64_t volume = 1;
-    bool valid = in->set >= 0 || !needs_set(op);
+    bool valid = takes_rows(op, in->set);
+    if (op >= VXC_OP_POINTS) valid &= draw_with_points(model, known);
+    if (op == VXC_OP_PRUNE) {
+        node->k = one_in(2) ? 0 : ONE_OF(int64_t, 1, 3, 40);
+        valid &= is_operand_for(&model->nodes[last], in);
+        known->set = last + 1;
+    }
     if (op == VXC_OP_CONV || op == VXC_OP_POOL) valid &= draw_window(model, known, &volume);
     if (op == VXC_OP_COMBINE) valid &= draw_combination(model, known);
-    if (op == VXC_OP_GLOBAL_POOL) known->set = -1;
+    if (op == VXC_OP_GLOBAL_POOL) known->set = PER_BATCH_ITEM;
     draw_parameters(known, volume);
     return valid;
 }
@@ -147,11 +207,11 @@ static bool add_tensor(live_model *model, matrix values, const char **name) {
                 spoil("no name") ? ONE_OF(const char *, NULL, "") : *name, required(&view));
 }
 
-static void add_node(live_model *model) {
+static void add_node_of(live_model *model, vxc_op op, int input, bool for_scores) {
     known_node *known = &model->nodes[model->node_count + 1];
     if (model->node_count == MOST_NODES || model->has_named_output) return;
     keep_scratch();
-    bool valid = draw_node(model, known);
+    bool valid = draw_node(model, op, input, for_scores, known);
     if (known->growth > MOST_GROWTH || known->node.channels > WIDEST || (!valid && !one_in(4))) return;
     for (parameter which = 0; which < PARAMETERS; which++)
         if (known->parameters[which].rows)
@@ -170,8 +230,22 @@ static void add_node(live_model *model) {
     if (CALL(vxc_model_add_node, live_argument(model), required_sized(&node))) model->node_count++;
 }
 
+/* Pruning takes its scores from a channel of the input, half of which a ReLU makes 0. */
+static void add_node(live_model *model) {
+    const int last = model->node_count;
+    const vxc_op op = draw_op(&model->nodes[last]);
+    const int input = op == VXC_OP_POINTS && !one_in(10) ? 0 : one_in(4) ? random_int(0, last) : last;
+    if (op == VXC_OP_PRUNE) {
+        add_node_of(model, VXC_OP_NARROW, 0, true);
+        add_node_of(model, VXC_OP_ACTIVATION, model->node_count, true);
+        const known_node *scores = &model->nodes[model->node_count];
+        if (!scores->is_exact || scores->node.channels != 1) return;
+    }
+    add_node_of(model, op, input, false);
+}
+
 static vxc_output_rows usual_rows(const live_model *model) {
-    return model->nodes[model->node_count].set < 0 ? VXC_PER_BATCH_ITEM : VXC_PER_POINT;
+    return model->nodes[model->node_count].set == PER_BATCH_ITEM ? VXC_PER_BATCH_ITEM : VXC_PER_POINT;
 }
 
 static void name_output(live_model *model) {
@@ -201,6 +275,7 @@ void make_model_step(void) {
     model->nodes[0] = (known_node){
         .node = VXC_NODE_INIT(VXC_OP_CONV, "input", NULL), .stride = VXC_EVERY_AXIS(1), .growth = 1};
     model->nodes[0].node.channels = input.feature_count;
+    model->nodes[0].is_exact = model->reduction == VXC_REDUCE_FIRST || model->reduction == VXC_REDUCE_MAX;
     if (spoil("no features")) input.feature_count = 0;
     if (spoil("bad dims")) input.dims = ONE_OF(int32_t, 0, VXC_MAX_DIMS + 1);
     say("dims=%d features=%" PRId64, input.dims, input.feature_count);

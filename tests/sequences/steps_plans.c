@@ -51,9 +51,9 @@ static void learn_stages(live_plan *plan) {
     QUIETLY(vxc_plan_get_info(plan->base.handle, &plan->info));
     CHECK(plan->info.stages >= 2 && plan->info.stages <= 2 + plan->node_count);
     CHECK_EQUAL(plan->info.out_channels, last->node.channels);
-    CHECK_EQUAL(plan->info.out_rows, last->set < 0             ? VXC_PER_BATCH_ITEM
-                                     : plan->options.per_voxel ? VXC_PER_VOXEL
-                                                               : VXC_PER_POINT);
+    CHECK_EQUAL(plan->info.out_rows, last->set == PER_BATCH_ITEM                 ? VXC_PER_BATCH_ITEM
+                                     : plan->options.per_voxel && last->set >= 0 ? VXC_PER_VOXEL
+                                                                                 : VXC_PER_POINT);
     for (int stage = 1, node = 0; stage < plan->info.stages; stage++) {
         vxc_stage_info info = VXC_STAGE_INFO_INIT;
         QUIETLY(vxc_plan_get_stage(plan->base.handle, stage, &info));
@@ -152,8 +152,8 @@ static void expect_frame(const live_plan *plan, const drawn_frame *frame, const 
                          const node_result *results) {
     const vxc_frame *to = &frame->passed;
     node_result last = results[plan->node_count];
-    matrix places = filled(frame->features.rows, 1, -1), weights;
-    matrix found = oracle_find(last.set.rows, corners_of(cloud, last.set, 1, &weights));
+    matrix places = filled(frame->features.rows, 1, -1);
+    matrix found = places_of_points(&plan->model->nodes[plan->node_count], cloud, last.set);
     memcpy(places.values, found.values, (size_t)found.rows * sizeof(double));
     expect_exactly(to->rows, places);
     expect_exactly(to->voxels, last.set.rows);
@@ -179,7 +179,9 @@ static void check_frame(live_plan *plan, const vxc_plan *handle, const drawn_fra
         outcome->faults = count < 0 ? STATUS(RANGE) : STATUS(OVERFLOW);
     } else {
         cloud.points.rows = cloud.batch.rows = features.rows = count;
-        run_network(plan->model, plan->node_count, &cloud, features, plan->options.batch_size, results);
+        run_network(plan->model, plan->node_count,
+                    &(network_input){&cloud, features, plan->options.batch_size, plan->options.dtype},
+                    results);
         while (!outcome->faults && ++outcome->stage < plan->info.stages)
             outcome->faults = faults_of(results[plan->stage_nodes[outcome->stage]].set,
                                         plan->limits[outcome->stage], &outcome->rows[outcome->stage]);
@@ -265,8 +267,10 @@ static void fit_a_plan(void) {
     options.batch_size = random_int(1, 3);
     drawn_frame frame = draw_inputs(model, 200, options.batch_size);
     node_result results[1 + MOST_NODES];
-    run_network(model, model->node_count, &frame.cloud, frame.features, options.batch_size, results);
-    for (int i = 0; i <= model->node_count; i++) refuse(faults_of(results[i].set, 0, NULL));
+    run_network(model, model->node_count,
+                &(network_input){&frame.cloud, frame.features, options.batch_size, options.dtype}, results);
+    for (int i = 0; i <= model->node_count; i++)
+        if (model->nodes[i].set >= 0) refuse(faults_of(results[i].set, 0, NULL));
     reports_faults();
     const vxc_frame *sample = required_sized(&frame.passed);
     vxc_plan *handle = NULL;

@@ -162,14 +162,8 @@ static void from_points(const live_manager *manager, oracle_set like, matrix row
     matrix targets = voxels.map, weights = {0};
     like.rows = voxels.rows;
     if (splats) {
-        matrix corners = corners_of(&cloud, like, 1 << manager->dims, &weights),
-               distinct = oracle_unique(corners, NULL);
-        like.rows = distinct;
-        like.rows.rows = 0;
-        for (int64_t r = 0; r < distinct.rows; r++)
-            if (row_of(distinct, r)[0] != NO_CORNER)
-                memmove(row_of(distinct, like.rows.rows++), row_of(distinct, r),
-                        (size_t)distinct.cols * sizeof(double));
+        matrix corners = corners_of(&cloud, like, 1 << manager->dims, &weights);
+        like.rows = distinct_corners(corners);
         targets = (matrix){weights.rows, weights.cols, oracle_find(like.rows, corners).values};
     }
     live_set *set = foresee_set(manager, like, 0);

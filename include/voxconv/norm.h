@@ -65,7 +65,8 @@ VXC_API vxc_status vxc_fused_batch_norm_forward(vxc_context *ctx, const vxc_coor
                                                 const vxc_norm *norm, const vxc_norm_fusion *fusion,
                                                 const vxc_tensor *out);
 
-/* `out` is the forward call's, and may be NULL if there is no ReLU. `grad_residual` is like `in`, or NULL.
+/* `out` is the forward call's. It is needed only if that had both a residual and a ReLU; with a ReLU alone,
+ * NULL makes the call find the signs again, which is quicker on a GPU. `grad_residual` is like `in`, or NULL.
  * Either it or gradients->in may be `grad_out`. */
 VXC_API vxc_status vxc_fused_batch_norm_backward(vxc_context *ctx, const vxc_coords *set,
                                                  const vxc_tensor *in, const vxc_norm *norm,

@@ -75,10 +75,7 @@ static vxc_status forward(vxc_context *ctx, vxc_norm_call *call, const vxc_tenso
         return vxc_copy_rows(ctx, &(vxc_tensor){0}, NULL, vxc_exactly(VXC_STATISTICS), &args->statistics);
     if (!args->rows.bound) return VXC_OK;
     if (call->by_row) return vxc_layer_rows(ctx, args, form_teams(ctx, args), out->dtype);
-    if (!args->training && !call->given_fusion) {
-        int64_t runs = vxc_ceil_div(args->rows.bound, VXC_NORM_RUN);
-        return vxc_normalise_as_given(ctx, args, vxc_item_count(runs, out->channels), out->dtype);
-    }
+    if (!call->by_instance && vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_batch_norm_on_gpu(ctx, args));
     if (args->instances.bound) VXC_TRY(take_statistics(ctx, call, false));
     return vxc_normalise(ctx, args, row_items(args), out->dtype);
 }
@@ -113,6 +110,27 @@ static vxc_status backward_by_row(vxc_context *ctx, vxc_norm_args *args, const v
     return rows && !rows_first ? vxc_layer_pull_back(ctx, args, items, args->in.dtype) : VXC_OK;
 }
 
+static vxc_status backward_on_gpu(vxc_context *ctx, vxc_norm_args *args, const vxc_norm_gradients *wanted) {
+    (void)ctx;
+    if (wanted->weight) args->grad_weight = *wanted->weight;
+    if (wanted->bias) args->grad_bias = *wanted->bias;
+    return VXC_IF_CUDA(vxc_batch_norm_on_gpu(ctx, args));
+}
+
+/* Computes the output of a forward call with a ReLU again, as scratch. */
+static vxc_status rectify_again(vxc_context *ctx, vxc_norm_call *call) {
+    vxc_norm_call again = *call;
+    vxc_norm_args *args = &again.args;
+    args->grad_out = args->statistics = (vxc_tensor){0};
+    if (args->training) args->running_mean = args->running_variance = (vxc_tensor){0};
+    vxc_layout scratch = {0};
+    vxc_layout_tensor(&scratch, &args->out, args->rows.bound, args->in.channels, args->in.dtype);
+    VXC_TRY(vxc_scratch(ctx, &scratch));
+    VXC_TRY(take_statistics(ctx, &again, false));
+    call->args.rectified = args->out;
+    return vxc_normalise(ctx, args, row_items(args), args->in.dtype);
+}
+
 static vxc_status backward(vxc_context *ctx, vxc_norm_call *call, const vxc_tensor *out,
                            const vxc_tensor *grad_out, const vxc_norm_gradients *gradients,
                            const vxc_tensor *grad_residual) {
@@ -122,6 +140,8 @@ static vxc_status backward(vxc_context *ctx, vxc_norm_call *call, const vxc_tens
     bool parameters = wanted->weight || wanted->bias;
     if (!grad_out->channels) return VXC_OK;
     if (call->by_row) return backward_by_row(ctx, args, wanted);
+    if (args->rows.bound && !call->by_instance && vxc_on_gpu(ctx)) return backward_on_gpu(ctx, args, wanted);
+    if (args->rows.bound && args->relu && !out) VXC_TRY(rectify_again(ctx, call));
     if (args->instances.bound && (wanted->in || parameters))
         VXC_TRY(take_statistics(ctx, call, args->training || parameters));
     VXC_TRY(sum_parts(ctx, args->instances, &args->grad_weight, wanted->weight));

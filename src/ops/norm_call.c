@@ -140,7 +140,8 @@ vxc_status vxc_check_norm_backward(vxc_context *ctx, vxc_norm_call *call, const 
     *wanted = (vxc_norm_gradients)VXC_NORM_GRADIENTS_INIT;
     VXC_TRY(read_arguments(ctx, call));
     if (!call->args.relu) out = NULL;
-    if (call->args.relu) VXC_TRY(vxc_check_same_rows(ctx, call->set, "out", out, call->in));
+    if (out || (call->args.relu && (call->fusion.residual || grad_residual)))
+        VXC_TRY(vxc_check_same_rows(ctx, call->set, "out", out, call->in));
     VXC_TRY(vxc_check_same_rows(ctx, call->set, "grad_out", grad_out, call->in));
     VXC_REQUIRE_ARG(gradients);
     VXC_TRY(vxc_read_struct("gradients", gradients, wanted));

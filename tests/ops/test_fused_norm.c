@@ -1,7 +1,7 @@
 /* Fused batch norm against the separate calls, which test_norm.c compares with the oracle. */
 #include "support/layers.h"
 
-enum { RESIDUAL = 1, RELU = 2, SAVED = 4, IN_PLACE = 8, FROZEN = 16, COMBINATIONS = 32 };
+enum { RESIDUAL = 1, RELU = 2, SAVED = 4, IN_PLACE = 8, FROZEN = 16, NO_OUTPUT = 32, COMBINATIONS = 64 };
 
 static void check_fusion(vxc_dtype dtype, int with, int64_t rows, int64_t channels) {
     note(NOTE_CASE, "parts %d, %" PRId64 " x %" PRId64, with, rows, channels);
@@ -26,7 +26,9 @@ static void check_fusion(vxc_dtype dtype, int with, int64_t rows, int64_t channe
     vxc_norm_gradients got = {sizeof got, output(rows, channels, dtype), output(1, channels, VXC_F64),
                               output(1, channels, VXC_F64)};
     OK(vxc_fused_batch_norm_forward(fx.ctx, NULL, in, &norm, &fusion, out));
-    OK(vxc_fused_batch_norm_backward(fx.ctx, NULL, in, &norm, &fusion, out, grad_out, &got, grad_residual));
+    const bool is_kept = with & RESIDUAL || !(with & NO_OUTPUT);
+    OK(vxc_fused_batch_norm_backward(fx.ctx, NULL, in, &norm, &fusion, is_kept ? out : NULL, grad_out, &got,
+                                     is_kept ? grad_residual : NULL));
 
     const vxc_tensor *wide = input(x, VXC_F64), *normal = output(rows, channels, VXC_F64);
     OK(vxc_batch_norm_forward(fx.ctx, NULL, wide, &norm, normal));
@@ -40,7 +42,7 @@ static void check_fusion(vxc_dtype dtype, int with, int64_t rows, int64_t channe
     OK(vxc_batch_norm_backward(fx.ctx, NULL, wide, &norm, input(grad, VXC_F64), &plain));
     double summed = tolerance_of(dtype == VXC_F64 ? VXC_F64 : VXC_F32, false);
     assert_close("out", result, expected, tolerance_of(dtype, false));
-    assert_equal("grad_residual", fetch(grad_residual), grad);
+    if (is_kept) assert_equal("grad_residual", fetch(grad_residual), grad);
     assert_close("grad_in", fetch(got.in), fetch(plain.in), tolerance_of(dtype, false));
     assert_close("grad_weight", fetch(got.weight), fetch(plain.weight), summed);
     assert_close("grad_bias", fetch(got.bias), fetch(plain.bias), summed);
@@ -52,6 +54,25 @@ TEST_EACH(matches_the_separate_calls, ON_BOTH, VXC_BF16 + 1, dtype_name(item)) {
         check_fusion(item, with, with % 7 == 6 ? 0 : 300 + with, with % 3 ? 16 : 11);
         unwind(mark);
     }
+}
+
+/* A GPU's block has at most 256 channels, and with many rows takes several groups of them. */
+TEST(covers_wide_and_long_tensors, ON_BOTH) {
+    check_fusion(VXC_F16, RELU | SAVED | NO_OUTPUT, 50, 264);
+    check_fusion(VXC_F32, RESIDUAL | RELU, 50, 523);
+    check_fusion(VXC_F16, RESIDUAL | RELU | SAVED, 23000, 96);
+}
+
+/* Sums of distances from that row would lose the variance's digits. */
+TEST(is_not_misled_by_the_first_row, ON_BOTH) {
+    enum { ROWS = 200000 };
+    matrix x = rounded(random_matrix(ROWS, 8), VXC_F32);
+    for (int c = 0; c < 8; c++) x.values[c] = 300;
+    const vxc_norm norm = {.struct_size = sizeof norm, .training = 1};
+    const vxc_tensor *narrow = output(ROWS, 8, VXC_F32), *wide = output(ROWS, 8, VXC_F64);
+    OK(vxc_batch_norm_forward(fx.ctx, NULL, input(x, VXC_F32), &norm, narrow));
+    OK(vxc_batch_norm_forward(fx.ctx, NULL, input(x, VXC_F64), &norm, wide));
+    assert_close("out", fetch(narrow), fetch(wide), tolerance_of(VXC_F32, false));
 }
 
 TEST(saves_the_mean_and_the_inverse_deviation, ON_BOTH) {
@@ -80,7 +101,7 @@ TEST(refuses_bad_parts, ON_BOTH) {
     const vxc_norm_fusion relu = {sizeof relu, NULL, 1, NULL};
     const vxc_norm_gradients gradients = {sizeof gradients, grad, NULL, NULL};
     REFUSED(VXC_ERR_INVALID, "out",
-            vxc_fused_batch_norm_backward(fx.ctx, NULL, in, &norm, &relu, NULL, grad, &gradients, NULL));
+            vxc_fused_batch_norm_backward(fx.ctx, NULL, in, &norm, &relu, NULL, grad, &gradients, out));
     REFUSED(VXC_ERR_INVALID, "grad_residual overlaps gradients->in",
             vxc_fused_batch_norm_backward(fx.ctx, NULL, in, &norm, &relu, in, grad, &gradients, grad));
     fetch_rows(out, 0, 1);

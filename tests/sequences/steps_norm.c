@@ -150,6 +150,7 @@ static void backward(void) {
     matrix gate = draw_values(call.rows.rows, channels, call.dtype), open = zeros(grads.rows, channels);
     for (int64_t i = 0; i < grads.rows * channels; i++)
         open.values[i] = call.fusion.relu && gate.values[i] <= 0 ? 0 : grads.values[i];
+    call.fusion.residual = call.in; /* It is not read, but makes a ReLU need `out`. */
     const vxc_tensor *out = call.fusion.relu ? given("out", call.rows, gate, call.dtype, 0) : NULL;
     const vxc_tensor *grad_residual =
         call.fused && one_in(2) ? wanted("grad_residual", call.rows, channels, call.dtype, OPTIONAL) : NULL;

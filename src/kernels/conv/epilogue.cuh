@@ -2,7 +2,7 @@
 // loads are in flight together, and the code that runs stays small enough for the instruction cache.
 #pragma once
 
-#include "kernels/common/vector.h"
+#include "kernels/common/stored.cuh"
 #include "kernels/conv/stream_k.cuh"
 
 namespace vxc {
@@ -23,32 +23,6 @@ template <class Engine> struct alignas(16) ChannelTerms {
             bias[i] = own_bias;
         }
         asm volatile("bar.sync 1, %0;" ::"n"(32 * multiply_warps) : "memory");
-    }
-};
-
-// VXC_VECTOR_WIDTH channels of a row as they are stored.
-template <vxc_dtype Type, class Sum> struct alignas(VXC_VEC16_BYTES) Stored {
-    static constexpr bool narrow = Type == VXC_F16 || Type == VXC_BF16;
-    using Element = std::conditional_t<narrow, uint16_t, Sum>;
-    std::conditional_t<narrow, uint32_t[VXC_VECTOR_WIDTH / 2], Sum[VXC_VECTOR_WIDTH]> words;
-
-    static __device__ Sum widened(Element x) {
-        if constexpr (narrow)
-            return vxc_widen_half(x, Type == VXC_BF16);
-        else
-            return x;
-    }
-    __device__ Element operator[](int lane) const {
-        if constexpr (narrow)
-            return Element(words[lane / 2] >> lane % 2 * 16);
-        else
-            return words[lane];
-    }
-    __device__ void set_pair(int lane, Sum first, Sum second) {
-        if constexpr (narrow)
-            words[lane / 2] = vxc_narrow_pair(first, second, Type == VXC_BF16);
-        else
-            words[lane] = first, words[lane + 1] = second;
     }
 };
 

@@ -27,7 +27,7 @@ typedef struct vxc_norm_args {
     /* Fused batch norm. In the backward direction `residual` is its gradient. */
     vxc_tensor residual;
     bool relu;
-    vxc_tensor rectified;  /* the forward call's output, for the gradient of a ReLU */
+    vxc_tensor rectified;  /* the forward call's output, for the gradient of a ReLU; see voxconv/norm.h */
     vxc_tensor statistics; /* written forward and read backward. In layer norm they are scratch. */
 
     vxc_rows rows, instances;
@@ -43,5 +43,13 @@ typedef struct vxc_norm_args {
     /* Layer norm has no instances. Its grad_weight and grad_bias have a row for each VXC_LAYER_RUN rows. */
     int32_t team_bits; /* 2^team_bits items share a row */
 } vxc_norm_args;
+
+VXC_BEGIN_C
+
+/* Either direction, for at least one row and one channel. It needs no tensor with a row for each instance,
+ * and writes the gradients of the weight and the bias to `grad_weight` and `grad_bias`. */
+vxc_status vxc_batch_norm_on_gpu(vxc_context *ctx, const vxc_norm_args *args);
+
+VXC_END_C
 
 #endif

@@ -1,4 +1,4 @@
-/* Batch, instance and group norm: the loops over instances, and then those over rows. */
+/* Instance and group norm, and the CPU's batch norm: the loops over instances, and then those over rows. */
 #ifndef VXC_KERNELS_REDUCE_NORM_LOOPS_H
 #define VXC_KERNELS_REDUCE_NORM_LOOPS_H
 
@@ -205,54 +205,5 @@ VXC_GENERIC void vxc_norm_pull_back_at(const vxc_norm_args *a, int64_t i) {
     vxc_store(&a->out, at.row, at.channel, grad);
 }
 VXC_REAL_LOOP(vxc_norm_pull_back, vxc_norm_args)
-
-enum { VXC_NORM_RUN = 8 };
-
-/* Where it can, a GPU has the loads of all the rows in flight at once. */
-typedef struct vxc_row_run {
-    bool loaded;
-    vxc_half_vector rows[VXC_NORM_RUN];
-} vxc_row_run;
-
-VXC_INLINE vxc_row_run vxc_start_run(const vxc_tensor *from, int64_t row, int64_t channel, int64_t count) {
-    const char *at = vxc_address(from, row, channel);
-    vxc_row_run run = {vxc_element_size(from->dtype) == 2 && count >= VXC_NORM_RUN &&
-                           from->stride % VXC_VECTOR_WIDTH == 0 &&
-                           vxc_is_whole_word(at, from->channels - channel),
-                       {{{0}}}};
-    VXC_UNROLL
-    for (int r = 0; r < VXC_NORM_RUN; r++)
-        if (run.loaded) run.rows[r] = *(const vxc_half_vector *)(at + r * from->stride * 2);
-    return run;
-}
-
-/* The output under the running statistics, with no scratch. An item is some channels of
- * VXC_NORM_RUN rows. */
-VXC_GENERIC void vxc_normalise_as_given_at(const vxc_norm_args *a, int64_t i) {
-    vxc_place at = vxc_place_of(i, a->in.channels);
-    int64_t first = at.row * VXC_NORM_RUN;
-    int64_t count = vxc_live(a->rows) - first;
-    vxc_row_run run = vxc_start_run(&a->in, first, at.channel, count);
-    real centre[VXC_VECTOR_WIDTH];
-    real factor[VXC_VECTOR_WIDTH];
-    real term[VXC_VECTOR_WIDTH];
-    vxc_load(&a->running_mean, 0, at.channel, centre);
-    vxc_load(&a->running_variance, 0, at.channel, term);
-    vxc_load_or(&a->weight, 0, at.channel, (real)1, factor);
-    VXC_EACH_ELEMENT(l) factor[l] *= vxc_inverse_root(term[l] + (real)a->epsilon);
-    vxc_load_or(&a->bias, 0, at.channel, (real)0, term);
-    VXC_UNROLL
-    for (int r = 0; r < VXC_NORM_RUN; r++) {
-        if (r >= count) break;
-        real v[VXC_VECTOR_WIDTH];
-        if (run.loaded)
-            vxc_widen_vector(run.rows[r], a->in.dtype == VXC_BF16, v);
-        else
-            vxc_load(&a->in, first + r, at.channel, v);
-        VXC_EACH_ELEMENT(l) v[l] = (v[l] - centre[l]) * factor[l] + term[l];
-        vxc_store(&a->out, first + r, at.channel, v);
-    }
-}
-VXC_REAL_LOOP(vxc_normalise_as_given, vxc_norm_args)
 
 #endif

@@ -10,6 +10,7 @@ add_library(voxconv_python MODULE ${sources})
 voxconv_target(voxconv_python)
 # The stable ABI of Python 3.10: one binary for every later version.
 target_compile_definitions(voxconv_python PRIVATE Py_LIMITED_API=0x030A0000)
+target_include_directories(voxconv_python PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_include_directories(voxconv_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 # Jansson stays a shared library: Debian's archive is not position-independent.
 target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Fails if a folder includes a header from a later layer, or a user of the public API includes one from src/.
+# The Python binding may include the one header that is written for it.
 # Usage: check-layers.sh [root of the tree]
 set -euo pipefail
 cd "${1:-$(dirname "$0")/..}"
@@ -23,6 +24,7 @@ check_folder() {
         for base in "${file%/*}" src .; do
             [[ -f $base/$header ]] || continue
             target=$(realpath --relative-to=. "$base/$header")
+            [[ $folder == python && $target == src/ops/binding_support.h ]] && break
             if [[ $target =~ ^src/([^/]+) && " $* " != *" ${BASH_REMATCH[1]} "* ]]; then
                 complain "$file:$line: $folder/ may not include $target"
             fi

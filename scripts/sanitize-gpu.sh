@@ -18,6 +18,7 @@ chosen=(kernels/every_kernel coords/schedules.sort_passes coords/schedules.near_
     coords/schedules.sorts_fewer_rows core/tensor.copies_ 'coords/kmap.matches_the_oracle[gpu,D=4'
     ops/weights.reorders 'ops/reduce.matches_the_oracle[gpu,f64' ops/reduce.averages_100000
     'ops/fused_norm.matches_the_separate_calls[gpu,f64' 'ops/fused_norm.matches_the_separate_calls[gpu,f16'
+    'ops/fused_norm.matches_the_separate_calls[gpu,f32' ops/binding_support ops/repeated.reads_itself
     net/frames.replays_full net/frames.gives_each_points_output_voxel net/pruning.the_top_k
     net/pruning.keeping_nothing net/model_file.the_row_ops 'net/functions.match_the_oracle[gpu,normalize'
     net/sensors.every_type)

@@ -78,6 +78,24 @@ VXC_API vxc_status vxc_linear_backward(vxc_context *ctx, const vxc_coords *set, 
                                        const vxc_tensor *weights, const vxc_conv_options *options,
                                        const vxc_tensor *grad_out, const vxc_conv_gradients *gradients);
 
+/* The next two take features whose rows repeat coordinates, as those of spconv and TorchSparse may. `in_rows`
+ * and `out_rows` send each row of `in` and `out` to its voxel in the map's set on that side, as the map of
+ * vxc_coords_unique() does. With NULL a side has the rows of its set.
+ *
+ * Every output row is computed for its voxel, and reads the first row of each input voxel. But if the two
+ * maps are one, a row reads itself at the offset 0. An output row with no voxel has that term or is 0.
+ * `bias` is [1, Cout] or NULL. Where the maps are one, a voxel's first row that is not finite makes NaN of
+ * the others. */
+VXC_API vxc_status vxc_conv_forward_repeated(vxc_context *ctx, vxc_kmap *map, vxc_rowmap *in_rows,
+                                             vxc_rowmap *out_rows, const vxc_tensor *in,
+                                             const vxc_tensor *weights, const vxc_conv_options *options,
+                                             const vxc_tensor *bias, const vxc_tensor *out);
+VXC_API vxc_status vxc_conv_backward_repeated(vxc_context *ctx, vxc_kmap *map, vxc_rowmap *in_rows,
+                                              vxc_rowmap *out_rows, const vxc_tensor *in,
+                                              const vxc_tensor *weights, const vxc_conv_options *options,
+                                              const vxc_tensor *grad_out,
+                                              const vxc_conv_gradients *gradients);
+
 /* A copy of a layer's weights in the layout of its path. vxc_conv_forward() makes one on every call. */
 typedef struct vxc_filter vxc_filter;
 

@@ -7,6 +7,8 @@
 #include <Python.h>
 #include <voxconv/voxconv.h>
 
+#include "ops/binding_support.h"
+
 /* ---- Exceptions that are put aside while other Python calls are made ---- */
 
 typedef struct vxp_exception {
@@ -110,7 +112,7 @@ void vxp_return_blocks(vxp_context *context);
 
 /* ---- Calls and their arguments (call.c, tensors.c) ---- */
 
-enum { VXP_MAX_TENSORS = 8 };
+enum { VXP_MAX_TENSORS = 12 };
 
 /* One call from Python. Each reader takes the next argument; after a failure they return zeros, and the call
  * is not made. The first argument is an object, and names the context. */
@@ -181,6 +183,6 @@ static inline PyObject *vxp_none_if(bool succeeded) { return succeeded ? Py_NewR
 /* ---- The functions, by the headers that they cover ---- */
 
 extern PyMethodDef vxp_tensor_methods[], vxp_context_methods[], vxp_coords_methods[], vxp_map_methods[],
-    vxp_feature_methods[], vxp_model_methods[], vxp_block_methods[];
+    vxp_feature_methods[], vxp_model_methods[], vxp_block_methods[], vxp_reference_methods[];
 
 #endif

@@ -44,6 +44,7 @@ static vxc_status open_context(vxp_context *context, vxc_context_options options
     if (status == VXC_OK) status = vxc_context_create(&options, &ctx);
     vxc_allocator_release(&allocator);
     context->handle.pointer = ctx;
+    if (ctx && context->current_stream) vxc_trust_addresses(ctx); /* PyTorch says where each tensor is. */
     return status;
 }
 
@@ -105,6 +106,15 @@ VXP_FUNCTION(context_diagnostics) {
                          (unsigned long long)seen.waits, (long long)seen.pending_error);
 }
 
+VXP_FUNCTION(compare_spans) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
+    const vxc_span_pair *pairs = vxp_address((unsigned long long)vxp_int64(&call));
+    const int64_t length = vxp_int64(&call);
+    int32_t *differs = vxp_address((unsigned long long)vxp_int64(&call));
+    return vxp_none_if(VXP_RUN(&call, vxc_compare_spans(ctx, pairs, length, differs)));
+}
+
 PyMethodDef vxp_context_methods[] = {{"version", version, METH_NOARGS, NULL},
                                      {"cuda_info", cuda_info, METH_NOARGS, NULL},
                                      {"device_count", device_count, METH_NOARGS, NULL},
@@ -113,4 +123,5 @@ PyMethodDef vxp_context_methods[] = {{"version", version, METH_NOARGS, NULL},
                                      VXP_METHOD(context_synchronize),
                                      VXP_METHOD(context_capture),
                                      VXP_METHOD(context_diagnostics),
+                                     VXP_METHOD(compare_spans),
                                      {0}};

@@ -141,6 +141,19 @@ VXP_FUNCTION(coords_count) {
     return VXP_RUN(&call, vxc_coords_count(set, &rows)) ? PyLong_FromLongLong(rows) : NULL;
 }
 
+VXP_FUNCTION(fit_batch_size) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_coords *set = vxp_object(&call, VXP_COORDS);
+    return vxp_none_if(VXP_RUN(&call, vxc_fit_batch_size(set)));
+}
+
+VXP_FUNCTION(fetch_counts) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_coords *sets[VXC_MOST_COUNTED] = {vxp_object(&call, VXP_COORDS)};
+    for (Py_ssize_t i = 1; i < count && i < VXC_MOST_COUNTED; i++) sets[i] = vxp_object(&call, VXP_COORDS);
+    return vxp_none_if(VXP_RUN(&call, vxc_fetch_counts(call.ctx, sets, (int32_t)count)));
+}
+
 VXP_FUNCTION(coords_get_info) {
     vxp_call call = vxp_open(module, args, count);
     vxc_coords *set = vxp_object(&call, VXP_COORDS);
@@ -156,11 +169,10 @@ VXP_FUNCTION(coords_read) {
     return vxp_none_if(VXP_RUN(&call, vxc_coords_read(set, out)));
 }
 
-PyMethodDef vxp_coords_methods[] = {VXP_METHOD(manager_create),  VXP_METHOD(coords_unique),
-                                    VXP_METHOD(voxelize),        VXP_METHOD(coords_splat),
-                                    VXP_METHOD(coords_stride),   VXP_METHOD(coords_expand),
-                                    VXP_METHOD(coords_generate), VXP_METHOD(coords_prune),
-                                    VXP_METHOD(coords_union),    VXP_METHOD(coords_from_dense),
-                                    VXP_METHOD(coords_count),    VXP_METHOD(coords_get_info),
-                                    VXP_METHOD(coords_read),     VXP_METHOD(ragged_create),
-                                    VXP_METHOD(ragged_starts),   {0}};
+PyMethodDef vxp_coords_methods[] = {
+    VXP_METHOD(manager_create),    VXP_METHOD(coords_unique), VXP_METHOD(voxelize),
+    VXP_METHOD(coords_splat),      VXP_METHOD(coords_stride), VXP_METHOD(coords_expand),
+    VXP_METHOD(coords_generate),   VXP_METHOD(coords_prune),  VXP_METHOD(coords_union),
+    VXP_METHOD(coords_from_dense), VXP_METHOD(coords_count),  VXP_METHOD(coords_get_info),
+    VXP_METHOD(coords_read),       VXP_METHOD(ragged_create), VXP_METHOD(ragged_starts),
+    VXP_METHOD(fit_batch_size),    VXP_METHOD(fetch_counts),  {0}};

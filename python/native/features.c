@@ -56,17 +56,21 @@ VXP_FUNCTION(combine_backward) { return combine_operands(vxp_open(module, args, 
 
 /* The arguments that both directions of a convolution start with. */
 typedef struct layer {
-    vxc_kmap *map; /* NULL for a linear layer */
+    vxc_kmap *map;                  /* NULL for a linear layer */
+    vxc_rowmap *in_rows, *out_rows; /* NULL but for repeated coordinates */
     const vxc_tensor *in, *weights;
     vxc_conv_options options;
 } layer;
 
 static layer read_layer(vxp_call *call) {
     layer read = {.options = VXC_CONV_OPTIONS_INIT};
-    if (vxp_next_is(call, VXP_CONTEXT))
+    if (vxp_next_is(call, VXP_CONTEXT)) {
         vxp_object(call, VXP_CONTEXT);
-    else
+    } else {
         read.map = vxp_object(call, VXP_KMAP);
+    }
+    read.in_rows = vxp_object_or_none(call, VXP_ROWMAP);
+    read.out_rows = vxp_object_or_none(call, VXP_ROWMAP);
     read.in = vxp_input(call);
     read.weights = vxp_input(call);
     read.options.groups = vxp_int64(call);
@@ -80,6 +84,10 @@ VXP_FUNCTION(conv_forward) {
     vxc_epilogue epilogue = VXC_EPILOGUE_INIT;
     epilogue.bias = vxp_row(&call);
     const vxc_tensor *out = vxp_output(&call);
+    if (l.in_rows || l.out_rows)
+        return vxp_none_if(
+            VXP_RUN(&call, vxc_conv_forward_repeated(call.ctx, l.map, l.in_rows, l.out_rows, l.in, l.weights,
+                                                     &l.options, epilogue.bias, out)));
     return vxp_none_if(VXP_RUN(
         &call, l.map ? vxc_conv_forward(call.ctx, l.map, l.in, l.weights, &l.options, &epilogue, out)
                      : vxc_linear_forward(call.ctx, NULL, l.in, l.weights, &l.options, &epilogue, out)));
@@ -93,23 +101,71 @@ VXP_FUNCTION(conv_backward) {
     to.in = vxp_output(&call);
     to.weights = vxp_output(&call);
     to.bias = vxp_row(&call);
+    const vxc_tensor *addend = vxp_input(&call);
+    if (l.in_rows || l.out_rows) /* which takes no addend */
+        return vxp_none_if(
+            VXP_RUN(&call, vxc_conv_backward_repeated(call.ctx, l.map, l.in_rows, l.out_rows, l.in, l.weights,
+                                                      &l.options, grad_out, &to)));
+    if (addend)
+        return vxp_none_if(VXP_RUN(
+            &call, vxc_layer_backward(call.ctx, l.map, l.in, l.weights, &l.options, grad_out, &to, addend)));
     return vxp_none_if(VXP_RUN(
         &call, l.map ? vxc_conv_backward(call.ctx, l.map, l.in, l.weights, &l.options, grad_out, &to)
                      : vxc_linear_backward(call.ctx, NULL, l.in, l.weights, &l.options, grad_out, &to)));
 }
 
+/* The arguments that every call of batch norm starts with. */
+typedef struct batch_norm {
+    const vxc_tensor *in;
+    vxc_norm norm;
+    vxc_norm_fusion fusion;
+} batch_norm;
+
+static batch_norm read_batch_norm(vxp_call *call, bool fused) {
+    batch_norm read = {.norm = VXC_NORM_INIT, .fusion = VXC_NORM_FUSION_INIT};
+    vxp_object(call, VXP_CONTEXT);
+    read.in = vxp_input(call);
+    read.norm.running_mean = vxp_row(call);
+    read.norm.running_variance = vxp_row(call);
+    read.norm.weight = vxp_row(call);
+    read.norm.bias = vxp_row(call);
+    read.norm.epsilon = vxp_double(call);
+    if (!fused) return read;
+    read.norm.training = vxp_int64(call);
+    read.fusion.relu = vxp_int64(call);
+    read.fusion.statistics = vxp_output(call);
+    return read;
+}
+
 VXP_FUNCTION(batch_norm_forward) {
     vxp_call call = vxp_open(module, args, count);
-    vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
-    const vxc_tensor *in = vxp_input(&call);
-    vxc_norm norm = VXC_NORM_INIT;
-    norm.running_mean = vxp_row(&call);
-    norm.running_variance = vxp_row(&call);
-    norm.weight = vxp_row(&call);
-    norm.bias = vxp_row(&call);
-    norm.epsilon = vxp_double(&call);
+    batch_norm b = read_batch_norm(&call, false);
     const vxc_tensor *out = vxp_output(&call);
-    return vxp_none_if(VXP_RUN(&call, vxc_batch_norm_forward(ctx, NULL, in, &norm, out)));
+    return vxp_none_if(VXP_RUN(&call, vxc_batch_norm_forward(call.ctx, NULL, b.in, &b.norm, out)));
+}
+
+VXP_FUNCTION(fused_batch_norm_forward) {
+    vxp_call call = vxp_open(module, args, count);
+    batch_norm b = read_batch_norm(&call, true);
+    b.norm.momentum = vxp_double(&call);
+    b.fusion.residual = vxp_input(&call);
+    const vxc_tensor *out = vxp_output(&call);
+    return vxp_none_if(
+        VXP_RUN(&call, vxc_fused_batch_norm_forward(call.ctx, NULL, b.in, &b.norm, &b.fusion, out)));
+}
+
+VXP_FUNCTION(fused_batch_norm_backward) {
+    vxp_call call = vxp_open(module, args, count);
+    batch_norm b = read_batch_norm(&call, true);
+    const vxc_tensor *out = vxp_input(&call);
+    const vxc_tensor *grad_out = vxp_input(&call);
+    vxc_norm_gradients to = VXC_NORM_GRADIENTS_INIT;
+    to.in = vxp_output(&call);
+    to.weight = vxp_row(&call);
+    to.bias = vxp_row(&call);
+    const vxc_tensor *grad_residual = vxp_output(&call);
+    return vxp_none_if(VXP_RUN(&call, vxc_fused_batch_norm_backward(call.ctx, NULL, b.in, &b.norm, &b.fusion,
+                                                                    out, grad_out, &to, grad_residual)));
 }
 
 /* The arguments that both directions of instance norm and group norm start with. */
@@ -176,6 +232,8 @@ PyMethodDef vxp_feature_methods[] = {VXP_METHOD(gather),
                                      VXP_METHOD(conv_forward),
                                      VXP_METHOD(conv_backward),
                                      VXP_METHOD(batch_norm_forward),
+                                     VXP_METHOD(fused_batch_norm_forward),
+                                     VXP_METHOD(fused_batch_norm_backward),
                                      VXP_METHOD(instance_norm_forward),
                                      VXP_METHOD(instance_norm_backward),
                                      VXP_METHOD(to_dense),

@@ -79,6 +79,16 @@ VXP_FUNCTION(rowmap_create) {
     return map_if(&call, VXP_RUN(&call, vxc_rowmap_create(ctx, index, rows, &map)), &map);
 }
 
+VXP_FUNCTION(weighted_rowmap) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_context *ctx = vxp_object(&call, VXP_CONTEXT);
+    const vxc_tensor *index = vxp_input(&call);
+    const vxc_tensor *weights = vxp_input(&call);
+    int64_t rows = vxp_int64(&call);
+    vxc_rowmap *map = NULL;
+    return map_if(&call, VXP_RUN(&call, vxc_weighted_rowmap(ctx, index, weights, rows, &map)), &map);
+}
+
 VXP_FUNCTION(rowmap_batch) {
     vxp_call call = vxp_open(module, args, count);
     vxc_coords *set = vxp_object(&call, VXP_COORDS);
@@ -132,11 +142,20 @@ VXP_FUNCTION(rowmap_group) {
     return vxp_none_if(VXP_RUN(&call, vxc_rowmap_group(map, items, starts)));
 }
 
-PyMethodDef vxp_map_methods[] = {VXP_METHOD(kmap_create),        VXP_METHOD(kmap_volume),
-                                 VXP_METHOD(kmap_read),          VXP_METHOD(kmap_count),
-                                 VXP_METHOD(pool_window),        VXP_METHOD(kernel_output_extent),
-                                 VXP_METHOD(weights_import),     VXP_METHOD(rowmap_create),
-                                 VXP_METHOD(rowmap_batch),       VXP_METHOD(rowmap_match),
-                                 VXP_METHOD(rowmap_find),        VXP_METHOD(rowmap_locate),
-                                 VXP_METHOD(rowmap_interpolate), VXP_METHOD(rowmap_read),
-                                 VXP_METHOD(rowmap_group),       {0}};
+PyMethodDef vxp_map_methods[] = {VXP_METHOD(kmap_create),
+                                 VXP_METHOD(kmap_volume),
+                                 VXP_METHOD(kmap_read),
+                                 VXP_METHOD(kmap_count),
+                                 VXP_METHOD(pool_window),
+                                 VXP_METHOD(kernel_output_extent),
+                                 VXP_METHOD(weights_import),
+                                 VXP_METHOD(rowmap_create),
+                                 VXP_METHOD(weighted_rowmap),
+                                 VXP_METHOD(rowmap_batch),
+                                 VXP_METHOD(rowmap_match),
+                                 VXP_METHOD(rowmap_find),
+                                 VXP_METHOD(rowmap_locate),
+                                 VXP_METHOD(rowmap_interpolate),
+                                 VXP_METHOD(rowmap_read),
+                                 VXP_METHOD(rowmap_group),
+                                 {0}};

@@ -24,10 +24,9 @@ ONES = (1, 1, 1)
 UNBOUND = {
     "memory comes from PyTorch": "allocator_(pool|arena|counting|get_usage)",
     "PyTorch's tensors do this": "tensor_copy|activation_(forward|backward)|batch_norm_backward",
-    "front ends keep PyTorch's batch norm": "fused_batch_norm_(forward|backward)",
     "PyTorch has layer norm": "layer_norm_(forward|backward)",
     "a filter is a copy of weights, which PyTorch may change unseen; plans pack theirs": "filter_\\w+",
-    "a context is made for a torch.device": "context_device|context_device_name",
+    "a context is made for a torch.device": "context_device_name",
     "an Error's message has the details": "context_last_fault",
     "Python counts the references to a handle": "coords_retain",
     "coords_unique() makes the same set of distinct rows": "coords_create",

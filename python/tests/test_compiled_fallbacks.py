@@ -108,7 +108,8 @@ def test_gradients_are_recorded_when_they_are_needed(device):
             )
             for module in (compiled, model)
         )
-        assert_equal(found, expected)
+        # As one vector, since a bias before a norm has only rounding errors for a gradient.
+        assert_equal(*(torch.cat([x.flatten() for x in gradients]) for gradients in (found, expected)))
     x = cloud(device)()
     model.eval().requires_grad_(False)
     for _ in range(3):

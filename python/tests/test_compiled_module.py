@@ -26,7 +26,7 @@ def test_it_is_the_same_module():
     assert list(compiled.state_dict()) == list(model.state_dict())
     assert all(a is b for a, b in zip(compiled.parameters(), model.parameters(), strict=True))
     assert list(inspect.signature(compiled.forward).parameters) == ["x", "factor"]
-    assert voxconv.explain(compiled) == {"": "it is in training mode"}
+    assert voxconv.explain(compiled) == {"": "its forward() has not been called in training mode"}
     assert not compiled.eval().training
     assert not model.training
 

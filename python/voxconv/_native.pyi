@@ -1,4 +1,5 @@
 """The C API, call for call: include/voxconv/ describes each function, under the prefix `vxc_`.
+A few more are from src/ops/binding_support.h.
 
 A tensor is passed as a matrix: one axis as a column (as a row for a bias or a norm's parameter), and more
 than two with the leading ones merged. An input in any other layout than rows of adjacent elements is copied.
@@ -57,7 +58,17 @@ class Plan: ...
 @final
 class Block: ...
 
-def set_dtypes(dtypes: tuple[object, ...], /) -> None: ...
+def meet_pytorch(dtypes: tuple[object, ...], tensor: type, parameter: type, exchange: object, /) -> None:
+    """`exchange` is the capsule of DLPack's C functions, if this PyTorch has one."""
+
+def compare_spans(context: Context, pairs: int, count: int, differs: int, /) -> None:
+    """`pairs` and `differs` are addresses."""
+
+def referent_addresses(objects: list[object], /) -> bytes:
+    """The identities of all that each refers to, for comparing."""
+
+def fit_batch_size(set: Coords, /) -> None: ...
+def fetch_counts(*sets: Coords) -> None: ...
 def version() -> str: ...
 def cuda_info() -> tuple[str, int, int]: ...
 def device_count() -> int:
@@ -133,6 +144,7 @@ def pool_window(shape: _Shape, /) -> tuple[int, tuple[int, ...]]:
     """The region and the dilation after the rule."""
 
 def rowmap_create(context: Context, index: Tensor, rows: int, /) -> RowMap: ...
+def weighted_rowmap(context: Context, index: Tensor, weights: Tensor, rows: int, /) -> RowMap: ...
 def rowmap_batch(coords: Coords, /) -> RowMap: ...
 def rowmap_match(items: Coords, coords: Coords, /) -> RowMap: ...
 def rowmap_find(coords: Coords, rows: Tensor, /) -> RowMap: ...
@@ -169,6 +181,8 @@ def combine_backward(
 ) -> None: ...
 def conv_forward(
     map: KernelMap | Context,
+    in_rows: RowMap | None,
+    out_rows: RowMap | None,
     features: Tensor,
     weights: Tensor,
     groups: int,
@@ -177,10 +191,13 @@ def conv_forward(
     out: Tensor,
     /,
 ) -> None:
-    """With a context in place of the map, this and the next are the linear layer's calls."""
+    """With a context in place of the map, this and the next are the linear layer's calls. With a row
+    map they are those for repeated rows, which take no `addend`."""
 
 def conv_backward(
     map: KernelMap | Context,
+    in_rows: RowMap | None,
+    out_rows: RowMap | None,
     features: Tensor,
     weights: Tensor,
     groups: int,
@@ -189,6 +206,7 @@ def conv_backward(
     grad_in: Tensor | None,
     grad_weights: Tensor | None,
     grad_bias: Tensor | None,
+    addend: Tensor | None,
     /,
 ) -> None: ...
 def pool_forward(map: KernelMap, reduction: int, features: Tensor, out: Tensor, /) -> None: ...
@@ -204,6 +222,43 @@ def batch_norm_forward(
     bias: Tensor | None,
     epsilon: float,
     out: Tensor,
+    /,
+) -> None: ...
+def fused_batch_norm_forward(
+    context: Context,
+    features: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    training: bool,
+    relu: bool,
+    statistics: Tensor,
+    momentum: float,
+    residual: Tensor | None,
+    out: Tensor,
+    /,
+) -> None:
+    """`mean` and `variance` are updated, and so must be contiguous."""
+
+def fused_batch_norm_backward(
+    context: Context,
+    features: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    training: bool,
+    relu: bool,
+    statistics: Tensor,
+    out: Tensor | None,
+    grad_out: Tensor,
+    grad_in: Tensor | None,
+    grad_weight: Tensor | None,
+    grad_bias: Tensor | None,
+    grad_residual: Tensor | None,
     /,
 ) -> None: ...
 def instance_norm_forward(

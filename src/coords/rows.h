@@ -9,7 +9,7 @@ typedef struct vxc_set_state {
     int32_t count;
     int32_t non_finite;
     int32_t cropped;
-    int32_t padding; /* written, since the whole state is copied to the host */
+    uint32_t items; /* the highest batch index plus 1, for those who count it; else 0 */
 } vxc_set_state;
 
 typedef struct vxc_rows {

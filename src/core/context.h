@@ -55,6 +55,7 @@ struct vxc_context {
     int32_t threads;
     void *stream;
     vxc_allocator allocator;
+    bool trusts_addresses; /* see ops/binding_support.h */
     vxc_gpu gpu;
     char name[280];
     const vxc_profiler *profiler; /* NULL unless a profiler is attached */

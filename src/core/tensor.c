@@ -51,7 +51,8 @@ static vxc_status check_data(const vxc_context *ctx, const char *name, const vxc
     VXC_ENSURE(tensor->rows == 1 || tensor->stride <= (INT64_MAX >> 8) / tensor->rows, VXC_ERR_RANGE,
                "%s is too large: %" PRId64 " rows with a stride of %" PRId64, name, tensor->rows,
                tensor->stride);
-    if (!vxc_on_gpu(ctx)) return VXC_OK;
+    /* A low address is checked all the same: it may be an offset into memory that has been taken away. */
+    if (!vxc_on_gpu(ctx) || (ctx->trusts_addresses && (uintptr_t)tensor->data >> 40)) return VXC_OK;
     return VXC_IF_CUDA(vxc_cuda_check_memory(ctx->device, name, tensor->data, (size_t)span_bytes(tensor)));
 }
 

@@ -2,23 +2,21 @@
 #include "kernels/reduce/reduce.h"
 #include "kernels/wgrad/wgrad.h"
 #include "ops/layer.h"
+#include "ops/layer_backward.h"
 
 typedef struct backward_job {
     vxc_route route;
     vxc_packed_weights weights;
     const vxc_tensor *in, *plain_weights, *grad_out;
+    const vxc_tensor *addend; /* to the input's gradient, or NULL */
     vxc_conv_gradients wanted;
 } backward_job;
 
-static vxc_status check_gradients(vxc_context *ctx, const backward_job *job) {
-    const vxc_conv_gradients *wanted = &job->wanted;
-    const vxc_tensor *weights = job->plain_weights;
+vxc_status vxc_check_gradients(vxc_context *ctx, const vxc_conv_gradients *wanted, const vxc_tensor *in,
+                               const vxc_tensor *weights, const vxc_tensor *grad_out) {
     const char *names[] = {"gradients->in", "gradients->weights", "gradients->bias", "in", "weights",
                            "grad_out"};
-    const vxc_tensor *tensors[] = {wanted->in, wanted->weights, wanted->bias,
-                                   job->in,    weights,         job->grad_out};
-    if (wanted->in)
-        VXC_TRY(vxc_check_features(ctx, names[0], wanted->in, &job->route, VXC_INPUT_SIDE, &job->weights));
+    const vxc_tensor *tensors[] = {wanted->in, wanted->weights, wanted->bias, in, weights, grad_out};
     if (wanted->weights)
         VXC_TRY(vxc_check_tensor(ctx, names[1], wanted->weights, VXC_FLOAT_TYPES, weights->rows,
                                  weights->channels));
@@ -30,12 +28,25 @@ static vxc_status check_gradients(vxc_context *ctx, const backward_job *job) {
     return VXC_OK;
 }
 
+static vxc_status check_gradients(vxc_context *ctx, const backward_job *job) {
+    const vxc_tensor *grad_in = job->wanted.in;
+    if (grad_in)
+        VXC_TRY(
+            vxc_check_features(ctx, "gradients->in", grad_in, &job->route, VXC_INPUT_SIDE, &job->weights));
+    if (job->addend) {
+        VXC_TRY(vxc_check_features(ctx, "addend", job->addend, &job->route, VXC_INPUT_SIDE, &job->weights));
+        VXC_TRY(vxc_check_apart("gradients->in", grad_in, "addend", job->addend, false));
+    }
+    return vxc_check_gradients(ctx, &job->wanted, job->in, job->plain_weights, job->grad_out);
+}
+
 /* The forward product, on the reversed map with transposed weights. */
 static vxc_status input_gradient(vxc_context *ctx, backward_job *job) {
     vxc_conv_problem problem = {.in = *job->grad_out,
                                 .epilogue.out = *job->wanted.in,
                                 .weights = job->weights,
                                 .plain = {.values = *job->plain_weights, .transposed = true}};
+    if (job->addend) problem.epilogue.residual = *job->addend;
     problem.weights.in_channels = job->weights.out_channels;
     problem.weights.out_channels = job->weights.in_channels;
     if (!job->route.map) return vxc_run_layer(ctx, &job->route, &problem);
@@ -116,4 +127,14 @@ vxc_status vxc_linear_backward(vxc_context *ctx, const vxc_coords *set, const vx
                                const vxc_tensor *grad_out, const vxc_conv_gradients *gradients) {
     backward_job job = {.in = in, .plain_weights = weights, .grad_out = grad_out};
     VXC_RETURN_CALL(ctx, ctx, by_row(ctx, set, job, options, gradients));
+}
+
+vxc_status vxc_layer_backward(vxc_context *ctx, vxc_kmap *map, const vxc_tensor *in,
+                              const vxc_tensor *weights, const vxc_conv_options *options,
+                              const vxc_tensor *grad_out, const vxc_conv_gradients *gradients,
+                              const vxc_tensor *addend) {
+    backward_job job = {.in = in, .plain_weights = weights, .grad_out = grad_out, .addend = addend};
+    VXC_RETURN_CALL(ctx, ctx,
+                    map ? by_map(ctx, map, job, options, gradients)
+                        : by_row(ctx, NULL, job, options, gradients));
 }

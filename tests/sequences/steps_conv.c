@@ -19,6 +19,7 @@ typedef struct layer_route {
     const live_kmap *map;
     extent in, out;
     matrix sources;
+    const live_rowmap *repeats[2]; /* of the input and of the output; each may be NULL */
 } layer_route;
 
 static bool path_takes(vxc_conv_path path, const layer_weights *w) {
@@ -112,22 +113,46 @@ static bool begin_layer(bool linear, layer_route *route) {
     if (linear) {
         extent rows;
         if (!begin_call_by_rows(&rows)) return false;
-        *route = (layer_route){NULL, rows, rows, counting_rows(rows.rows)};
+        *route = (layer_route){NULL, rows, rows, counting_rows(rows.rows), {NULL, NULL}};
         return true;
     }
     const live_kmap *map = pick_usable(KMAP);
     if (!map) return false;
     begin_call(map->base.context);
-    *route = (layer_route){map, rows_of(map->in), rows_of(map->out), map->sources};
+    *route = (layer_route){map, rows_of(map->in), rows_of(map->out), map->sources, {NULL, NULL}};
     return true;
+}
+
+static const live_rowmap *pick_repeats(const live_set *set) {
+    for (int tries = 0; tries < 8; tries++) {
+        const live_rowmap *map = pick_usable(ROWMAP);
+        if (!map || map->rows.set != set || map->items.set || map->weights.cols) continue;
+        bool whole = true;
+        for (int64_t i = 0; i < map->items.rows; i++) whole = whole && map->targets.values[i] >= 0;
+        if (whole) return map;
+    }
+    return NULL;
+}
+
+/* Gives the route the rows of some maps that lead to its sets, if there are such. */
+static void repeat_rows(layer_route *route) {
+    const live_kmap *map = route->map;
+    const live_rowmap *in = pick_repeats(map->in);
+    const live_rowmap *out = map->in == map->out && !one_in(4) ? in : pick_repeats(map->out);
+    route->repeats[0] = in;
+    route->repeats[1] = out;
+    if (in) route->in = in->items;
+    if (out) route->out = out->items;
+    route->sources = oracle_repeated(map->sources, in ? &in->targets : NULL, out ? &out->targets : NULL);
 }
 
 static const vxc_tensor *give_input(const layer_route *route, const layer_weights *w, matrix *values) {
     /* This path may wait for a count, and so come upon a deferred fault. */
-    if (w->path == VXC_PATH_EXPLICIT && route->in.set)
-        may_refuse(route->in.set->faults | route->out.set->faults);
+    if (w->path == VXC_PATH_EXPLICIT && route->map)
+        may_refuse(route->map->in->faults | route->map->out->faults);
+    if (w->path == VXC_PATH_EXPLICIT && route->in.set) may_refuse(route->in.set->faults);
     *values = draw_factors(w, route->in.rows, w->cin);
-    return given("in", route->in, *values, w->dtype, route->in.set ? 0 : ANY_ROWS);
+    return given("in", route->in, *values, w->dtype, route->in.set || route->map ? 0 : ANY_ROWS);
 }
 
 typedef struct layer_output {
@@ -184,9 +209,27 @@ static void forward(void) {
         expect_output(&route, &w, values, &to);
 }
 
+static void forward_repeated(void) {
+    layer_route route;
+    if (!begin_layer(false, &route)) return;
+    repeat_rows(&route);
+    layer_weights w = draw_weights(&route);
+    matrix values;
+    layer_output to = {0};
+    const vxc_tensor *weights = give_weights(&w, 0), *in = give_input(&route, &w, &values);
+    const vxc_tensor *bias = maybe_vector("bias", w.values.cols, &to.bias);
+    to.out = wanted("out", route.out, w.values.cols, w.dtype, 0);
+    if (CALL(vxc_conv_forward_repeated, context_argument(true), kmap_argument(route.map),
+             optional_rowmap_argument(route.repeats[0]), optional_rowmap_argument(route.repeats[1]), in,
+             weights, options_argument(&w), bias, to.out))
+        expect_output(&route, &w, values, &to);
+}
+
 static void backward(void) {
     layer_route route;
     if (!begin_layer(one_in(5), &route)) return;
+    bool repeats = route.map && one_in(3);
+    if (repeats) repeat_rows(&route);
     layer_weights w = draw_weights(&route);
     int64_t cout = w.values.cols;
     matrix values, grads = draw_factors(&w, route.out.rows, cout);
@@ -199,10 +242,13 @@ static void backward(void) {
         to.weights =
             wanted("gradients->weights", plain_rows(w.values.rows), cout, dtype, OPTIONAL | ANY_FLOAT);
     if (one_in(2)) to.bias = wanted("gradients->bias", plain_rows(1), cout, dtype, OPTIONAL | ANY_FLOAT);
-    vxc_context *ctx = context_argument(route.in.set);
+    vxc_context *ctx = context_argument(route.map || route.in.set);
     const vxc_conv_options *options = options_argument(&w);
     const vxc_conv_gradients *passed = required_sized(&to);
-    if (route.map
+    if (repeats ? !CALL(vxc_conv_backward_repeated, ctx, kmap_argument(route.map),
+                        optional_rowmap_argument(route.repeats[0]),
+                        optional_rowmap_argument(route.repeats[1]), in, weights, options, grad_out, passed)
+        : route.map
             ? !CALL(vxc_conv_backward, ctx, kmap_argument(route.map), in, weights, options, grad_out, passed)
             : !CALL(vxc_linear_backward, ctx, optional_set_argument(route.in.set), in, weights, options,
                     grad_out, passed))
@@ -262,4 +308,5 @@ static void use_a_filter(void) {
     }
 }
 
-const step conv_steps[] = {{forward, 110}, {backward, 70}, {make_filter, 14}, {use_a_filter, 24}, {NULL, 0}};
+const step conv_steps[] = {{forward, 110},    {forward_repeated, 30}, {backward, 90},
+                           {make_filter, 14}, {use_a_filter, 24},     {NULL, 0}};

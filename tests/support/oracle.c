@@ -165,6 +165,24 @@ matrix oracle_kmap(oracle_set in, matrix out, const vxc_kernel_shape *shape, boo
     return (matrix){out.rows, oracle_offsets(shape, dims_of(in)).rows, found.values};
 }
 
+matrix oracle_repeated(matrix kmap, const matrix *in, const matrix *out) {
+    matrix sources = filled(out ? out->rows : kmap.rows, kmap.cols, -1);
+    matrix firsts =
+        in ? oracle_find(*in, (matrix){.values = kmap.values, .rows = kmap.rows * kmap.cols, .cols = 1})
+           : kmap;
+    for (int64_t row = 0; row < sources.rows; row++) {
+        int64_t voxel = out ? (int64_t)out->values[row] : row;
+        bool may_read_itself = in && in == out;
+        for (int64_t j = 0; j < kmap.cols; j++) {
+            int64_t pair = voxel * kmap.cols + j;
+            bool is_centre = may_read_itself && kmap.values[pair] == (double)voxel;
+            sources.values[row * kmap.cols + j] = is_centre ? (double)row : firsts.values[pair];
+            may_read_itself = may_read_itself && !is_centre;
+        }
+    }
+    return sources;
+}
+
 matrix oracle_conv(matrix kmap, matrix in, matrix weights) {
     matrix out = zeros(kmap.rows, weights.cols);
     /* Offset by offset, so that its weights stay in the cache. */

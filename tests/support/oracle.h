@@ -32,6 +32,10 @@ oracle_set oracle_generate(oracle_set in, const vxc_kernel_shape *shape);
 /* The input row, or -1, of each (row of `out`, offset). */
 matrix oracle_kmap(oracle_set in, matrix out, const vxc_kernel_shape *shape, bool transposed);
 
+/* A kernel map between rows that repeat its voxels. `in` and `out` have each row's voxel, or are NULL. If
+ * they are one, `kmap` is from a set onto itself. */
+matrix oracle_repeated(matrix kmap, const matrix *in, const matrix *out);
+
 /* `weights` is [K * Cin, Cout]. */
 matrix oracle_conv(matrix kmap, matrix in, matrix weights);
 

@@ -89,7 +89,26 @@ static void layer(trial *t) {
     BACKWARD(vxc_conv_backward, fx.ctx, map.handle, x.value, w.value, &options, y.grad, &gradients);
 }
 
-bool has_paths(const operator_entry *entry) { return entry->run == layer; }
+/* The scene's points are the rows, so most voxels have several. */
+static void repeated_layer(trial *t) {
+    window_map map = window_map_for(t);
+    vxc_conv_options options = variant_options();
+    vxc_rowmap *points = item_map_for(t, LOCATE).handle;
+    vxc_rowmap *in = t->geometry == TRANSPOSED ? NULL : points, *out = t->geometry == STRIDED ? NULL : points;
+    /* The table expects zeros of an empty set, and along one map a row with no voxel still reads itself. */
+    if (t->geometry == SAME && !t->voxels.live) out = item_map_for(t, LOCATE).handle;
+    int64_t cin = t->channels, cout = 2 * cin;
+    variable x = operand(t, "in", in ? t->points : map.in, cin);
+    variable w = operand(t, "weights", all_of(map.volume * cin), cout);
+    variable bias = operand(t, "bias", all_of(1), cout), y = result(t, out ? t->points : map.out, cout);
+    vxc_conv_gradients gradients = {sizeof gradients, x.grad, w.grad, bias.grad};
+    FORWARD(vxc_conv_forward_repeated, fx.ctx, map.handle, in, out, x.value, w.value, &options, bias.value,
+            y.value);
+    BACKWARD(vxc_conv_backward_repeated, fx.ctx, map.handle, in, out, x.value, w.value, &options, y.grad,
+             &gradients);
+}
+
+bool has_paths(const operator_entry *entry) { return entry->run == layer || entry->run == repeated_layer; }
 
 static void pool(trial *t) {
     window_map map = window_map_for(t);
@@ -273,6 +292,9 @@ const operator_entry operators[] = {
     {"conv_grouped", layer, GROUPED, SAME},
     {"conv_channelwise", layer, CHANNELWISE, STRIDED},
     {"conv_filter", layer, FILTERED, SAME},
+    {"conv_repeated", repeated_layer, 0, SAME},
+    {"conv_repeated_strided", repeated_layer, 0, STRIDED},
+    {"conv_repeated_transposed", repeated_layer, 0, TRANSPOSED},
     {"linear", layer, PLAIN, NO_MAP},
     EACH_REDUCTION("pool", pool, STRIDED),
     {"pool_cells", pool, VXC_REDUCE_MEAN, CELLS},

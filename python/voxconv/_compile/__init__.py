@@ -1,12 +1,13 @@
-"""Runs a model's inference as plans. See docs/compile.md."""
+"""Runs a model's inference as plans, and fuses its layers in training. See docs/compile.md."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 from torch.nn import Module
 
 from .._core.compiling import run_uncompiled
 from ._parts import Parts
+from ._training.tape import settle_tape
 
 _Module = TypeVar("_Module", bound=Module)
 
@@ -28,8 +29,11 @@ def _parts_of(compiled: Any) -> Parts:
 @cache
 def _compiled_type(plain: type[Module]) -> type[Module]:
     def forward(self: Module, *args: Any, **kwargs: Any) -> Any:
-        if self.training or vars(self).get("_is_replica"):
+        if vars(self).get("_is_replica"):
             return plain.forward(self, *args, **kwargs)
+        if self.training:
+            return _parts_of(self).training.call(partial(plain.forward, self, *args, **kwargs))
+        settle_tape()
         return _parts_of(self).call(self, plain.forward, args, kwargs)
 
     def train(self: Module, mode: bool = True) -> Any:
@@ -59,8 +63,9 @@ def compile(model: _Module) -> _Module:
     """A module with the same inputs, outputs, attributes and `state_dict`, which runs plans where it can.
 
     The two share their parameters and their mode. Plans serve calls in eval mode that need no gradient, from
-    the third call on. Every other call, and every part that no plan can hold, runs as before; `explain()`
-    says which and why. A change to a weight or an attribute takes effect in the next call.
+    the third call on. In training, layers are fused. Every other call, and every part that no plan can hold,
+    runs as before; `explain()` says which and why. A change to a weight or an attribute takes effect in the
+    next call.
     """
     if not isinstance(model, Module):
         raise TypeError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
@@ -80,12 +85,13 @@ def compile(model: _Module) -> _Module:
 def explain(compiled: Module) -> dict[str, str]:
     """How a module from `compile()` ran in its latest call.
 
-    The keys are names from `named_modules()`, with "" for the whole. A value is "planned", or the reason why
-    that module ran as before. Its larger submodules then follow.
+    The keys are names from `named_modules()`, with "" for the whole. A value is "planned", "fused", or the
+    reason why that module ran as before. Its larger submodules then follow.
     """
     if not hasattr(type(compiled), "_voxconv_plain"):
         raise TypeError(f"explain() takes what voxconv.compile() returns, not a {type(compiled).__name__}")
-    return {"": "it is in training mode"} if compiled.training else _parts_of(compiled).report(compiled)
+    parts = _parts_of(compiled)
+    return {"": parts.training.outcome} if compiled.training else parts.report(compiled)
 
 
 compile.__module__ = explain.__module__ = "voxconv"  # Pickles hold this name.

@@ -7,7 +7,7 @@ import torch
 from torch.nn import Module
 from torch.nn.modules import module as modules
 
-from .._core.caches import capture_on
+from .._core.caches import capture_on, stream_of
 from .._core.front_ends import tensor_type_of
 from .._core.ops.modes import is_transformed
 from .._core.precision import allows_tf32, autocast_dtype
@@ -91,7 +91,7 @@ class Call(NamedTuple):
             (rows.stride, rows.batch_size == 1, getattr(rows, "positions", features).dtype),
             (features.shape[1], features.dtype, features.device, torch.get_default_dtype()),
             (autocast_dtype(features), allows_tf32(features), torch.is_grad_enabled()),
-            torch.cuda.current_stream(features.device).cuda_stream if features.is_cuda else None,
+            stream_of(features.device),
         )
 
     def check_modules(self) -> None:

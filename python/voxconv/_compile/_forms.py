@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._core.sets import PointSet, VoxelSet
+from .._core.sets import PointSet
 from .._export._example import Example, opened
 from .._export._memory import storage_of
 from .._export._outputs import Leaf
@@ -78,10 +78,11 @@ def forms_of(leaves: Sequence[Leaf], given: Example) -> list[Form]:
     return [_form_of(leaf, given, values[: 1 + index]) for index, leaf in enumerate(leaves)]
 
 
-def formed(
-    form: Form, values: Tensor, voxels: VoxelSet | None, input: Example, earlier: Sequence[Any]
-) -> Any:
-    """One output, from a view of the plan's buffer. `earlier` has the input and the outputs before it."""
+def formed(form: Form, values: Tensor, voxels: Any, input: Example, earlier: Sequence[Any]) -> Any:
+    """One output, from a view of the plan's buffer. `earlier` has the input and the outputs before it.
+
+    `voxels` is as `Placing.make` takes it, or None for the input's rows.
+    """
     if form.same_object is not None:
         return earlier[form.same_object]
     if form.same_features is not None and not form.split:
@@ -98,5 +99,6 @@ def formed(
         return form.split(features[items] for items in (voxels or input.rows).batch_map.split())
     if form.make is None:
         return features
-    rows = input.placing().store.origin(input.rows.batch_size) if form.is_global else voxels or input.rows
-    return form.make(input.tensor, features, rows)
+    if form.is_global and (store := input.placing().store):
+        voxels = store.origin(input.rows.batch_size)
+    return form.make(input.tensor, features, input.rows if voxels is None else voxels)

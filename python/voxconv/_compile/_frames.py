@@ -1,7 +1,7 @@
 """A plan that grows to fit its frames, with the buffers that its recorded graph uses."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -29,16 +29,26 @@ class _Recorded(NamedTuple):
     rooms: tuple[Room, ...]
 
 
-def _inputs_of(input: Example) -> Inputs:
+def _buffers_for(input: Example, rows: int) -> Inputs:
+    features = input.features.new_zeros((rows, input.features.shape[1]))
     if isinstance(input.rows, PointSet):
-        return Inputs(input.rows.positions, features=input.features, batch=input.rows.batch[:, None])
-    return Inputs(coordinates=input.rows.coordinates(), features=input.features)
+        positions, batch = input.rows.positions, input.rows.batch
+        return Inputs(
+            positions.new_zeros((rows, input.dims)), features=features, batch=batch.new_zeros((rows, 1))
+        )
+    return Inputs(
+        coordinates=features.new_zeros((rows, 1 + input.dims), dtype=torch.int32), features=features
+    )
 
 
-def _fill(buffers: Inputs, given: Inputs) -> None:
-    for buffer, values in zip(buffers, given, strict=True):
-        if buffer is not None and values is not None:
-            buffer[: len(values)].copy_(values.detach())
+def _fill(buffers: Any, input: Example) -> None:
+    rows = input.rows
+    if isinstance(rows, PointSet):
+        buffers.points[: rows.count].copy_(rows.positions)
+        buffers.batch[: rows.count, 0].copy_(rows.batch)
+    else:
+        _native.coords_read(rows.handle, buffers.coordinates[: rows.count])
+    buffers.features[: rows.count].copy_(input.features.detach())
 
 
 class Frames:
@@ -50,13 +60,13 @@ class Frames:
 
     def run(self, input: Example, check: Callable[[], None]) -> list[Result]:
         """`check()` runs while the device works, and may raise."""
-        given, points, batch_size = _inputs_of(input), input.rows.count, input.rows.batch_size
+        points, batch_size = input.rows.count, input.rows.batch_size
         if points > self._capacities[0] or batch_size > self._batch_size:
             self._recorded = None
-        if not self._recorded or not self._replay(self._recorded, given, points, check):
+        if not self._recorded or not self._replay(self._recorded, input, check):
             check()
             self._recorded = None  # Its memory goes first.
-            self._recorded = self._record(given, points, batch_size)
+            self._recorded = self._record(input, points, batch_size)
             self._recorded.plan.replay(points)
             self._recorded.plan.wait()
         plan, _, rooms = self._recorded
@@ -70,10 +80,10 @@ class Frames:
             results.append(Result(out[:count], None if voxels is None else voxels[:count]))
         return results
 
-    def _replay(self, recorded: _Recorded, given: Inputs, points: int, check: Callable[[], None]) -> bool:
+    def _replay(self, recorded: _Recorded, input: Example, check: Callable[[], None]) -> bool:
         """Whether the frame fitted."""
-        _fill(recorded.inputs, given)
-        recorded.plan.replay(points)
+        _fill(recorded.inputs, input)
+        recorded.plan.replay(input.rows.count)
         check()
         try:
             recorded.plan.wait()
@@ -83,16 +93,15 @@ class Frames:
             return False
         return True
 
-    def _record(self, given: Inputs, points: int, batch_size: int) -> _Recorded:
-        assert given.features is not None
+    def _record(self, input: Example, points: int, batch_size: int) -> _Recorded:
         most = max(self._capacities[0], points + int(points * _MARGIN))
         batch_size = max(self._batch_size, batch_size)
         with torch.inference_mode(False):  # Later calls may be outside it.
-            inputs = Inputs._make(x if x is None else x.new_zeros((most, x.shape[1])) for x in given)
-            _fill(inputs, given)
+            inputs = _buffers_for(input, most)
+            _fill(inputs, input)
             plan = Plan(
                 self._model,
-                given.features.device,
+                input.features.device,
                 most,
                 batch_size=batch_size,
                 dtype=self._dtype,

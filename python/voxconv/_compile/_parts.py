@@ -10,6 +10,7 @@ from torch.nn import Module
 
 from ._call import Call, Eager, check_modes
 from ._part import PLANNED, Part
+from ._training import Training
 
 # A plan has a cost of its own, and builds maps that a layer would share with its neighbours.
 _LEAST_LAYERS = 8
@@ -24,6 +25,7 @@ class Parts:
     """It does not hold the model, so that the plans' memory goes as soon as that does."""
 
     def __init__(self) -> None:
+        self.training = Training()
         self._lock = threading.RLock()
         self._whole = Part(is_whole=True)
         self._inner: dict[Module, Part] = {}

@@ -97,13 +97,14 @@ class Program:
         trace = Trace(call.module, call.run_on, input, wide)
         _check(trace, snapshot, is_whole)
         dtype, given = _one_dtype(trace), trace.tracer.input
-        self._derivations = derivations = Derivations(trace)
+        self._derivations = derivations = Derivations(trace) if given.placing().store else None
+        self._on_input = [leaf.node.rows is given.rows for leaf in trace.leaves]
         self._forms = forms_of(trace.leaves, given)
         self._tree = hollow(trace.tree)
         self._batch_size = input.rows.batch_size if trace.is_tied else None
 
         channels = input.features.shape[1]
-        reduction = Reduction.MEAN if trace.reduction is None else trace.reduction
+        reduction = Reduction.FIRST if trace.reduction is None else trace.reduction  # Voxels are distinct.
         names = tuple(f"column{input.dims + index}" for index in range(channels))
         described = ModelInput(
             input.dims, VoxelGrid(), reduction, names, [1] * channels, tensor_stride=input.rows.stride
@@ -112,7 +113,7 @@ class Program:
         if self.outline != verified:
             trace.verify(described, in_order=True)
         listing = trace.listing
-        if derivations.extra_outputs:
+        if derivations and derivations.extra_outputs:
             extra = [Leaf("", node, None) for node in derivations.extra_outputs]
             listing = listing_of(trace.tracer.graph, [*trace.leaves, *extra], wide)
         outputs = [output._replace(name=str(index)) for index, output in enumerate(listing.outputs)]
@@ -126,7 +127,8 @@ class Program:
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in snapshot.tensors):
             raise Eager(NEEDS_GRADIENTS)
         store = input.placing().store
-        self._derivations.check(store, input.rows)
+        if self._derivations and store:
+            self._derivations.check(store, input.rows)
 
         def check() -> None:
             if not snapshot.holds():
@@ -141,10 +143,16 @@ class Program:
         outputs = list(zip(self._forms, results, strict=False))  # The rest are for their coordinates.
         if any(len(result.values) == 1 and form.shape[0] < 0 for form, result in outputs):
             raise Eager("an output has one row, and so may lose an axis")
-        sets = Sets(self._derivations, input.rows, [result.voxels for result in results])
+        rows: list[Any] = [result.voxels for result in results]
+        sets = Sets(self._derivations, input.rows, rows) if self._derivations else None
+        if sets and store:
+            rows = sets.of_outputs(store)
+        else:
+            rows = [None if on_input else own for on_input, own in zip(self._on_input, rows, strict=True)]
         values = [input.tensor]
-        for (form, result), voxels in zip(outputs, sets.of_outputs(store), strict=True):
+        for (form, result), voxels in zip(outputs, rows, strict=True):
             values.append(formed(form, result.values, voxels, input, values))
-        sets.promise_the_rest(store)
+        if sets and store:
+            sets.promise_the_rest(store)
         self.served += 1
         return filled(self._tree, iter(values[1:]))

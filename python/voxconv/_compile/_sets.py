@@ -37,6 +37,7 @@ class Derivations:
     def __init__(self, trace: Trace) -> None:
         given, graph = trace.tracer.input, trace.tracer.graph
         store = given.placing().store
+        assert store
         self.extra_outputs: list[Node] = []
         self.used_history = store.used_history
         made: dict[VoxelSet, Derivation] = {}

@@ -4,11 +4,9 @@ import gc
 import pickle
 import sys
 import weakref
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from io import IOBase
 from itertools import chain, repeat
-from operator import eq, is_
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -17,23 +15,14 @@ import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
 
+from .. import _native
 from ._call import Eager
+from ._values import Values
 from ._watch import LIBRARIES, package_of
 
 _MOST_OBJECTS = 200_000
 _MOST_ARRAY_BYTES = 16 << 20
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, CodeType, BuiltinFunctionType)
-
-
-def _same(now: list[Any], before: list[Any]) -> bool:
-    return len(now) == len(before) and all(map(is_, now, before))
-
-
-def _bits(tensor: Tensor) -> Tensor:
-    """The memory that its elements span, as integers, so that a NaN equals itself."""
-    span = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    flat = tensor.as_strided((span,), (1,))
-    return flat.view({1: torch.uint8, 2: torch.int16}.get(tensor.element_size(), torch.int32))
 
 
 def _has_buffer(value: Any) -> bool:
@@ -66,22 +55,14 @@ class Snapshot:
         self.tensors: list[Tensor] = []
         self._arrays: list[Any] = []  # and all else with the buffer protocol
         self._generators: list[Callable[[], object]] = []  # Each gives the state of one.
-        self._buffers: list[memoryview] = []
         self._explore(module)
         if sum(np.asarray(array).nbytes for array in self._arrays) > _MOST_ARRAY_BYTES:
             raise Eager("it can reach arrays that are too large to compare in every call")
-        self._containers: list[Sized] = [o for o in self._objects if isinstance(o, dict | list | set | deque)]
-        self._dictionaries = [o for o in self._objects if isinstance(o, dict) and o]
-        self._references, self._sizes = self._read(), self._measure()
-        self._aliases = [tensor.detach() for tensor in self.tensors]
-        groups = defaultdict(list)  # A GPU compares each group at once.
-        for bits in (_bits(alias) for alias in self._aliases if alias.numel()):
-            if bits.is_cpu:
-                self._buffers.append(bits.numpy().data)
-            else:
-                groups[bits.device, bits.dtype].append(bits)
-        self._bytes = list(map(bytearray, self._buffers))
-        self._values = [(group, torch.cat(group)) for group in groups.values()]
+        # Held, so that no other object takes the address of one.
+        keys = chain.from_iterable(o for o in self._objects if isinstance(o, dict))
+        self._held = [*gc.get_referents(*self._objects), *keys, *map(dict.get, self._scopes, self._keys)]
+        self._state = self._read()
+        self._values = Values(self.tensors)
 
     def _explore(self, module: Module) -> None:
         seen: dict[int, object] = {id(module): module}
@@ -159,28 +140,14 @@ class Snapshot:
 
     def _read(self) -> list[object]:
         return [
-            *gc.get_referents(*self._objects),
-            *chain.from_iterable(self._dictionaries),
-            *map(dict.get, self._scopes, self._keys),
-        ]
-
-    def _measure(self) -> list[object]:
-        return [
-            *map(len, self._containers),
+            _native.referent_addresses(self._objects),
+            *map(id, map(dict.get, self._scopes, self._keys)),
             *((array.shape, array.tobytes()) for array in map(np.asarray, self._arrays)),
             *(state() for state in self._generators),
         ]
 
     def has_its_objects(self) -> bool:
-        return (
-            _same(self._read(), self._references)
-            and self._measure() == self._sizes
-            and all(map(Tensor.is_set_to, self.tensors, self._aliases))
-        )
+        return self._read() == self._state and self._values.are_in_place()
 
     def holds(self) -> bool:
-        return (
-            self.has_its_objects()
-            and all(map(eq, self._bytes, self._buffers))
-            and all(torch.equal(torch.cat(now), before) for now, before in self._values)
-        )
+        return self._values.start() and self.has_its_objects() and self._values.are_same()

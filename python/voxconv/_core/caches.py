@@ -16,9 +16,14 @@ _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
 
 
+def stream_of(device: torch.device) -> int:
+    """PyTorch's current cudaStream_t; 0 for the default one, and on the CPU."""
+    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
+
+
 def capture_on(device: torch.device) -> int:
     """Names the graph capture that the device's current stream is in; 0 outside of any."""
-    return _native.context_capture(context_for(device)) if device.type == "cuda" else 0
+    return _native.context_capture(context_for(device)) if stream_of(device) else 0
 
 
 class DeviceCache(dict[_Key, _Value]):

@@ -12,8 +12,11 @@ from .. import _native
 # In the order of vxc_dtype.
 FLOATING_TYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 DTYPES = (*FLOATING_TYPES, torch.int32, torch.uint8)
-_native.set_dtypes(DTYPES)
+_native.meet_pytorch(
+    DTYPES, torch.Tensor, torch.nn.Parameter, getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+)
 
+_CPU = torch.device("cpu")  # Making one is a call that PyTorch's modes see.
 _contexts: dict[tuple[torch.device, int, bool], _native.Context] = {}
 _inherited: list[_native.Context] = []
 _forked = False
@@ -68,7 +71,7 @@ def _create(device: torch.device, threads: int, torch_memory: bool) -> _native.C
 
 def _resolve(device: torch.device) -> torch.device:
     if device.type == "cpu":
-        return torch.device("cpu")
+        return _CPU
     if device.type != "cuda":
         raise ValueError(f"voxconv runs on the CPU and on CUDA devices, not on {device}")
     return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device

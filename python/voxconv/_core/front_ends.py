@@ -19,11 +19,12 @@ _Rebuild = Callable[[Any, Tensor, Tensor, Reduction | None], Any]
 class Placing(NamedTuple):
     """What else there is to know of a tensor."""
 
-    store: Store
+    store: Store | None  # None if a tensor can do with its coordinates alone
     settings: Hashable  # those of it that layers act on
     attributes: dict[str, Any]  # that the user has given it
-    # Makes one of the same kind, in the store of its first argument. It does not hold this tensor.
-    make: Callable[[Any, Tensor, VoxelSet | PointSet], Any]
+    # Makes one of the same kind, in the store of its first argument. It does not hold this tensor. With no
+    # store it is given the input's set, or else a view of the coordinates, which it must not keep.
+    make: Callable[[Any, Tensor, Any], Any]
 
 
 class TensorType(NamedTuple):

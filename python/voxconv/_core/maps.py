@@ -89,11 +89,16 @@ class DenseGrid(NamedTuple):
 
 
 class KernelMap(NamedTuple):
-    """For each of `rows` output rows and each offset, the input row to read."""
+    """For each of `rows` output rows and each offset, the input row to read.
+
+    For a convolution of rows that repeat coordinates, the last two send each side's rows to their voxels.
+    """
 
     handle: _native.KernelMap
     rows: int
     device: torch.device
+    in_rows: _native.RowMap | None = None
+    out_rows: _native.RowMap | None = None
 
     @observed
     def pair_count(self) -> int:
@@ -124,6 +129,13 @@ class RowMap(NamedTuple):
     @building("index_map")
     def from_index(context: _native.Context, index: torch.Tensor, rows: int) -> "RowMap":
         return RowMap(_native.rowmap_create(context, index.int(), rows), len(index), rows, index.device)
+
+    @staticmethod
+    @building("index_map")
+    def weighted(context: _native.Context, index: torch.Tensor, weights: torch.Tensor, rows: int) -> "RowMap":
+        """Both are [items, corners], with a power of 2 of corners."""
+        handle = _native.weighted_rowmap(context, index.int().flatten(), weights, rows)
+        return RowMap(handle, len(index), rows, index.device, index.shape[1])
 
     @observed
     @building("read_map")

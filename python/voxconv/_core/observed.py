@@ -4,8 +4,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from torch._C import _is_tracing, _len_torch_dispatch_stack
-from torch.overrides import handle_torch_function, has_torch_function_unary
+from torch._C import (
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    _pop_torch_function_stack,
+    _push_on_torch_function_stack,
+)
+from torch.overrides import has_torch_function_unary
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -32,8 +37,12 @@ def observed(function: _Function) -> _Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         if _len_torch_dispatch_stack():
             _refuse_make_fx()
-        if has_torch_function_unary(None):  # True only under a mode.
-            return handle_torch_function(call, (), *args, **kwargs)
-        return function(*args, **kwargs)
+        if not has_torch_function_unary(None):  # True only under a mode.
+            return function(*args, **kwargs)
+        mode = _pop_torch_function_stack()  # as handle_torch_function() does, in less time
+        try:
+            return mode.__torch_function__(call, (), args, kwargs)
+        finally:
+            _push_on_torch_function_stack(mode)
 
     return cast(_Function, call)

@@ -1,6 +1,7 @@
 """PyTorch's settings for the precision of products."""
 
 import torch
+from torch._C import _is_any_autocast_enabled
 
 _HAS_FP32_PRECISION = hasattr(torch._C, "_get_fp32_precision_getter")
 
@@ -18,10 +19,13 @@ else:  # before PyTorch 2.4
         return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
 
 
+def autocast_dtype_on(on_gpu: bool, dtype: torch.dtype) -> torch.dtype | None:
+    """The type that autocast multiplies features of `dtype` in, or None if it leaves them alone."""
+    return _autocast_dtype(on_gpu) if dtype.is_floating_point and dtype != torch.float64 else None
+
+
 def autocast_dtype(features: torch.Tensor) -> torch.dtype | None:
-    """The type that autocast multiplies these features in, or None if it leaves them alone."""
-    dtype = _autocast_dtype(features.is_cuda) if torch._C._is_any_autocast_enabled() else None
-    return dtype if dtype and features.is_floating_point() and features.dtype != torch.float64 else None
+    return autocast_dtype_on(features.is_cuda, features.dtype) if _is_any_autocast_enabled() else None
 
 
 def _matmul_allows_tf32() -> bool:

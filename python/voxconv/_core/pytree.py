@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
+from .deferred import Deferred
+
 
 class Structure:
     """All of a tensor but its features. Two are equal if they have the same rows."""
@@ -70,8 +72,20 @@ class _Fields:
     _structure: Structure
 
 
+class _Awaited:
+    """Is found only if a tensor lacks its features."""
+
+    def __get__(self, tensor: "PytreeTensor | None", kind: type | None = None) -> Any:
+        if tensor is None or tensor._deferred is None:
+            raise AttributeError("_F")
+        return tensor._deferred.result()
+
+
 class PytreeTensor(_Fields):
     """Every subclass is a pytree with one leaf, the features `_F`, which have a row for each of `_rows`."""
+
+    _F: torch.Tensor = _Awaited()  # type: ignore[assignment]
+    _deferred: Deferred | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -82,9 +96,22 @@ class PytreeTensor(_Fields):
         else:  # before PyTorch 2.3
             getattr(_pytree, "register_pytree_node", _pytree._register_pytree_node)(cls, _flatten, _unflatten)
 
+    def _operand(self) -> torch.Tensor | Deferred:
+        """The features, without waiting for them."""
+        features: Any = vars(self).get("_F", self._deferred)
+        return features
+
+    def _attributes(self) -> dict[str, Any]:
+        """`vars(self)`, with the features."""
+        if self._deferred:
+            self._deferred.result()
+        return vars(self)
+
     @property
     def _structure(self) -> Structure:
-        return Structure(type(self), {name: value for name, value in vars(self).items() if name != "_F"})
+        return Structure(
+            type(self), {name: value for name, value in self._attributes().items() if name != "_F"}
+        )
 
     @_structure.setter
     def _structure(self, structure: Structure) -> None:

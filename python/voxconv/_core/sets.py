@@ -46,6 +46,9 @@ class VoxelSet(Described):
 
     reduction: Reduction | None = None
     """How the features of each voxel's rows or points were merged, if the set was made from such."""
+    ordered: "ref[VoxelSet] | None" = None
+    """Its sorted twin, which holds it as `unordered`."""
+    unordered: "VoxelSet | None" = None
 
     def __init__(
         self,
@@ -262,6 +265,17 @@ def distinct_rows(cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     voxels, merged = _native.coords_unique(manager, rows, 1, (1,) * dims)
     along = RowMap(merged, count, _native.coords_count(voxels), cells.device)
     return along.first_items(), along.read()
+
+
+def ascending(rows: torch.Tensor) -> torch.Tensor:
+    """The stable order of int32 rows by their first column, then their second, and so on."""
+    wide = rows.long()
+    order = None
+    for end in range(rows.shape[1], 0, -2):
+        keys = wide[:, end - 1] + (wide[:, end - 2] << 32) if end > 1 else wide[:, 0]
+        order = keys.argsort(stable=True) if order is None else order[keys[order].argsort(stable=True)]
+    assert order is not None
+    return order
 
 
 def check_fit(features: torch.Tensor, rows: int, device: torch.device) -> None:

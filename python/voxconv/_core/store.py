@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from math import gcd
 from typing import Any, Generic, TypeVar
+from weakref import ref
 
 import torch
 
@@ -11,11 +12,12 @@ from .. import _native
 from .building import building
 from .caches import capture_on
 from .context import context_for
+from .deferred import current_tape
 from .maps import Axes, DenseGrid, KernelShape, RowMap, VoxelGrid
 from .observed import observed, refuse_tracing
 from .ops.dense import as_planes
 from .profiling import named
-from .sets import Described, Name, PointSet, VoxelSet
+from .sets import Described, Name, PointSet, VoxelSet, ascending
 from .weak import WeakValues
 
 _Set = TypeVar("_Set", VoxelSet, PointSet)
@@ -150,24 +152,30 @@ class Store(Described):
     def add_rows(
         self,
         rows: torch.Tensor,
-        batch_size: int,
+        batch_size: int | None,
         stride: Axes,
         string_id: str,
         source: VoxelSet | None = None,
     ) -> tuple[VoxelSet, _native.RowMap]:
+        """With no `batch_size`, it is the least that the rows need."""
         if min(stride) < 1 and any(stride):  # All 0 marks one row for each batch item.
             raise ValueError(f"tensor_stride must be positive, not {list(stride)}")
         aligned = max(stride) <= 1 or not (rows[:, 1:] % rows.new_tensor(stride)).any()
         lattice = stride if aligned and any(stride) else (1,) * self.dims
-        handle, merged = _native.coords_unique(self._handle, rows, batch_size, lattice)
+        most = _INT32.max if batch_size is None else batch_size
+        handle, merged = _native.coords_unique(self._handle, rows, most, lattice)
+        if batch_size is None:
+            _native.fit_batch_size(handle)
         return self.add(handle, stride, string_id, source, aligned=aligned), merged
 
     @observed
-    def insert(self, coordinates: torch.Tensor, stride: Axes, string_id: str = "") -> tuple[VoxelSet, RowMap]:
+    def insert(
+        self, coordinates: torch.Tensor, stride: Axes, string_id: str = "", batch_size: int | None = None
+    ) -> tuple[VoxelSet, RowMap]:
         """The distinct rows, and where each row went."""
         self._check(coordinates)
         rows = as_int32(coordinates)
-        voxels, merged = self.add_rows(rows, _batch_size(rows[:, 0]), stride, string_id)
+        voxels, merged = self.add_rows(rows, batch_size, stride, string_id)
         return voxels, RowMap(merged, len(rows), voxels.count, voxels.device)
 
     @observed
@@ -249,9 +257,13 @@ class Store(Described):
             self._keep_promises()
         if found := voxels.level(stride):
             return found
-        handle = named("stride", _native.coords_stride)(voxels.handle, factors if voxels.aligned else stride)
+        tape = current_tape()
+        handle = named("stride", tape.stride if tape else _native.coords_stride)(
+            voxels.handle, factors if voxels.aligned else stride
+        )
         return self.add(handle, stride, string_id or voxels.name[1], voxels, True)
 
+    @observed
     def reached(self, voxels: VoxelSet, shape: KernelShape, transposed: bool) -> VoxelSet:
         """Every output that the kernel connects to some row."""
         found = voxels.reached.get((shape, transposed))
@@ -264,6 +276,17 @@ class Store(Described):
             found = self.add(handle, stride, "", voxels, aligned=voxels.aligned or not transposed)
             voxels.reached[shape, transposed] = found
         return found
+
+    @observed
+    @building("sort")
+    def sorted(self, voxels: VoxelSet) -> VoxelSet:
+        """The same rows in ascending order, by batch index and then axis by axis."""
+        if voxels.ordered and (found := voxels.ordered()):
+            return found
+        rows = voxels.coordinates()
+        made, _ = self.add_rows(rows[ascending(rows)], voxels.batch_size, voxels.stride, "sorted#")
+        made.unordered, voxels.ordered = voxels, ref(made)
+        return made
 
     @observed
     @building("prune")

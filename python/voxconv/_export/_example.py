@@ -43,6 +43,8 @@ class Example(NamedTuple):
         stride = list(self.rows.stride)
         if isinstance(self.rows, PointSet):
             return "" if set(stride) == {1} else f"is a field, and must have tensor stride 1, not {stride}"
+        if len(self.features) != self.rows.count:
+            return "has several rows with the same coordinates"
         if not all(stride):
             return "is globally pooled, and has no voxels"
         return (

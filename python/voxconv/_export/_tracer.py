@@ -33,10 +33,10 @@ from ._unseen import GET_ITEM, revealed
 
 Forward = Callable[[Any], Any]
 
-# These give Python no value of a tensor, or only its sizes.
+# These give Python no value of a tensor, or only its sizes. The binding asks is_neg() of each that it reads.
 _METADATA = re.compile(
     "dim|ndim|ndimension|dtype|device|get_device|layout|type|element_size|requires_grad|grad_fn|"
-    "is_(?!nonzero|same_size).*|__repr__|__format__|__hash__"
+    "is_(?!nonzero|same_size|neg).*|__repr__|__format__|__hash__"
 )
 _RANDOM = re.compile(
     "rand(n|int|perm)?(_like)?|(normal|bernoulli|multinomial|poisson|uniform|exponential|random|geometric)_?"

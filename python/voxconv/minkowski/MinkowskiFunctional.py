@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from ._field import TensorField as TensorField
 from ._rowwise import features_of as _features_of
+from ._rowwise import relu_later as _relu_later
 from ._sparse_tensor import SparseTensor as SparseTensor
 
 
@@ -29,6 +30,15 @@ def _lift(name: str, keeps_rows: bool = True) -> _Callable[..., _Any]:
     return lifted
 
 
+_relu_now = _lift("relu")
+
+
+def relu(input: _Any, inplace: bool = False) -> _Any:
+    """`torch.nn.functional.relu` of the features."""
+    made = _relu_later(input, inplace)
+    return _relu_now(input, inplace) if made is None else made
+
+
 # These give a tensor on the input's rows.
 alpha_dropout = _lift("alpha_dropout")
 batch_norm = _lift("batch_norm")
@@ -48,7 +58,6 @@ log_softmax = _lift("log_softmax")
 logsigmoid = _lift("logsigmoid")
 normalize = _lift("normalize")
 prelu = _lift("prelu")
-relu = _lift("relu")
 relu6 = _lift("relu6")
 rrelu = _lift("rrelu")
 selu = _lift("selu")

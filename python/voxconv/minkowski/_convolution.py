@@ -2,11 +2,13 @@
 
 from copy import copy
 from math import sqrt
+from typing import Any
 
 import torch
 from torch.nn import Parameter
 
-from .._core.ops.convolution import convolve
+from .._core.deferred import TAPES
+from .._core.ops.convolution import convolve, convolve_or_defer
 from ._common import MinkowskiModuleBase, PerAxis
 from ._enums import ConvolutionMode, RegionType
 from ._kernel import KernelGenerator, shape_of
@@ -99,20 +101,24 @@ class MinkowskiConvolutionBase(_WeightedKernel):
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
         """`coordinates`, if given, are those of the output."""
         check_input(self, input, self.dimension)
-        features, manager, kernel = input._F, input._manager, self.kernel_generator
+        manager, kernel = input._manager, self.kernel_generator
+        features: Any = input._operand() if TAPES else input._F
         if features.shape[1] != self.in_channels:
             raise ValueError(
                 f"{self} takes {self.in_channels} channels, but its input has {features.shape[1]}"
             )
-        weights = self._parameters.get("kernel")  # The attribute's lookup is slow.
-        if weights is None:  # parametrised, pruned or a replica
-            weights = self.kernel
+        own = (
+            self._parameters
+        )  # An attribute's lookup is slow. It is needed if parametrised, pruned or a replica.
+        weights: Any = own["kernel"] if "kernel" in own else self.kernel  # noqa: SIM401
+        bias = own["bias"] if "bias" in own else self.bias  # noqa: SIM401
+        run = convolve_or_defer if TAPES else convolve
         if self.use_mm and coordinates is None:
-            return input._with(convolve(features, weights, self.bias, manager._store.context))
+            return input._on(run(features, weights, bias, manager._store.context), input._rows, manager)
         voxels, pairs = connect(
             manager, input._rows, shape_of(kernel), self.is_transpose, kernel.expand_coordinates, coordinates
         )
-        return SparseTensor._on(convolve(features, weights, self.bias, pairs), voxels, manager)
+        return SparseTensor._on(run(features, weights, bias, pairs), voxels, manager)
 
     def extra_repr(self) -> str:
         return f"in={self.in_channels}, out={self.out_channels}, {self._describe()}"

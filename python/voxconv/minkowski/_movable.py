@@ -60,7 +60,7 @@ class Movable(PytreeTensor):
 
     def _portable_state(self) -> dict[str, Any]:
         """The attributes, with nothing that ties them to a device but tensors, sets and the manager."""
-        state = {name: value for name, value in vars(self).items() if name not in _CACHES}
+        state = {name: value for name, value in self._attributes().items() if name not in _CACHES}
         return {**state, "_fallbacks": fallbacks(self._manager._store, self._rows)}
 
     def _settle(self, state: dict[str, Any], manager: CoordinateManager) -> None:
@@ -89,7 +89,7 @@ class Movable(PytreeTensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> "Self":
         """Coordinates never change, so the copy stays in the same manager."""
         made = memo[id(self)] = object.__new__(type(self))
-        for name, value in vars(self).items():
+        for name, value in self._attributes().items():
             if name not in _CACHES:
                 vars(made)[name] = value if name in ("_rows", "_merged") else deepcopy(value, memo)
         return made

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
+from .._core.deferred import TAPES
 from .._core.ops.modes import is_unwatched
 from ._common import MinkowskiModuleBase
-from ._rowwise import AnyTensor, features_of
+from ._rowwise import AnyTensor, features_of, relu_later
 from ._tensor import Tensor
 
 __all__ = [
@@ -118,8 +119,10 @@ class MinkowskiReLU(MinkowskiNonlinearityBase):
 
     def forward(self, input: AnyTensor) -> AnyTensor:
         module = self._modules.get("module")  # The attribute's lookup is slow.
-        if type(module) is not nn.ReLU or torch.is_grad_enabled() or not is_unwatched(module):
+        if type(module) is not nn.ReLU or not is_unwatched(module):
             return super().forward(input)
+        if TAPES and (made := relu_later(input, module.inplace)) is not None:
+            return made
         features = features_of(input, self)
         return input._with(features.relu_() if module.inplace else features.relu())
 

@@ -3,12 +3,13 @@
 import torch
 from torch.nn import BatchNorm1d, GroupNorm, LayerNorm, Parameter
 
+from .._core.deferred import TAPES
 from .._core.ops.norm import batch_norm, instance_norm, layer_norm
 from ._common import MinkowskiModuleBase
 from ._enums import PoolingMode
 from ._key import CoordinateMapKey
 from ._manager import CoordinateManager
-from ._rowwise import AnyTensor, features_of
+from ._rowwise import AnyTensor, deferred_in, features_of
 
 __all__ = [
     "MinkowskiBatchNorm",
@@ -44,6 +45,10 @@ class MinkowskiBatchNorm(MinkowskiModuleBase):
         if type(bn) is not BatchNorm1d:
             features = self.bn(features_of(input, self, getattr(self.bn, "num_features", None)))
             return input._with(features)
+        if TAPES and (deferred := deferred_in(input)):
+            made = deferred.tape.batch_norm(deferred, bn)
+            if made:
+                return input._on(made, input._rows, input._manager)
         features = features_of(input, self, bn.num_features)
         return input._with(batch_norm(input._manager._store.context, features, bn))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 import torch
 
 from .._core.caches import capture_on
+from .._core.deferred import TAPES, Deferred
 from .._core.front_ends import Placing
 from .._core.maps import Reduction, RowMap
 from .._core.ops.rows import merge
@@ -104,10 +105,14 @@ class Tensor(Movable, Generic[Rows]):
         self._F, self._rows, self._manager = features, rows, manager
 
     @classmethod
-    def _on(cls, features: torch.Tensor, rows: Rows, manager: CoordinateManager) -> "Self":
+    def _on(cls, features: torch.Tensor | Deferred, rows: Rows, manager: CoordinateManager) -> "Self":
         """The result of a layer, unchecked."""
         made = cls.__new__(cls)
-        made._F, made._rows, made._manager = features, rows, manager
+        if type(features) is Deferred:
+            features.give_to(made)
+        else:
+            made._F = features  # type: ignore[assignment]
+        made._rows, made._manager = rows, manager
         return made
 
     def _placing(self) -> Placing:
@@ -265,6 +270,14 @@ class Tensor(Movable, Generic[Rows]):
         """Arithmetic between tensors under different keys."""
         return self._with(operation(self._F, self._row_by_row(other)))
 
+    def _add_later(self, other: "Operand[Rows]", in_place: bool) -> Deferred | None:
+        if not isinstance(other, Tensor) or other._rows is not self._rows:
+            return None
+        ours, theirs = self._operand(), other._operand()
+        if not in_place and not isinstance(ours, Deferred):
+            ours, theirs = theirs, ours
+        return ours.tape.add(ours, theirs, in_place) if isinstance(ours, Deferred) else None
+
     def _apply(self, other: "Operand[Rows]", operation: Arithmetic) -> "Self":
         if not isinstance(other, Tensor):
             result = operation(self._F, other)
@@ -284,6 +297,8 @@ class Tensor(Movable, Generic[Rows]):
         return self._replace(operation(self._F, other))
 
     def __add__(self, other: "Operand[Rows]") -> "Self":
+        if TAPES and (total := self._add_later(other, False)):
+            return self._on(total, self._rows, self._manager)
         return self._apply(other, operator.add)
 
     def __sub__(self, other: "Operand[Rows]") -> "Self":
@@ -305,7 +320,7 @@ class Tensor(Movable, Generic[Rows]):
         return self._with(other / self._F)
 
     def __iadd__(self, other: "Operand[Rows]") -> "Self":
-        return self._update(other, operator.iadd)
+        return self if TAPES and self._add_later(other, True) else self._update(other, operator.iadd)
 
     def __isub__(self, other: "Operand[Rows]") -> "Self":
         return self._update(other, operator.isub)

@@ -49,16 +49,20 @@ void vxc_coords_release(vxc_coords *set) {
     vxc_leave(ctx, __func__, VXC_OK);
 }
 
+void vxc_set_learn(vxc_coords *set, vxc_set_state state) {
+    set->fault = state.fault;
+    set->info.count = set->bound = state.fault ? 0 : state.count;
+    set->info.non_finite = state.non_finite;
+    set->info.cropped = state.cropped;
+}
+
 vxc_status vxc_set_resolve(vxc_coords *set) {
     vxc_context *ctx = set->origin.ctx;
     VXC_TRY(vxc_check_origin(ctx, "set", set->origin));
     if (set->info.count < 0) {
         vxc_set_state state;
         VXC_TRY(vxc_fetch(ctx, &state, set->state, sizeof state));
-        set->fault = state.fault;
-        set->info.count = set->bound = state.fault ? 0 : state.count;
-        set->info.non_finite = state.non_finite;
-        set->info.cropped = state.cropped;
+        vxc_set_learn(set, state);
     }
     return vxc_report_fault(ctx, set->fault);
 }

@@ -29,6 +29,9 @@ static inline bool vxc_is_ragged(const vxc_coords *set) { return !set->manager; 
 vxc_status vxc_set_new(vxc_context *ctx, vxc_manager *manager, const vxc_coords_options *options,
                        vxc_coords **out);
 
+/* Takes note of a copy of the set's state. */
+void vxc_set_learn(vxc_coords *set, vxc_set_state state);
+
 /* Waits for the count if the host lacks it, and returns the set's fault. */
 vxc_status vxc_set_resolve(vxc_coords *set);
 

@@ -16,7 +16,7 @@ from ..maps import Reduction, RowMap
 from ..observed import observed
 from ..profiling import is_profiled, named
 from ..sets import VoxelSet
-from .modes import is_plain_inference, is_transformed, is_unwatched, room_for, widened
+from .modes import is_plain_inference, is_transformed, is_unwatched, new_matrix, room_for, widened
 from .rows import gather, reduce
 
 _LEARNED = {"weight", "bias"}
@@ -66,16 +66,25 @@ def layer_norm(features: Tensor, ln: LayerNorm) -> Tensor:
     return _normalized_along(1, features, ln).to(result.dtype) if is_transformed() else result
 
 
-def batch_norm(context: _native.Context, features: Tensor, bn: BatchNorm1d) -> Tensor:
-    """`bn(features)`, which also takes one row or none."""
+def batch_norm(
+    context: _native.Context,
+    features: Tensor,
+    bn: BatchNorm1d,
+    plain: Callable[[Tensor], Tensor] | None = None,
+) -> Tensor:
+    """`bn(features)`, which also takes one row or none. `plain` is for a subclass: its parent's forward()."""
     if not _library_may_run(bn, features):
         if has_no_spread(bn, features):
             return bias_alone(bn, features)
-        result = bn(features)  # which also updates the running statistics
-        if is_transformed() and type(bn) is BatchNorm1d and (bn.training or bn.running_mean is None):
+        result = (plain or bn)(features)  # which also updates the running statistics
+        if (
+            is_transformed()
+            and (plain or type(bn) is BatchNorm1d)
+            and (bn.training or bn.running_mean is None)
+        ):
             return _normalized_along(0, features, bn).to(result.dtype)
         return result
-    out = torch.empty_like(features, memory_format=torch.contiguous_format)
+    out = new_matrix(features, *features.shape)
     # The module's attribute lookup would take as long as the launch.
     given, learned = bn._buffers, bn._parameters
     statistics = given["running_mean"], given["running_var"]

@@ -41,6 +41,7 @@ class SparseRules:
         self.quantized: dict[Axes, VoxelSet] = {}  # the input's points, at each tensor stride
         self._unions: dict[Rows, Sequence[VoxelSet]] = {}
         self._windows: dict[object, tuple[VoxelSet, VoxelSet, KernelShape, bool]] = {}
+        self._reaches: dict[VoxelSet, tuple[VoxelSet, KernelShape, bool]] = {}
         self._matches: dict[object, tuple[VoxelSet, VoxelSet]] = {}
         self._splats: dict[object, VoxelSet] = {}
         self._gathers: dict[object, Callable[[Node], Node]] = {}  # for maps that are made for one gather
@@ -61,6 +62,8 @@ class SparseRules:
             VoxelSet.match: self._note_match,
             VoxelSet.match_equal: self._note_equal,
             Store.union: self._note_union,
+            Store.reached: self._note_reach,
+            Store.sorted: self._note_order,
             Store.quantize: self._note_voxels,
             Store.as_points: self._note_points,
             Store.insert: self._note_copy,
@@ -87,6 +90,15 @@ class SparseRules:
         self, pairs: KernelMap, source: VoxelSet, target: VoxelSet, shape: KernelShape, transposed: bool
     ) -> None:
         self._windows[pairs.handle] = source, target, shape, transposed
+
+    def _note_reach(
+        self, made: VoxelSet, store: Store, source: VoxelSet, shape: KernelShape, transposed: bool
+    ) -> None:
+        self._reaches[made] = source, shape, transposed
+
+    def _note_order(self, made: VoxelSet, store: Store, source: VoxelSet) -> None:
+        """A file's rows have an order of its own."""
+        self.graph.sets[made] = self.graph.sets.setdefault(source, source)
 
     def _note_match(self, along: RowMap, target: VoxelSet, other: VoxelSet) -> None:
         self._matches[along.handle] = target, other
@@ -156,6 +168,17 @@ class SparseRules:
             return self._on(
                 functools.reduce(lambda a, b: join(Combination.CONCATENATE, a, b, voxels), members), voxels
             )
+        if voxels in self._reaches:
+            origin, kernel, transposed = self._reaches[voxels]
+            fields = {
+                "kernel": kernel,
+                "transposed": transposed,
+                "output": "reached",
+                "reduction": Reduction.SUM,
+            }
+            return self._on(
+                self.graph.add("pool", self.graph.narrow(self._carrier(origin), 0, 1), None, **fields), voxels
+            )
         if voxels is self.input_voxels:
             return self._on(self._voxel_input, voxels)
         if voxels is self.quantized.get(voxels.stride):
@@ -179,9 +202,12 @@ class SparseRules:
             raise Unsupported(_ELSEWHERE)
         source, target, shape, transposed = self._windows[pairs.handle]
         self._check_on(input, source)
-        if not transposed and target is source.level(output_stride(source, shape.stride, False)):
+        if pairs.in_rows or pairs.out_rows:
+            raise Unsupported("its rows repeat coordinates, which those of a file cannot")
+        unordered = target if target is source else target.unordered or target
+        if not transposed and unordered is source.level(output_stride(source, shape.stride, False)):
             fields["output"] = "strided"
-        elif target is source.reached.get((shape, transposed)):
+        elif unordered is source.reached.get((shape, transposed)):
             fields["output"] = "reached"
         else:
             fields.update(output="target", other=self._carrier(target))

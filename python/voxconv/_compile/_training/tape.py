@@ -1,0 +1,284 @@
+"""Notes convolutions, and the batch norms, additions and ReLUs that follow them.
+
+While any is waiting, a torch function mode runs them all before the model's next use of PyTorch. So the model
+cannot change their inputs in between, nor see their effects missing.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from threading import get_ident
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction, _len_torch_dispatch_stack, _len_torch_function_stack
+from torch.nn import BatchNorm1d, Parameter
+from torch.overrides import TorchFunctionMode
+
+from ... import _native
+from ..._core.caches import capture_on, stream_of
+from ..._core.context import context_for
+from ..._core.deferred import TAPES, Deferred, Tape, current_tape
+from ..._core.maps import Axes, KernelMap
+from ..._core.ops.modes import is_transformed, is_unwatched
+from ..._core.precision import autocast_dtype_on
+from ..._core.sets import VoxelSet
+from ..._core.sites.coordinates import Coordinates
+from .levels import Levels
+from .segments import run_steps
+from .steps import Convolution, Norm, Plain, Step, Value
+
+# The steps that run together. The first are few, so that the GPU starts soon.
+_FEWEST_STEPS, _MOST_STEPS = 3, 32
+_PLAIN_TYPES = (Tensor, Parameter)
+_LEARNED = {"weight", "bias"}  # Pruning or a parametrisation changes these.
+_PLAIN_OR_NONE = (*_PLAIN_TYPES, type(None))
+_READ_NO_VALUES = {
+    Coordinates._read,
+    VoxelSet.kernel_map,
+    Tensor.permute,
+    Tensor.view,
+    *(getattr(Tensor, name).__get__ for name in ("shape", "dtype", "device", "ndim", "is_cuda")),
+}
+_autograd: Any = torch._C._autograd
+
+
+def _has_saved_tensor_hooks() -> bool:
+    """A checkpoint has them. It runs its layers again with no tape, and they must save the same tensors."""
+    if hasattr(_autograd, "_top_saved_tensors_default_hooks"):
+        return _autograd._top_saved_tensors_default_hooks(True) is not None
+    if not _autograd._saved_tensors_hooks_is_enabled():
+        return True
+    try:
+        _autograd._saved_tensors_hooks_disable("")
+    except RuntimeError:
+        return True
+    _autograd._saved_tensors_hooks_enable()
+    return False
+
+
+def _is_plain_training() -> bool:
+    return torch.is_grad_enabled() and not (
+        is_transformed()
+        or _len_torch_dispatch_stack()
+        or _has_saved_tensor_hooks()
+        or torch.is_anomaly_enabled()
+    )
+
+
+class _Guard(TorchFunctionMode):
+    def __init__(self, run_waiting: Callable[[], None]) -> None:
+        self._run_waiting = run_waiting
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func not in _READ_NO_VALUES:
+            self._run_waiting()
+        return func(*args, **(kwargs or {}))
+
+
+class Recorder(Tape):
+    """A context, for one call in one thread."""
+
+    def __init__(self, levels: Levels) -> None:
+        self.has_recorded = False
+        self._levels = levels
+        self._is_open = True
+        self._guard: _Guard | None = None  # while it is among PyTorch's modes
+        self._steps: list[Step] = []
+        self._deferred: list[Deferred] = []
+        self._counters: list[Tensor] = []  # of the norms' batches
+        self._enough = _FEWEST_STEPS
+        self._place: tuple[torch.device, int] = (
+            torch.device("cpu"),
+            0,
+        )  # of the waiting steps, with the stream
+
+    def __enter__(self) -> "Recorder":
+        TAPES[get_ident()] = self
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        del TAPES[get_ident()]
+        self.close()
+
+    def close(self) -> None:
+        """Later layers run at once."""
+        self._is_open = False
+        self.flush()
+
+    def stride(self, voxels: _native.Coords, factors: Axes) -> _native.Coords:
+        return self._levels.stride(voxels, factors)
+
+    def convolve(
+        self,
+        features: Tensor | Deferred,
+        weights: Tensor,
+        bias: Tensor | None,
+        pairs: KernelMap | _native.Context,
+    ) -> Deferred | None:
+        if not (self._is_open and _len_torch_function_stack() == bool(self._guard) and _is_plain_training()):
+            return None
+        if type(weights) not in _PLAIN_TYPES or type(bias) not in _PLAIN_OR_NONE:
+            return None
+        with DisableTorchFunction():
+            place = weights.device, stream_of(weights.device)
+            if place != self._place or self._has_enough():
+                self._run_waiting()
+                self._place = place
+            source = self._source(features)
+            dtype = autocast_dtype_on(weights.is_cuda, features.dtype)
+            if source is None or not weights.ndim or (place[1] and capture_on(place[0])):
+                return None
+            if features.dtype != (dtype or weights.dtype):
+                if dtype is None or type(source) is Value:
+                    return None
+                source = source.to(dtype)  # type: ignore[union-attr]
+            shape = pairs.rows if type(pairs) is KernelMap else features.shape[0], weights.shape[-1]
+            step = Convolution(pairs, dtype, weights.dtype)
+            made = Deferred(
+                self, self._note(step, [source, weights, bias]), shape, dtype or step.weights_dtype
+            )
+        self._deferred.append(made)
+        self.has_recorded = True
+        if not self._guard:
+            self._guard = _Guard(self._run_waiting)
+            torch._C._push_on_torch_function_stack(self._guard)
+        return made
+
+    def batch_norm(self, features: Deferred, bn: BatchNorm1d) -> Deferred | None:
+        learned, kept = bn._parameters, bn._buffers
+        if not (
+            self._may_follow(features) and is_unwatched(bn) and learned.keys() == _LEARNED and len(kept) == 3
+        ):
+            return None
+        if bn.momentum is None:
+            return None
+        weight, bias = learned["weight"], learned["bias"]
+        mean, variance, counter = kept["running_mean"], kept["running_var"], kept["num_batches_tracked"]
+        if (
+            features.shape[0] < 2
+            or features.shape[1] != bn.num_features
+            or bn.track_running_stats == (mean is None)
+        ):
+            return None
+        with DisableTorchFunction():
+            for tensor in (weight, bias, mean, variance):
+                if tensor is not None and not (type(tensor) in _PLAIN_TYPES and tensor.is_contiguous()):
+                    return None
+        if bn.training and counter is not None:
+            self._counters.append(counter)
+        step = Norm(
+            context_for(self._place[0]), (mean, variance), bn.training or mean is None, bn.momentum, bn.eps
+        )
+        return self._follow(features, step, [features.value, weight, bias, None], False)
+
+    def add(self, features: Deferred, other: Tensor | Deferred, in_place: bool) -> Deferred | None:
+        if not self._may_follow(features):
+            return None
+        with DisableTorchFunction():
+            source = self._source(other)
+            if (
+                source is None
+                or features.value is None
+                or (other.shape, other.dtype) != (features.shape, features.dtype)
+            ):
+                return None
+        return self._follow(features, Plain(torch.add), [features.value, source], in_place)
+
+    def relu(self, features: Deferred, in_place: bool) -> Deferred | None:
+        if not self._may_follow(features):
+            return None
+        return self._follow(features, Plain(torch.relu), [features.value], in_place)
+
+    def flush(self) -> None:
+        try:
+            if self._steps:
+                with DisableTorchFunction():
+                    self._run_waiting()
+        finally:
+            # It is out of the stack while it handles a function, and may be under a mode of the model's.
+            modes = _len_torch_function_stack()
+            if modes and torch._C._get_function_stack_at(modes - 1) is self._guard:
+                torch._C._pop_torch_function_stack()
+                self._guard = None
+
+    def _source(self, features: Tensor | Deferred) -> Value | Tensor | None:
+        if type(features) is Deferred:
+            return features.value if features.tape is self and features.value else features.result()
+        return features if type(features) in _PLAIN_TYPES else None  # type: ignore[return-value]
+
+    def _may_follow(self, features: Deferred) -> bool:
+        return features.value is not None and _is_plain_training()
+
+    def _has_enough(self) -> bool:
+        """A residual may still be wanted, unless a ReLU came last."""
+        count = len(self._steps)
+        if count < self._enough or (count < 2 * self._enough and len(self._steps[-1].inputs) > 1):
+            return False
+        self._enough = min(2 * self._enough, _MOST_STEPS)
+        return True
+
+    def _note(self, step: Step, inputs: list[Any]) -> Value:
+        for value in inputs:
+            if type(value) is Value:
+                value.readers += 1
+        step.inputs, step.out = inputs, Value()
+        self._steps.append(step)
+        return step.out
+
+    def _follow(self, features: Deferred, step: Step, inputs: list[Any], in_place: bool) -> Deferred:
+        if in_place:
+            features.value = self._note(step, inputs)
+            return features
+        made = Deferred(self, self._note(step, inputs), features.shape, features.dtype)
+        self._deferred.append(made)
+        return made
+
+    def _run_waiting(self) -> None:
+        steps, deferred, counters = self._steps, self._deferred, self._counters
+        if not steps:
+            return
+        self._steps, self._deferred, self._counters = [], [], []
+        held = []
+        for features in deferred:
+            value, features.value = features.value, None
+            if features.is_held():
+                value.is_held = True
+                held.append((features, value))
+        if _is_plain_training() and stream_of(self._place[0]) == self._place[1]:
+            _run(steps, counters)
+        else:
+            with _as_when_noted(*self._place):
+                _run(steps, counters)
+        for features, value in held:
+            features.settle(value.tensor)
+
+
+def _run(steps: list[Step], counters: list[Tensor]) -> None:
+    run_steps(steps)
+    if counters:
+        calls = Counter(counters)
+        torch._foreach_add_(list(calls), list(calls.values()))
+
+
+@contextmanager
+def _as_when_noted(device: torch.device, stream: int) -> Iterator[None]:
+    """The model has entered a context of PyTorch's since."""
+    with ExitStack() as contexts:
+        contexts.enter_context(torch.inference_mode(False))
+        contexts.enter_context(torch.enable_grad())
+        contexts.enter_context(torch._C._DisableFuncTorch())
+        if _has_saved_tensor_hooks() and _autograd._saved_tensors_hooks_is_enabled():
+            contexts.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach))
+        if stream_of(device) != stream:
+            own = torch.cuda.ExternalStream(stream, device) if stream else torch.cuda.default_stream(device)
+            contexts.callback(own.synchronize)
+            contexts.enter_context(torch.cuda.stream(own))
+        yield
+
+
+def settle_tape() -> None:
+    """Takes the thread's tape, if any, out of PyTorch's modes."""
+    if tape := current_tape():
+        tape.flush()

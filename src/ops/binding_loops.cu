@@ -1,0 +1,2 @@
+// The kernels of the binding's own calls.
+#include "ops/binding_loops.h"

@@ -6,6 +6,7 @@ from copy import deepcopy
 from datetime import timedelta
 from pathlib import Path
 
+import site_models
 import torch
 import torch.distributed.nn  # early, as examples/train_segmenter.py explains
 from clouds import random_coordinates, with_features
@@ -13,6 +14,7 @@ from networks import MinkUNet
 from torch import distributed, nn
 from torch.autograd import forward_ad
 
+import voxconv
 import voxconv.minkowski as ME
 
 # The points of each of the two ranks.
@@ -124,6 +126,21 @@ def without_waiting(norm, rank, device):
         distributed.all_reduce = exchange
 
 
+def site_gradients(name, rank, device, wrap=lambda model: model):
+    """Rank 0 has repeated rows, and rank 1 has none at all in the second of three steps."""
+    front = site_models.FRONT_ENDS[name]
+    torch.manual_seed(0)
+    model = wrap(site_models.UNet(front).to(device).double())
+    for seed in range(3):
+        layout = (
+            {"rows": 0} if (rank, seed) == (1, 1) else {"repeats": 9 * (1 - rank), "seed": seed + 3 * rank}
+        )
+        front.features(
+            model(site_models.cloud(front, device, torch.float64, **layout))
+        ).square().sum().backward()
+    return [parameter.grad.cpu() for parameter in model.parameters()]
+
+
 def run_cases(device, folder):
     rank = distributed.get_rank()
     results = {}
@@ -135,8 +152,15 @@ def run_cases(device, folder):
     for name, split in SPLITS.items():
         # The ranks' gradients are averaged, and the loss of the joined batch is a sum.
         results["network", name] = steps(parallel(network(device)), split, [rank], device, 2)
+        results["synced and compiled", name] = steps(
+            voxconv.compile(parallel(network(device))), split, [rank], device, 2
+        )
         searching = parallel(Logits(network(device)).to(device), find_unused_parameters=True)
         results["unused", name] = steps(searching, split, [rank], device, 2)
+        for kind, wrap in (("local", lambda model: model), ("compiled", voxconv.compile)):
+            model = wrap(Logits(network(device)).to(device))
+            model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+            results[kind, name] = steps(model, split, [rank], device)
         for kind, options in NORMS.items():
             norm = ME.MinkowskiSyncBatchNorm(3, **options).to(device, torch.float64)
             results[kind, name] = steps(norm, split, [rank], device)
@@ -144,6 +168,8 @@ def run_cases(device, folder):
             results["penalty", kind, name] = penalty(norm, split, [rank], device)
             norm = ME.MinkowskiSyncBatchNorm(3, **options).to(device, torch.float64)
             results["tangent", kind, name] = tangent(norm, split, [rank], device)
+    for name in site_models.FRONT_ENDS:
+        results["sites", name] = site_gradients(name, rank, device, nn.parallel.DistributedDataParallel)
     results["func"] = refusal_of_func(device)
     uneven = SPLITS["uneven"]
     for dtype, offset in TYPES:

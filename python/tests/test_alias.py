@@ -6,6 +6,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 import voxconv
 
 
@@ -144,5 +146,84 @@ def test_submodules_have_the_names_that_other_layers_import(tmp_path):
         assert MinkowskiOps._tuple_operator(x, x, operator=sum).F.tolist() == [[2], [4], [8]]
         with pytest.raises(ValueError, match="ConvolutionForwardCPU"):
             get_minkowski_function("ConvolutionForward", matrix)
+        """,
+    )
+
+
+def test_spconv_and_cumm_resolve_in_spawned_workers_too(tmp_path):
+    run(
+        tmp_path,
+        """
+        import multiprocessing
+
+        def count(points):
+            import cumm.tensorview as tv
+            from spconv.utils import Point2VoxelCPU3d
+
+            generator = Point2VoxelCPU3d([1, 1, 1], [0, 0, 0, 4, 4, 4], 3, 10, 5)
+            return generator.point_to_voxel(tv.from_numpy(points))[2].numpy().tolist()
+
+        if __name__ == "__main__":
+            import numpy as np
+            import pytest
+            import voxconv
+
+            voxconv.spconv.install_as_spconv()
+            voxconv.spconv.install_as_spconv()
+            import spconv
+            import spconv.pytorch.ops
+            from spconv.core import ConvAlgo
+            from spconv.modules import SparseModule
+            from spconv.pytorch.conv import SparseConvolution
+            from spconv.pytorch.identity import Identity
+            from spconv.pytorch.modules import is_spconv_module
+            from spconv.pytorch.utils import PointToVoxel
+
+            assert spconv is voxconv.spconv and float(spconv.__version__[2:]) >= 2.2
+            assert spconv.SubMConv3d is spconv.pytorch.SubMConv3d and Identity is spconv.pytorch.Identity
+            assert spconv.conv.SparseConvolution is spconv.pytorch.conv.SparseConvolution is SparseConvolution
+            with pytest.raises(ImportError):
+                from spconv.utils import VoxelGenerator
+            for method in ("spawn", "fork"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    assert pool.apply(count, (np.array([[0.5, 0, 0], [2, 2, 2], [0, 0.5, 0]]),)) == [2, 1]
+        """,
+    )
+
+
+@pytest.mark.parametrize(("version", "other"), [("1.4", "2.1"), ("2.1", "1.4")])
+def test_torchsparse_resolves_to_the_chosen_version(tmp_path, version, other):
+    run(
+        tmp_path,
+        f"""
+        import multiprocessing
+
+        def version():
+            import torchsparse
+
+            return torchsparse.__version__
+
+        if __name__ == "__main__":
+            import pytest
+            from voxconv.torchsparse import install_as_torchsparse
+
+            with pytest.raises(ValueError, match="'1.4' or '2.1'"):
+                install_as_torchsparse("2.0")
+            install_as_torchsparse("{version}")
+            install_as_torchsparse("{version}.0")
+            with pytest.raises(ImportError, match="already imported"):
+                install_as_torchsparse("{other}")
+            import torchsparse.nn.functional as F
+            from torchsparse import SparseTensor, nn, tensor
+            from torchsparse.nn.functional.devoxelize import calc_ti_weights
+            from torchsparse.nn.modules.conv import Conv3d
+            from torchsparse.nn.utils import fapply, get_kernel_offsets
+            from torchsparse.utils.collate import sparse_collate_fn
+            from torchsparse.utils.quantize import sparse_quantize
+
+            assert Conv3d is nn.Conv3d and calc_ti_weights is F.calc_ti_weights
+            assert SparseTensor is tensor.SparseTensor
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                assert pool.apply(version) == version() == "{version}.0"
         """,
     )

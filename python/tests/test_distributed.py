@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import ranks
+import site_models
 import torch
 from clouds import random_tensor
 from torch import nn
@@ -50,15 +51,21 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("split", ranks.SPLITS)
-@pytest.mark.parametrize("case", ["network", "unused"])
+@pytest.mark.parametrize("case", ["network", "unused", "synced and compiled"])
 def test_unet_has_the_gradients_of_the_joined_batch(results, device, case, split):
-    model = ranks.network(device) if case == "network" else ranks.Logits(ranks.network(device)).to(device)
+    model = ranks.network(device) if case != "unused" else ranks.Logits(ranks.network(device)).to(device)
     expected = ranks.steps(model, ranks.SPLITS[split], [0, 1], device)
     for name in ("out", "grad_in"):
         assert_same(joined(results, (case, split), name), expected[name])
     for rank in results:
         for name in ("gradients", "buffers"):
             assert_same(rank[case, split][name], expected[name])
+
+
+@pytest.mark.parametrize("split", ranks.SPLITS)
+def test_a_compiled_model_trains_as_the_plain_one(results, split):
+    for rank in results:
+        assert_same(rank["compiled", split], rank["local", split])
 
 
 def test_with_no_rows_on_any_rank_every_gradient_is_zero(results, device):
@@ -145,3 +152,10 @@ def test_forward_mode_has_the_tangent_of_the_joined_batch(results, device, kind,
 
 def test_torch_func_is_refused_on_several_ranks(results):
     assert all("torch.func cannot" in rank["func"] for rank in results)
+
+
+@pytest.mark.parametrize("name", site_models.FRONT_ENDS)
+def test_the_other_front_ends_average_their_gradients(results, device, name):
+    alone = [ranks.site_gradients(name, rank, device) for rank in range(2)]
+    for rank in results:
+        assert_same(rank["sites", name], [(first + second) / 2 for first, second in zip(*alone, strict=True)])

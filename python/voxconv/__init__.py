@@ -1,4 +1,7 @@
-"""Sparse convolution. PyTorch's layers are in `voxconv.minkowski`; `voxconv.runtime` needs only NumPy."""
+"""Sparse convolution.
+
+PyTorch's layers are in `voxconv.minkowski`, `.spconv` and `.torchsparse`. `voxconv.runtime` needs only NumPy.
+"""
 
 import sys as _sys
 from importlib import import_module as _import_module
@@ -7,6 +10,8 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _TYPE_CHECKING:
     from . import minkowski as minkowski
     from . import runtime as runtime
+    from . import spconv as spconv
+    from . import torchsparse as torchsparse
     from ._compile import compile, explain
     from ._context import Diagnostics, diagnostics
     from ._export import export
@@ -15,6 +20,7 @@ if _TYPE_CHECKING:
     __version__: str
 
 __all__ = ["Diagnostics", "Error", "compile", "diagnostics", "explain", "export"]
+_PACKAGES = ("minkowski", "runtime", "spconv", "torchsparse")
 _HOMES = {
     "Diagnostics": "_context",
     "diagnostics": "_context",
@@ -25,7 +31,7 @@ _HOMES = {
 
 
 def _find(name: str) -> object:
-    if name in ("minkowski", "runtime"):
+    if name in _PACKAGES:
         return _import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
@@ -45,4 +51,4 @@ if not _TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, "minkowski", "runtime", "__version__"})
+    return sorted({*globals(), *__all__, *_PACKAGES, "__version__"})

@@ -25,7 +25,7 @@ class Test:
 TESTS = {
     "fresh": Test("3x3x3 from fresh coordinates", {"f16": _WIDTHS}),
     "network": Test("MinkUNet34C from fresh coordinates", dict.fromkeys(DTYPES, (0,))),
-    "training": Test("MinkUNet34C training step", {"f16": (0,)}, on_largest_batch=True),
+    "training": Test("MinkUNet34C training step", {"f16": (0,)}),
     "forward": Test(
         "3x3x3 forward, map cached", {"f16": _WIDTHS, "f32": _WIDTHS, "tf32": (64, 128)}, by_profiler=True
     ),
@@ -53,6 +53,7 @@ ENGINES = {
     "c-mma": EngineEntry("voxconv, C, mma.sync", adapter="mma", is_ours=True),
     "c-fma": EngineEntry("voxconv, C, FMA", adapter="fma", is_ours=True),
     "pytorch": EngineEntry("voxconv, PyTorch", "voxconv", "minkowski.Voxconv", is_ours=True),
+    "compiled": EngineEntry("voxconv, compiled", "voxconv", "minkowski.Compiled", is_ours=True),
     "flexgemm": EngineEntry("FlexGEMM", "flex_gemm", "flexgemm.FlexGemm"),
     "flexgemm-tiles": EngineEntry("FlexGEMM, small tiles", "flex_gemm", "flexgemm.FlexGemmSmallTiles"),
     "torchsparse": EngineEntry("TorchSparse++", "torchsparse", "torchsparse.TorchSparse"),

@@ -46,6 +46,7 @@ def measure(setup: Setup, kind: type[Engine], case: Case, variant: str) -> Outco
         mebibytes = (
             timing.peak_mebibytes(work.run, engine.release) if setup.on_gpu and not case.channels else 0
         )
+        mebibytes += engine.held_bytes / 2**20
         if setup.on_gpu and TESTS[case.test].by_profiler:
             timer, microseconds = "profiler", timing.gpu_time(work.run)
         else:

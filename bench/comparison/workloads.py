@@ -74,10 +74,11 @@ def _inference(engine: Engine, dtype: torch.dtype, statistics: Statistics) -> Wo
     network, features = MinkUNet34C(engine), _network_input(engine, dtype)
     for norm, state in zip(network.norms(), statistics, strict=True):
         norm.load_state_dict(state)
-    engine.tune(network.to(dtype).eval(), features)
+    model = engine.wrapped(network.to(dtype).eval())
+    engine.tune(model, features)
 
     def run() -> Tensor:
-        return network(engine.tensor(features))
+        return model(engine.tensor(features))
 
     return Workload(run, lambda: Values([run()], []))
 
@@ -85,13 +86,14 @@ def _inference(engine: Engine, dtype: torch.dtype, statistics: Statistics) -> Wo
 def _training(engine: Engine, dtype: torch.dtype) -> Workload:
     """The parameters are fp32. The input has the narrow type, since TorchSparse++ goes by that."""
     network, features = MinkUNet34C(engine), _network_input(engine, dtype)
+    model = engine.wrapped(network)
     labels = engine.scene.features(5, CLASSES).argmax(1)
     optimizer = torch.optim.SGD(network.parameters(), lr=1e-3 / _LOSS_SCALE, momentum=0.9)
 
     def values() -> Values:
         optimizer.zero_grad()
         with torch.autocast(features.device.type, dtype) if dtype == torch.float16 else nullcontext():
-            scores = network(engine.tensor(features))
+            scores = model(engine.tensor(features))
             loss = nn.functional.cross_entropy(scores, labels)
         (loss * _LOSS_SCALE).backward()
         gradients = [p.grad for layer in network.first_with_window.values() for p in layer.parameters()]

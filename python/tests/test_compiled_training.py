@@ -4,6 +4,8 @@ import copy
 import gc
 import pickle
 import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -14,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 import voxconv
 import voxconv.minkowski as ME
+from voxconv._core.deferred import TAPES
 from voxconv.minkowski.modules.resnet_block import BasicBlock, Bottleneck
 
 FUSED = {"": "fused"}
@@ -404,3 +407,78 @@ def test_a_model_with_events_is_not_deferred(gpu):
         return y + z
 
     assert "events" in assert_same_steps(Net(function), gpu)[""]
+
+
+def with_inference_residual(x, net):
+    with torch.inference_mode():
+        residual = net.b(x)
+    return net.relu(net.m(net.a(x)) + residual)
+
+
+def with_edited_array(x, net):
+    array = x.F.detach().cpu().clone().numpy()
+    residual = ME.SparseTensor(
+        torch.from_numpy(array).to(x.device),
+        coordinate_map_key=x.coordinate_map_key,
+        coordinate_manager=x.coordinate_manager,
+    )
+    y = net.m(net.a(x)) + residual
+    array *= 5
+    return y
+
+
+def with_branches_in_threads(x, net):
+    y = net.relu(net.m(net.a(x)))
+    with ThreadPoolExecutor(2) as pool:
+        return tuple(pool.map(lambda layer: layer(y), [net.a, net.b]))
+
+
+@pytest.mark.parametrize("function", [with_inference_residual, with_edited_array, with_branches_in_threads])
+def test_tensors_that_pytorchs_modes_do_not_follow(device, function):
+    assert assert_same_steps(Net(function), device) == FUSED
+
+
+def test_a_frozen_norms_gradient_uses_the_statistics_of_its_forward_pass(device):
+    model = voxconv.compile(unit(conv()).to(device).double())
+    model[1].eval()
+    expected = step(model, device)[2].clone()
+
+    def move_statistics(loss, leaf):
+        model[1].bn.running_mean.add_(1)
+        return loss
+
+    torch.testing.assert_close(step(model, device, loss_of=move_statistics)[2], expected)
+
+
+def test_second_derivatives_of_a_model_that_is_frozen_after_its_forward_pass(device):
+    model = voxconv.compile(unit(conv()).to(device).double())
+    x = random_tensor(device, WIDTH, torch.float64)
+    loss = model(x).F.square().sum()
+    expected = torch.autograd.grad(loss, x.F, retain_graph=True)
+    model.requires_grad_(False)
+    torch.testing.assert_close(torch.autograd.grad(loss, x.F, create_graph=True), expected)
+
+
+def test_an_interrupt_at_any_line_of_the_tape_leaves_nothing_installed():
+    model, x = voxconv.compile(unit(conv())), random_tensor("cpu", WIDTH)
+    model(x)
+    for place in range(1, 10**4):
+        lines = []
+
+        def interrupt(frame, event, _, lines=lines, place=place):
+            lines.append(event)
+            if len(lines) == place:
+                raise KeyboardInterrupt
+            return interrupt
+
+        sys.settrace(lambda frame, *_: interrupt if frame.f_code.co_filename.endswith("tape.py") else None)
+        try:
+            model(x)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        assert not TAPES and not torch._C._len_torch_function_stack(), place
+        if len(lines) < place:
+            break
+    assert 100 < place < 9999

@@ -155,6 +155,17 @@ def test_a_checkpoint_gives_the_same_gradients(device, front, reentrant):
     assert_close([out, *(parameter.grad for parameter in model.parameters())], expected)
 
 
+def test_torch_func_reaches_through_strided_layers_and_their_coordinates(device, front):
+    down, x = front.layer(3, 3, "down").to(device), cloud(front, device, repeats=4)
+
+    def loss(features):
+        coarse = down(front.tensor(features, front.rows(x).clone()))
+        return (front.features(coarse).square() * front.rows(coarse)[:, 1:]).sum()
+
+    leaf = front.features(x).requires_grad_()
+    assert_close(torch.func.grad(loss)(leaf), torch.autograd.grad(loss(leaf), leaf)[0])
+
+
 def detached(tensor):
     return _pytree.tree_map(torch.Tensor.detach, tensor)
 

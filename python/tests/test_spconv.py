@@ -275,3 +275,59 @@ def test_export_refuses_an_edit_of_indices_even_if_it_changes_nothing(tmp_path):
     model = Clamping(spconv.SparseConv3d(3, 3, 2, 2), spconv.SubMConv3d(3, 3, 3))
     with pytest.raises(ValueError, match="other coordinates"):
         voxconv.export(model, cloud(FRONT, "cpu"), tmp_path / "model", voxel_size=1, reduction="mean")
+
+
+def test_an_inverse_layer_refuses_indices_that_its_key_did_not_give(device):
+    down, up = (FRONT.layer(3, 3, kind).to(device) for kind in ("down", "up"))
+    coarse = down(cloud(FRONT, device))
+    coarse.indices[:, 1:] *= 2
+    with pytest.raises(ValueError, match="indices that the layer with the indice_key 'down' did not give"):
+        up(coarse)
+
+
+def test_a_hash_table_keeps_first_values_and_numbers_its_keys(device):
+    table = spconv.pytorch.hash.HashTable(device, torch.int64, torch.int32)
+    keys = torch.tensor([9, -4, 9, 2**40], device=device)
+    assert table.query(keys)[1].all()
+    table.insert(keys[:3], torch.tensor([1, 2, 3], device=device))
+    assert [part.tolist() for part in table.query(keys)] == [[1, 2, 1, 0], [False, False, False, True]]
+    assert table.insert_exist_keys(keys[2:], keys.new_tensor([7, 8]).int()).tolist() == [0, 1]
+    assert [part.tolist() for part in table.items()] == [[-4, 9], [2, 7], [2]]
+    assert (table.assign_arange_().item(), table.query(keys[:2])[0].tolist()) == (2, [1, 0])
+
+
+def with_batch_of_5(y, x):
+    return spconv.SparseConvTensor(y.features, y.indices, y.spatial_shape, 5)
+
+
+def counted(y, x):
+    y.voxel_num = 7
+    return y
+
+
+@pytest.mark.parametrize(
+    ("finish", "given", "outcome"),
+    [
+        (with_batch_of_5, {}, "planned"),
+        (counted, {}, "an attribute of your own, 'voxel_num'"),
+        (lambda y, x: y + x.voxel_num, {"voxel_num": 3}, "an attribute of your own, 'voxel_num'"),
+        (lambda y, x: y + len(x.indice_dict), {"indice_dict": {"z": None}}, "the keys of earlier layers"),
+    ],
+)
+@torch.no_grad()
+def test_a_plan_neither_freezes_nor_loses_a_tensors_settings(finish, given, outcome):
+    class Net(nn.Sequential):
+        def forward(self, x):
+            return finish(self[0](x), x)
+
+    model = Net(FRONT.layer(3, 3, "down")).eval()
+    compiled = voxconv.compile(model)
+    for _ in range(4):
+        x = spconv.SparseConvTensor(cloud(FRONT, "cpu").features, cells(), [SIDE] * 3, 2, **given)
+        found, expected = compiled(x), model(x)
+        assert_close(found.dense(), expected.dense())
+        assert (found.voxel_num, found.indice_dict.keys()) == (
+            expected.voxel_num,
+            expected.indice_dict.keys(),
+        )
+    assert outcome in voxconv.explain(compiled)[""]

@@ -6,6 +6,7 @@ import torch
 from site_models import FRONT_ENDS, SIDE, cloud
 from torch.testing import assert_close
 
+import voxconv
 from voxconv.torchsparse import v14, v21
 
 OLD, NEW = FRONT_ENDS["torchsparse-1.4"], FRONT_ENDS["torchsparse-2.1"]
@@ -153,3 +154,44 @@ def test_quantising_takes_no_points_and_refuses_those_that_are_not_finite():
 def test_one_versions_layer_refuses_the_others_tensor():
     with pytest.raises(TypeError, match=r"conv3d takes a voxconv\.torchsparse\.v14"):
         OLD.layer(3, 3, "same")(cloud(NEW, "cpu"))
+
+
+def test_coordinates_off_the_grid_of_their_stride_read_whole_steps(device):
+    rows = torch.tensor([[1, 0, 0, 0], [3, 0, 0, 0], [2, 0, 0, 0]], dtype=torch.int32, device=device)
+    x = v14.SparseTensor(torch.tensor([[1.0], [2], [4]], device=device), rows)
+    x.stride = [2, 2, 2]
+    conv3d = v14.nn.functional.conv3d
+    assert conv3d(x, x.F.new_ones(27, 1, 1), 3).F.flatten().tolist() == [3, 3, 4]
+    assert conv3d(x, x.F.new_ones(8, 1, 1), 2, stride=2).F.flatten().tolist() == [4]
+
+
+@both
+@torch.no_grad()
+def test_a_plan_gives_sorted_rows_too(device, front):
+    class Encoder(torch.nn.Sequential):
+        def forward(self, x):
+            coarse = self[0](x)
+            return coarse, self[1](coarse).F
+
+    model = Encoder(front.layer(3, 3, "down"), front.layer(3, 3, "down")).to(device).eval()
+    compiled, up = voxconv.compile(model), front.layer(3, 3, "up").to(device)
+    for seed in range(4):
+        found, expected = (run(cloud(front, device, seed=seed)) for run in (compiled, model))
+    assert voxconv.explain(compiled) == {"": "planned"}
+    assert torch.equal(found[0].C, expected[0].C)
+    assert_close([found[0].F, up(found[0]).F, found[1]], [expected[0].F, up(expected[0]).F, expected[1]])
+
+
+def test_export_names_the_remedy_for_bounds_that_follow_the_data(tmp_path):
+    x = cloud(NEW, "cpu")
+    x.spatial_range = None
+    with pytest.raises(ValueError, match="give it a spatial_range"):
+        voxconv.export(NEW.layer(3, 3, "down"), x, tmp_path / "model", voxel_size=1, reduction="mean")
+
+
+def test_the_state_of_torchsparses_own_pickle_loads():
+    x, layer = cloud(OLD, "cpu"), OLD.layer(3, 3, "same")
+    loaded = object.__new__(v14.SparseTensor)
+    loaded.__setstate__({"feats": x.F, "coords": x.C, "stride": (1, 1, 1), "cmaps": {}, "kmaps": {1: []}})
+    assert not loaded.kmaps
+    assert torch.equal(layer(loaded).F, layer(x).F)

@@ -121,12 +121,12 @@ static vxc_status backward_on_gpu(vxc_context *ctx, vxc_norm_args *args, const v
 static vxc_status rectify_again(vxc_context *ctx, vxc_norm_call *call) {
     vxc_norm_call again = *call;
     vxc_norm_args *args = &again.args;
-    args->grad_out = args->statistics = (vxc_tensor){0};
     if (args->training) args->running_mean = args->running_variance = (vxc_tensor){0};
     vxc_layout scratch = {0};
     vxc_layout_tensor(&scratch, &args->out, args->rows.bound, args->in.channels, args->in.dtype);
     VXC_TRY(vxc_scratch(ctx, &scratch));
     VXC_TRY(take_statistics(ctx, &again, false));
+    args->grad_out = args->statistics = (vxc_tensor){0};
     call->args.rectified = args->out;
     return vxc_normalise(ctx, args, row_items(args), args->in.dtype);
 }

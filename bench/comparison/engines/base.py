@@ -67,6 +67,8 @@ class Engine(ABC):
     cpu_variants: ClassVar[dict[str, tuple[str, ...]]] = {}
     wide_variants: ClassVar[dict[str, tuple[str, ...]] | None] = None  # on a GPU in tf32 and fp32, if others
 
+    held_bytes = 0  # of PyTorch's memory, from one call to the next
+
     def __init__(self, scene: Scene, variant: str) -> None:
         self.scene, self.variant = scene, variant
 
@@ -109,6 +111,10 @@ class Engine(ABC):
     def tune(self, model: nn.Module, features: Tensor) -> None:
         """For an engine that does not tune itself on the first call."""
         return
+
+    def wrapped(self, network: nn.Module) -> nn.Module:
+        """What is called in the place of a whole network."""
+        return network
 
     def known_fault(self) -> str:
         """Why some rows may be wrong, if the time should count all the same."""

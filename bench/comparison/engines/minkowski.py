@@ -2,8 +2,10 @@
 
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
+import voxconv
 import voxconv.minkowski as ME
 
 from ..cases import TESTS
@@ -54,3 +56,19 @@ class Voxconv(Engine):
 
     def concatenate(self, first: Sparse, second: Sparse) -> Sparse:
         return ME.cat(first, second)
+
+
+class Compiled(Voxconv):
+    gpu_variants: ClassVar[dict[str, tuple[str, ...]]] = dict.fromkeys(["network", "training"], ("default",))
+    cpu_variants = gpu_variants
+
+    def wrapped(self, network: nn.Module) -> nn.Module:
+        return voxconv.compile(network)
+
+    def tune(self, model: nn.Module, features: Tensor) -> None:
+        before = torch.cuda.memory_allocated() if features.is_cuda else 0
+        for _ in range(3):
+            model(self.tensor(features))
+        if (outcome := voxconv.explain(model)[""]) != "planned":
+            raise RuntimeError(f"the network has no plan: {outcome}")
+        self.held_bytes = torch.cuda.memory_allocated() - before if features.is_cuda else 0

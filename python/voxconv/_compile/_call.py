@@ -75,6 +75,8 @@ class Call(NamedTuple):
         if reason := input.misfit():
             raise Eager(f"its input {reason}")
         placing = input.placing()
+        if placing.objection:
+            raise Eager(f"its input {placing.objection}")
         if placing.attributes:
             raise Eager(f"its input has an attribute of your own, {next(iter(placing.attributes))!r}")
         if not features.numel() or not features.is_floating_point():

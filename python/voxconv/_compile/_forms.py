@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .._core.maps import Axes
 from .._core.sets import PointSet
 from .._export._example import Example, opened
 from .._export._memory import storage_of
@@ -78,10 +79,12 @@ def forms_of(leaves: Sequence[Leaf], given: Example) -> list[Form]:
     return [_form_of(leaf, given, values[: 1 + index]) for index, leaf in enumerate(leaves)]
 
 
-def formed(form: Form, values: Tensor, voxels: Any, input: Example, earlier: Sequence[Any]) -> Any:
+def formed(
+    form: Form, values: Tensor, voxels: Any, input: Example, earlier: Sequence[Any], extent: Axes
+) -> Any:
     """One output, from a view of the plan's buffer. `earlier` has the input and the outputs before it.
 
-    `voxels` is as `Placing.make` takes it, or None for the input's rows.
+    `voxels` and `extent` are as `Placing.make` takes them, with None for the input's rows.
     """
     if form.same_object is not None:
         return earlier[form.same_object]
@@ -101,4 +104,4 @@ def formed(form: Form, values: Tensor, voxels: Any, input: Example, earlier: Seq
         return features
     if form.is_global and (store := input.placing().store):
         voxels = store.origin(input.rows.batch_size)
-    return form.make(input.tensor, features, input.rows if voxels is None else voxels)
+    return form.make(input.tensor, features, input.rows if voxels is None else voxels, extent)

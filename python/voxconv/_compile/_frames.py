@@ -9,7 +9,7 @@ from torch import Tensor
 from .. import _native
 from .._core.model import Model, OutputRows
 from .._core.plan import Inputs, Plan, Room
-from .._core.sets import PointSet
+from .._core.sets import PointSet, ascending
 from .._export._example import Example
 from ._call import Eager
 
@@ -21,6 +21,11 @@ class Result(NamedTuple):
 
     values: Tensor
     voxels: Tensor | None
+
+    def sorted(self) -> "Result":
+        assert self.voxels is not None
+        order = ascending(self.voxels)
+        return Result(self.values[order], self.voxels[order])
 
 
 class _Recorded(NamedTuple):

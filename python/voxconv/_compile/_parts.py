@@ -8,8 +8,10 @@ from typing import Any
 
 from torch.nn import Module
 
+from .._core.front_ends import tensor_type_of
 from ._call import Call, Eager, check_modes
 from ._part import PLANNED, Part
+from ._split import split
 from ._training import Training
 
 # A plan has a cost of its own, and builds maps that a layer would share with its neighbours.
@@ -76,6 +78,24 @@ class Parts:
             ]
 
     def _run(self, part: Part, call: Call) -> Any:
+        """A module that is given no sparse tensor may make one, and have a plan for what follows."""
+        takes_one = any(map(tensor_type_of, (*call.args, *call.kwargs.values())))
+        found = None if takes_one else split(getattr(call.forward, "func", None))
+        if found is None:
+            return self._run_on_tensor(part, call)
+        below = self._below.get(part, [])
+
+        def run_inner(tensor: Any) -> Any:
+            with self._diverted(below, divert=False):
+                return self._run_on_tensor(
+                    part, Call(call.module, partial(found.inner, call.module), (tensor,), {})
+                )
+
+        part.outcome = "it returned before it made a sparse tensor"
+        with self._diverted(below):
+            return found.outer(run_inner, call.module, *call.args, **call.kwargs)
+
+    def _run_on_tensor(self, part: Part, call: Call) -> Any:
         below = self._below.get(part, [])
 
         def by_parts() -> Any:

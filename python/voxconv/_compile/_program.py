@@ -1,6 +1,7 @@
 """A traced module as a plan: from a front end's tensor to what the module would return."""
 
 import re
+from functools import cache
 from typing import Any, TypeAlias
 
 import torch
@@ -17,6 +18,7 @@ from .._export._outputs import Leaf, filled, hollow
 from .._export._trace import Trace
 from .._export._unseen import uncompiled
 from ._call import NEEDS_GRADIENTS, Call, Eager, Refusal
+from ._extents import Extents, without_upper_bounds
 from ._forms import formed, forms_of
 from ._frames import Frames
 from ._sets import Derivations, Sets
@@ -99,6 +101,7 @@ class Program:
         dtype, given = _one_dtype(trace), trace.tracer.input
         self._derivations = derivations = Derivations(trace) if given.placing().store else None
         self._on_input = [leaf.node.rows is given.rows for leaf in trace.leaves]
+        self._sorted = [index for index, leaf in enumerate(trace.leaves) if leaf.is_sorted]
         self._forms = forms_of(trace.leaves, given)
         self._tree = hollow(trace.tree)
         self._batch_size = input.rows.batch_size if trace.is_tied else None
@@ -117,8 +120,16 @@ class Program:
             extra = [Leaf("", node, None) for node in derivations.extra_outputs]
             listing = listing_of(trace.tracer.graph, [*trace.leaves, *extra], wide)
         outputs = [output._replace(name=str(index)) for index, output in enumerate(listing.outputs)]
-        model = build(described, Listing(listing.entries, outputs))
-        self._frames = Frames(model, dtype, allows_tf32(input.features) and dtype == torch.float32)
+        tf32, listing = (
+            allows_tf32(input.features) and dtype == torch.float32,
+            Listing(listing.entries, outputs),
+        )
+        self._frames = Frames(build(described, listing), dtype, tf32)
+        self._extents = Extents(trace)
+        if self._extents.may_vary:
+            self._unbounded = cache(
+                lambda: Frames(build(described, without_upper_bounds(listing)), dtype, tf32)
+            )
 
     def run(self, input: Example, snapshot: Snapshot) -> Any:
         """Raises Stale, or Eager for an input that the module must see to itself."""
@@ -126,7 +137,12 @@ class Program:
             raise Eager(f"its plan is for batches of {self._batch_size}")
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in snapshot.tensors):
             raise Eager(NEEDS_GRADIENTS)
-        store = input.placing().store
+        placing, frames = input.placing(), self._frames
+        store, is_resized = placing.store, placing.extent != self._extents.traced
+        if is_resized:
+            if not self._extents.may_vary:
+                raise Eager(f"it uses the size of its grid, and its plan is for {list(self._extents.traced)}")
+            frames = self._unbounded()
         if self._derivations and store:
             self._derivations.check(store, input.rows)
 
@@ -135,11 +151,15 @@ class Program:
                 raise Stale
             if isinstance(input.rows, PointSet) and not input.rows.positions.isfinite().all():
                 raise Eager("its input has a point that is not finite")
+            if is_resized and isinstance(input.rows, VoxelSet):
+                self._extents.check(placing.extent, input.rows)
 
         try:
-            results = self._frames.run(input, check)
+            results = frames.run(input, check)
         except (_native.Error, torch.cuda.OutOfMemoryError) as error:
             raise Eager(f"its plan failed: {error}") from None
+        for index in self._sorted:
+            results[index] = results[index].sorted()
         outputs = list(zip(self._forms, results, strict=False))  # The rest are for their coordinates.
         if any(len(result.values) == 1 and form.shape[0] < 0 for form, result in outputs):
             raise Eager("an output has one row, and so may lose an axis")
@@ -151,7 +171,9 @@ class Program:
             rows = [None if on_input else own for on_input, own in zip(self._on_input, rows, strict=True)]
         values = [input.tensor]
         for (form, result), voxels in zip(outputs, rows, strict=True):
-            values.append(formed(form, result.values, voxels, input, values))
+            values.append(
+                formed(form, result.values, voxels, input, values, placing.extent if is_resized else ())
+            )
         if sets and store:
             sets.promise_the_rest(store)
         self.served += 1

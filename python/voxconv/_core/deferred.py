@@ -46,7 +46,7 @@ class Deferred:
                 del held._deferred
 
     def result(self) -> Tensor:
-        if self.value is not None:
+        if self.tensor is None:
             self.tape.flush()
         if self.tensor is None:
             raise RuntimeError("these features were not computed, because a layer before them failed")

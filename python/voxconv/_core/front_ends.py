@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from torch import Tensor
 
 from .checkpoint import wrap_checkpoint
-from .maps import Reduction
+from .maps import Axes, Reduction
 from .observed import observed
 from .sets import PointSet, VoxelSet
 from .store import Store
@@ -23,8 +23,11 @@ class Placing(NamedTuple):
     settings: Hashable  # those of it that layers act on
     attributes: dict[str, Any]  # that the user has given it
     # Makes one of the same kind, in the store of its first argument. It does not hold this tensor. With no
-    # store it is given the input's set, or else a view of the coordinates, which it must not keep.
-    make: Callable[[Any, Tensor, Any], Any]
+    # store it is given the input's set, or else a view of the coordinates, which it must not keep. Last comes
+    # the input's extent, if that is not the traced one.
+    make: Callable[[Any, Tensor, Any, Axes], Any]
+    objection: str = ""  # why no plan can take it, if it is an input
+    extent: Axes = ()  # of its grid, if that bounds strided layers' outputs; see `uses_extent`
 
 
 class TensorType(NamedTuple):
@@ -73,3 +76,13 @@ def counts_rows(function: _Function) -> _Function:
 def counts_batch_items(function: _Function) -> _Function:
     """The same for the number of batch items."""
     return _counter(function, BATCH_ITEM_COUNTERS)
+
+
+@observed
+def uses_extent() -> None:
+    """Tells a trace that the size of a grid matters for more than the bounds of strided layers."""
+
+
+@observed
+def depends_on_coordinates(what: str) -> None:
+    """Tells a trace of a step that no model file has. The text goes on from "a model file cannot express"."""

@@ -140,6 +140,10 @@ class VoxelSet(Described):
         refuse_tracing()
         return RowMap(_native.rowmap_find(self.handle, rows), len(rows), self.count, self.device)
 
+    def as_shown(self) -> "VoxelSet":
+        """A set that has been sorted reaches the user only so."""
+        return (self.ordered and self.ordered()) or self
+
     def level(self, stride: Axes) -> "VoxelSet | None":
         return self.levels[stride]() if stride in self.levels else None
 

@@ -101,7 +101,8 @@ class Output(NamedTuple):
         if leaf.grid:  # Past the probe's batch items it has only zeros.
             return Output.of(features[: probe.batch_size].flatten(0, 1).flatten(1), None)
         features = features.reshape(-1, leaf.node.channels)
-        voxels = (rows or leaf.node.rows).coordinates() if isinstance(leaf.node.rows, VoxelSet) else None
+        own = leaf.node.rows
+        voxels = (rows or own.as_shown()).coordinates() if isinstance(own, VoxelSet) else None
         if leaf.is_split:
             items = probe.batch.to(features.device) if voxels is None else voxels
             features = features[items[:, 0].argsort(stable=True).argsort()]

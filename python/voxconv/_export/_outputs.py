@@ -31,6 +31,12 @@ class Leaf(NamedTuple):
         return isinstance(self.value, list | tuple)
 
     @property
+    def is_sorted(self) -> bool:
+        """Whether the model has sorted the rows, which a file does not."""
+        rows = self.node.rows
+        return not self.grid and isinstance(rows, VoxelSet) and rows.as_shown() is not rows
+
+    @property
     def rows(self) -> OutputRows:
         if self.grid:
             return OutputRows.DENSE

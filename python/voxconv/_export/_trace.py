@@ -143,7 +143,8 @@ class Trace:
                 self._confirm(input.reduction, points)
             try:
                 found = compare(file, probe, expected, self._dtypes)
-                if in_order and not all(map(Output.has_order_of, found, expected)):
+                outputs = zip(self.leaves, found, expected, strict=True)
+                if in_order and not all(leaf.is_sorted or a.has_order_of(b) for leaf, a, b in outputs):
                     raise Mismatch(", a plan gives its rows in another order")
                 return probe, found
             except Mismatch as mismatch:

@@ -15,7 +15,13 @@ from torch import Size, Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
-from .._core.front_ends import BATCH_ITEM_COUNTERS, ROW_COUNTERS, tensor_type_of
+from .._core.front_ends import (
+    BATCH_ITEM_COUNTERS,
+    ROW_COUNTERS,
+    depends_on_coordinates,
+    tensor_type_of,
+    uses_extent,
+)
 from .._core.graph import Graph, Node, Place, Unsupported
 from .._core.maps import KernelMap, RowMap
 from .._core.sets import PointSet, VoxelSet
@@ -92,7 +98,7 @@ class Tracer(TorchFunctionMode):
         self._memory = Memory()
         self._memory.write(input.features, self.sparse.input)
         self.translator = Translator(self.graph, self.sparse, self._memory, input.features.dtype)
-        self.has_drawn = False
+        self.has_drawn = self.has_read_extent = False
         self._input_storage = storage_of(input.features)
         self.written: set[int] = set()  # the storages that features were put into, in place
         self._failure: ValueError | None = None
@@ -243,6 +249,10 @@ class Tracer(TorchFunctionMode):
             self._note_coordinates(func, args[0], result)
         elif func in ROW_COUNTERS or func is KernelMap.pair_count:
             return self._count(result, object())
+        elif func is depends_on_coordinates:
+            raise self._stop(f"a model file cannot express {args[0]}")
+        elif func is uses_extent:
+            self.has_read_extent = True
         elif func in BATCH_ITEM_COUNTERS:
             return self._count(result, BATCH_ITEMS)
         elif sources and name in _SIZES:

@@ -118,7 +118,7 @@ class Tensor(Movable, Generic[Rows]):
     def _placing(self) -> Placing:
         kind, mode = type(self), vars(self).get("quantization_mode")
 
-        def make(beside: Tensor[Any], features: torch.Tensor, rows: Any) -> Tensor[Any]:
+        def make(beside: Tensor[Any], features: torch.Tensor, rows: Any, _: object) -> Tensor[Any]:
             made = kind._on(features, rows, beside._manager)
             if mode is not None:
                 made.quantization_mode = mode

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from .._core.alias import install_as
 from ._tensorview import Activation, Tensor, from_numpy
@@ -14,6 +15,7 @@ def install_as_spconv() -> None:
     Calling it again does nothing. Raises ImportError if another spconv or cumm is already imported.
     """
     views: dict[str, dict[str, object]] = {
+        "spconv.tools": {"CUDAKernelTimer": SimpleNamespace},  # which a pickled tensor names
         "cumm": {},
         "cumm.tensorview": {"Tensor": Tensor, "from_numpy": from_numpy},
         "cumm.tensorview.gemm": {"Activation": Activation},

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .._core.maps import Axes, KernelMap, KernelShape
+from .._core.maps import Axes, KernelMap, KernelShape, Region
 from .._core.sites.coordinates import Coordinates
 from .._core.sites.links import Link
 from .._core.sites.sites import Sites, padded
@@ -37,6 +37,8 @@ class Kernel(NamedTuple):
         return all(stride in (1, size) for size, stride in zip(self.size, self.stride, strict=True))
 
     def centred(self) -> KernelShape:
+        if all(size % 2 or size == 2 for size in self.size):  # A cube also takes coordinates off the grid.
+            return KernelShape(Region.CUBE, self.size, self.stride, ONES)
         return padded(self.size, self.stride, tuple((size - 1) // 2 for size in self.size))
 
     def key(self, fine_stride: Axes) -> Hashable:

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from .._core.deferred import Deferred
 from .._core.sites.coordinates import Coordinates
+from .._core.sites.links import Trail
 from .._core.sites.sites import Sites
-from .._core.sites.tensor import SiteTensor
+from .._core.sites.tensor import Maker, SiteTensor
 from ._sizes import Sizes, make_ntuple
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class SparseTensorBase(SiteTensor, _InPlace):
     """Until a layer takes it, the features and the coordinates may be anything, such as arrays."""
 
     _SHARED: tuple[str, ...]  # the attributes that a layer's output has from its input
-    stride: tuple[int, ...]
+    _OF_THE_GRID: tuple[str, ...] = ("_steps",)
 
     @property
     def feats(self) -> Any:
@@ -72,22 +73,28 @@ class SparseTensorBase(SiteTensor, _InPlace):
         self._rows = Coordinates.of(coords, self._SPELLING)
 
     @property
-    def s(self) -> tuple[int, ...]:
-        return self.stride
+    def stride(self) -> tuple[int, ...]:
+        return self._steps
 
-    @s.setter
-    def s(self, stride: Sizes) -> None:
-        self.stride = make_ntuple(stride, 3)
+    @stride.setter
+    def stride(self, stride: Sizes) -> None:
+        self._steps = make_ntuple(stride, 3)
 
+    s = stride
     F = feats
     C = coords
 
     def __add__(self, other: "SparseTensorBase") -> "Self":
         return self._plus(other)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "feats" in state:  # It is TorchSparse's, with maps of its own.
+            self._links().clear()
+
     def _with(self, features: Tensor | Deferred) -> "Self":
         made, own = object.__new__(self._plain_type()), vars(self)
-        made._rows, made.stride = self._rows, self.stride
+        made._rows, made._steps = self._rows, self._steps
         for name in self._SHARED:
             vars(made)[name] = own[name]
         return made._take(features)
@@ -112,6 +119,19 @@ class SparseTensorBase(SiteTensor, _InPlace):
 
     def _links(self) -> dict[Hashable, Any]:
         raise NotImplementedError
+
+    def _like(self) -> Maker:
+        trail = Trail(self._links(), self._sites())
+        own = {name: vars(self)[name] for name in self._OF_THE_GRID}
+
+        def make(input: SparseTensorBase, features: Tensor, rows: Coordinates, _: object) -> SparseTensorBase:
+            made = input._with(features)
+            vars(made).update(own, _rows=rows)
+            made._links().update(trail.links_from(input._rows, input._sites()))
+            made._note_level()
+            return made
+
+        return make
 
     def _note_level(self) -> None:
         """Adds its coordinates to the cache, unless that has some at its stride."""

@@ -33,8 +33,10 @@ class Training:
             self.outcome = str(reason)
         else:
             levels = Levels(self._chains)
-            with Recorder(levels) as tape:
-                result = run() if self._is_watched or sys.getprofile() else self._watch(run, tape)
+            tape, self.outcome = Recorder(levels), "its latest call failed"
+            result = tape.run(
+                run if self._is_watched or sys.getprofile() else partial(self._watch, run, tape)
+            )
             self._chains = levels.asked
             self.outcome = FUSED if tape.has_recorded else "none of its layers could be deferred"
             return result

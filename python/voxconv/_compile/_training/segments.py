@@ -121,7 +121,7 @@ class _Segment(Function):
             saved += operands
         ctx.save_for_backward(*saved)
         # Only second derivatives read these. As with the plain layers, some may change in the meantime.
-        ctx.outside = [(tensor, tensor._version) for tensor in outside]
+        ctx.outside = [(tensor, 0 if tensor.is_inference() else tensor._version) for tensor in outside]
         ctx.segment, ctx.needs = segment, needs
         return values[-1]
 
@@ -149,18 +149,19 @@ def _gradients(ctx: Any, saved: Slots, grad: Tensor) -> Slots:
 
 def _recorded_gradients(ctx: Any, saved: Slots, grad: Tensor) -> Sequence[Tensor | None]:
     """Runs the layers again as they would without a tape, and has autograd record their gradients."""
-    if any(tensor._version != version for tensor, version in ctx.outside):
+    if any(not tensor.is_inference() and tensor._version != version for tensor, version in ctx.outside):
         raise RuntimeError(
             "a weight or an input of a compiled module's layers has been modified by an inplace operation, "
             "but its second derivatives need it"
         )
-    segment, wanted, recording = ctx.segment, ctx.needs_input_grad[1:], torch.is_grad_enabled()
+    segment, recording = ctx.segment, torch.is_grad_enabled()
     with torch.enable_grad():
         # Views, so that a gradient does not also flow from one of them to another.
         outside = [tensor.view_as(tensor) for tensor, _ in ctx.outside]
         values: Slots = [None, *outside, *[None] * len(segment)]
         for slot, step in enumerate(segment, -len(segment)):
             values[slot], saved = step.recorded(values, saved), saved[step.SAVED :]
+    wanted = [need and x.requires_grad for need, x in zip(ctx.needs_input_grad[1:], outside, strict=True)]
     leaves = [tensor for tensor, is_wanted in zip(outside, wanted, strict=True) if is_wanted]
     found = iter(torch.autograd.grad(values[-1], leaves, grad, create_graph=recording))
     return [next(found) if is_wanted else None for is_wanted in wanted]

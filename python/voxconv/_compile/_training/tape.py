@@ -1,13 +1,13 @@
 """Notes convolutions, and the batch norms, additions and ReLUs that follow them.
 
 While any is waiting, a torch function mode runs them all before the model's next use of PyTorch. So the model
-cannot change their inputs in between, nor see their effects missing.
+cannot change their inputs through PyTorch in between, nor see their effects missing.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from threading import get_ident
+from threading import RLock, get_ident
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from ... import _native
 from ..._core.caches import capture_on, stream_of
 from ..._core.context import context_for
 from ..._core.deferred import TAPES, Deferred, Tape, current_tape
+from ..._core.front_ends import uses_extent
 from ..._core.maps import Axes, KernelMap
 from ..._core.ops.modes import is_transformed, is_unwatched
 from ..._core.precision import autocast_dtype_on
@@ -35,6 +36,7 @@ _PLAIN_TYPES = (Tensor, Parameter)
 _LEARNED = {"weight", "bias"}  # Pruning or a parametrisation changes these.
 _PLAIN_OR_NONE = (*_PLAIN_TYPES, type(None))
 _READ_NO_VALUES = {
+    uses_extent,
     Coordinates._read,
     VoxelSet.kernel_map,
     Tensor.permute,
@@ -78,11 +80,12 @@ class _Guard(TorchFunctionMode):
 
 
 class Recorder(Tape):
-    """A context, for one call in one thread."""
+    """For one call in one thread. Others may only ask for its results."""
 
     def __init__(self, levels: Levels) -> None:
         self.has_recorded = False
         self._levels = levels
+        self._thread, self._lock = get_ident(), RLock()
         self._is_open = True
         self._guard: _Guard | None = None  # while it is among PyTorch's modes
         self._steps: list[Step] = []
@@ -94,12 +97,18 @@ class Recorder(Tape):
             0,
         )  # of the waiting steps, with the stream
 
-    def __enter__(self) -> "Recorder":
-        TAPES[get_ident()] = self
-        return self
+    def run(self, forward: Callable[[], Any]) -> Any:
+        try:
+            try:
+                TAPES[self._thread] = self
+                return forward()
+            finally:
+                self._leave()
+        finally:  # Ctrl-C may have cut that short.
+            self._leave()
 
-    def __exit__(self, *error: object) -> None:
-        del TAPES[get_ident()]
+    def _leave(self) -> None:
+        TAPES.pop(self._thread, None)
         self.close()
 
     def close(self) -> None:
@@ -193,9 +202,8 @@ class Recorder(Tape):
 
     def flush(self) -> None:
         try:
-            if self._steps:
-                with DisableTorchFunction():
-                    self._run_waiting()
+            with DisableTorchFunction():
+                self._run_waiting()
         finally:
             # It is out of the stack while it handles a function, and may be under a mode of the model's.
             modes = _len_torch_function_stack()
@@ -206,10 +214,13 @@ class Recorder(Tape):
     def _source(self, features: Tensor | Deferred) -> Value | Tensor | None:
         if type(features) is Deferred:
             return features.value if features.tape is self and features.value else features.result()
-        return features if type(features) in _PLAIN_TYPES else None  # type: ignore[return-value]
+        plain: Any = features
+        # Memory that NumPy shares cannot be resized, and may be written to unseen.
+        is_safe = type(plain) in _PLAIN_TYPES and (plain.is_cuda or plain.untyped_storage().resizable())
+        return plain if is_safe else None
 
     def _may_follow(self, features: Deferred) -> bool:
-        return features.value is not None and _is_plain_training()
+        return features.value is not None and get_ident() == self._thread and _is_plain_training()
 
     def _has_enough(self) -> bool:
         """A residual may still be wanted, unless a ReLU came last."""
@@ -236,9 +247,12 @@ class Recorder(Tape):
         return made
 
     def _run_waiting(self) -> None:
+        with self._lock:
+            if self._steps:
+                self._run_steps()
+
+    def _run_steps(self) -> None:
         steps, deferred, counters = self._steps, self._deferred, self._counters
-        if not steps:
-            return
         self._steps, self._deferred, self._counters = [], [], []
         held = []
         for features in deferred:

@@ -92,6 +92,7 @@ class Coordinates:
         assert self._sites
         return self._sites
 
+    @building("read_coordinates")
     def _written(self, sites: Sites) -> Tensor:
         return self.spelling.written(sites.rows(), sites.voxels.stride)
 

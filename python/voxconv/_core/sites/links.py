@@ -5,7 +5,7 @@ from copy import copy
 from functools import partial
 from typing import Any, TypeVar
 
-from ..maps import KernelMap, KernelShape
+from ..maps import Axes, KernelMap, KernelShape
 from ..store import output_stride
 from .coordinates import Coordinates
 from .sites import Route, Sites
@@ -36,11 +36,25 @@ class Link:
         vars(twin).update(vars(self))
         return twin
 
+    def _resize(self, extent: Axes) -> None:
+        """Its input has a grid of this size."""
+        self.shape = self.shape._replace(extent=extent) if self.shape.extent else self.shape
+
     def pairs_back(self, sites: Sites) -> KernelMap:
         """The layer's kernel, reversed, from any cells of its output's grid."""
         own = self.sites
         stride = output_stride(own.voxels, self.shape.stride, self.transposed)
         return sites.seated(own.store, stride).pairs_to(own, self.shape, not self.transposed)
+
+
+def resized(route: Route, extent: Axes) -> tuple[Route, Axes]:
+    """A route of strided layers from a grid of another size, and the size at its end."""
+    steps = []
+    for step, (shape, *others) in route:
+        shape = shape._replace(extent=extent)
+        steps.append((step, (shape, *others)))
+        extent = shape.output_extent()
+    return tuple(steps), extent
 
 
 class Trail:
@@ -54,10 +68,14 @@ class Trail:
                 del bare.source, bare._sites
                 self._routes[key] = bare, link.sites.route
 
-    def links_from(self, start: Coordinates, sites: Sites) -> dict[Hashable, Any]:
+    def links_from(self, start: Coordinates, sites: Sites, extent: Axes = ()) -> dict[Hashable, Any]:
+        """`extent` is that of the start's grid, if it differs from the traced one."""
         links = {}
         for key, (bare, route) in self._routes.items():
             link = links[key] = copy(bare)
+            if extent:
+                route, own = resized(route, extent)
+                link._resize(own)
             link._sites = partial(sites.follow, route)
             link.source = Coordinates(start.spelling, link._sites) if route else start
         return links

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ... import _native
+from ..building import building
 from ..maps import Axes, KernelMap, KernelShape, Reduction, Region, RowMap
 from ..ops.dense import dense_array
 from ..ops.rows import add_on_union, gather, merge, reduce
@@ -57,6 +58,7 @@ class Sites:
         rows = self.voxels.coordinates()
         return rows[self.copies.read()] if self.copies else rows
 
+    @building("read_coordinates")
     def cells(self) -> Tensor:
         return in_cells(self.rows(), self.voxels.stride)
 

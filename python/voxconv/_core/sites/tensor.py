@@ -1,6 +1,6 @@
 """What the tensors of these front ends share, and the row-wise layers that a tape can defer."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -16,11 +16,14 @@ from ..ops.norm import batch_norm
 from ..pytree import PytreeTensor
 from ..sets import VoxelSet
 from .coordinates import Coordinates, Spelling
-from .links import Trail
 from .sites import Sites
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+
+Maker = Callable[[Any, Tensor, Coordinates, Axes], Any]
+"""As `Placing.make`, but it is given an output's coordinates."""
 
 
 class SiteTensor(PytreeTensor):
@@ -34,16 +37,21 @@ class SiteTensor(PytreeTensor):
         """Other features, and all else as it is."""
         raise NotImplementedError
 
-    def _links(self) -> Mapping[Hashable, Any]:
-        raise NotImplementedError
-
     def _settings(self) -> Hashable:
         """All that layers act on, but for the features and the coordinates."""
         raise NotImplementedError
 
-    def _like(self) -> Callable[[Any, Tensor, Coordinates, dict[Hashable, Any]], "Self"]:
-        """Makes tensors with this one's settings, as outputs for some input and with some more links."""
+    def _like(self) -> "Maker":
+        """Makes tensors like this traced output. It must not hold this one."""
         raise NotImplementedError
+
+    def _objection(self) -> str:
+        """As in `Placing`."""
+        return ""
+
+    def _extent(self) -> Axes:
+        """As in `Placing`."""
+        return ()
 
     def _afresh(self, features: Tensor, sites: Sites) -> "Self":
         """One with this one's settings and no history."""
@@ -79,6 +87,10 @@ class SiteTensor(PytreeTensor):
 
     def __getstate__(self) -> dict[str, Any]:
         return self._attributes()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():  # A peer's pickle has the public names.
+            setattr(self, name, value)
 
     def _convolved(self, weights: Tensor, bias: Tensor | None, pairs: KernelMap | None) -> "Self":
         """With no pairs, a linear layer. The caller gives the result its coordinates."""
@@ -123,17 +135,20 @@ def _rebuilt(example: SiteTensor, features: Tensor, rows: Tensor, reduction: Red
 
 def _placing(tensor: SiteTensor) -> Placing:
     sites, spelling = tensor._sites(), tensor._SPELLING
-    stride, trail, like = sites.voxels.stride, Trail(tensor._links(), sites), tensor._like()
+    stride, like = sites.voxels.stride, tensor._like()
 
-    def make(input: SiteTensor, features: Tensor, rows: VoxelSet | Tensor) -> SiteTensor:
+    def make(input: SiteTensor, features: Tensor, rows: VoxelSet | Tensor, extent: Axes) -> SiteTensor:
         coordinates = input._rows
         if isinstance(rows, Tensor):
             with torch.inference_mode(False):
                 coordinates = Coordinates.of(spelling.written(rows.clone(), stride), spelling)
-        return like(input, features, coordinates, trail.links_from(input._rows, input._sites()))
+        return like(input, features, coordinates, extent)
 
-    attributes = {name: value for name, value in vars(tensor).items() if name not in tensor._OWN_ATTRIBUTES}
-    return Placing(None, tensor._settings(), attributes, make)
+    own = tensor._OWN_ATTRIBUTES
+    attributes = {
+        name: value for name, value in vars(tensor).items() if name not in own and value is not None
+    }
+    return Placing(None, tensor._settings(), attributes, make, tensor._objection(), tensor._extent())
 
 
 def register(kind: type[SiteTensor], package: str) -> None:

@@ -41,7 +41,7 @@ class SparseRules:
         self.quantized: dict[Axes, VoxelSet] = {}  # the input's points, at each tensor stride
         self._unions: dict[Rows, Sequence[VoxelSet]] = {}
         self._windows: dict[object, tuple[VoxelSet, VoxelSet, KernelShape, bool]] = {}
-        self._reaches: dict[VoxelSet, tuple[VoxelSet, KernelShape, bool]] = {}
+        self.reaches: dict[VoxelSet, tuple[VoxelSet, KernelShape, bool]] = {}
         self._matches: dict[object, tuple[VoxelSet, VoxelSet]] = {}
         self._splats: dict[object, VoxelSet] = {}
         self._gathers: dict[object, Callable[[Node], Node]] = {}  # for maps that are made for one gather
@@ -94,7 +94,7 @@ class SparseRules:
     def _note_reach(
         self, made: VoxelSet, store: Store, source: VoxelSet, shape: KernelShape, transposed: bool
     ) -> None:
-        self._reaches[made] = source, shape, transposed
+        self.reaches[made] = source, shape, transposed
 
     def _note_order(self, made: VoxelSet, store: Store, source: VoxelSet) -> None:
         """A file's rows have an order of its own."""
@@ -168,8 +168,8 @@ class SparseRules:
             return self._on(
                 functools.reduce(lambda a, b: join(Combination.CONCATENATE, a, b, voxels), members), voxels
             )
-        if voxels in self._reaches:
-            origin, kernel, transposed = self._reaches[voxels]
+        if voxels in self.reaches:
+            origin, kernel, transposed = self.reaches[voxels]
             fields = {
                 "kernel": kernel,
                 "transposed": transposed,

@@ -5,6 +5,7 @@
 from ..core import ConvAlgo as ConvAlgo
 from . import conv, modules, pool, tables
 from . import functional as functional
+from . import hash as hash
 from . import ops as ops
 from . import utils as utils
 from .conv import *

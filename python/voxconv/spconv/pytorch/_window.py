@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from ..._core.front_ends import uses_extent
 from ..._core.maps import KernelShape, Region
 from ..._core.sites.coordinates import Coordinates
 from ..._core.sites.sites import Sites, padded
@@ -70,10 +71,8 @@ class Window(SparseModule):
     def _check(self, input: Any) -> None:
         if not isinstance(input, SparseConvTensor):
             raise TypeError(f"{type(self).__name__} takes a SparseConvTensor, not a {type(input).__name__}")
-        if len(input.spatial_shape) != self.ndim:
-            raise ValueError(
-                f"{type(self).__name__} has {self.ndim} axes, but its input {len(input.spatial_shape)}"
-            )
+        if len(input._shape) != self.ndim:
+            raise ValueError(f"{type(self).__name__} has {self.ndim} axes, but its input {len(input._shape)}")
 
     def _link(self, input: SparseConvTensor) -> IndiceData:
         """The layer on this input. A key is only checked: a map is always that of the input's own rows."""
@@ -81,11 +80,12 @@ class Window(SparseModule):
         if self.subm:
             if 0 in [side % 2 for side in size]:
                 raise ValueError(f"a submanifold kernel must have odd sizes, not {self.kernel_size}")
-            shape, out_shape = KernelShape(Region.CUBE, size, (1,) * self.ndim, dilation), input.spatial_shape
+            shape, out_shape = KernelShape(Region.CUBE, size, (1,) * self.ndim, dilation), list(input._shape)
         else:
-            extent = tuple(map(int, input.spatial_shape))
+            extent = tuple(map(int, input._shape))
             sizes = size, tuple(self.stride), tuple(self.padding), dilation
             if self.transposed:
+                uses_extent()
                 sites, shape = sites.divisible(sizes[1]), padded(*sizes)
                 out_shape = get_deconv_output_size(extent, *sizes, self.output_padding)
             else:
@@ -103,7 +103,7 @@ class Window(SparseModule):
             {**out.indice_dict} if self.indice_key is None else {**out.indice_dict, self.indice_key: link}
         )
         if not self.subm:
-            out._rows, out.spatial_shape = Coordinates(out._SPELLING, targets), list(link.out_spatial_shape)
+            out._rows, out._shape = Coordinates(out._SPELLING, targets), list(link.out_spatial_shape)
             if self.record_voxel_count and self.training and (most := self.get_max_num_voxels()) is not None:
                 most.clamp_(min=targets.count)
         return out

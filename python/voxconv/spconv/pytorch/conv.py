@@ -137,13 +137,20 @@ class SparseConvolution(Window):
             raise ValueError(
                 f"the indice_key {key!r} is that of a kernel of size {link.ksize}, not {self.kernel_size}"
             )
-        if link.out_spatial_shape != [*map(int, input.spatial_shape)]:
+        if link.out_spatial_shape != [*map(int, input._shape)]:
             raise ValueError(
                 f"the layer with the indice_key {key!r} gave the spatial_shape {link.out_spatial_shape}, but "
-                f"its inverse is given {input.spatial_shape}"
+                f"its inverse is given {input._shape}"
             )
-        out = input._convolved(kernel, bias, link.pairs_back(input._sites()))
-        out._rows, out.spatial_shape = link.source, [*map(int, link.spatial_shape)]
+        sites, outputs = input._sites(), link.targets().voxels
+        if sites.voxels is not outputs:  # They have been rebuilt, pruned or edited.
+            sites = sites.seated(link.sites.store, outputs.stride)
+            if (sites.voxels.match(outputs).read() < 0).any():
+                raise ValueError(
+                    f"the input has indices that the layer with the indice_key {key!r} did not give"
+                )
+        out = input._convolved(kernel, bias, link.pairs_back(sites))
+        out._rows, out._shape = link.source, [*map(int, link.spatial_shape)]
         out.indice_dict = {**input.indice_dict}
         return out
 

@@ -1,6 +1,7 @@
 """spconv's tensor, and what a layer leaves under its key."""
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -8,15 +9,15 @@ import torch
 from torch import Tensor
 
 from ..._core.deferred import Deferred
-from ..._core.front_ends import counts_batch_items
-from ..._core.maps import KernelShape, Region
+from ..._core.front_ends import counts_batch_items, uses_extent
+from ..._core.maps import Axes, KernelShape, Region
 from ..._core.sites.coordinates import Coordinates, Spelling
-from ..._core.sites.links import Link
+from ..._core.sites.links import Link, Trail, resized
 from ..._core.sites.sites import Sites
-from ..._core.sites.tensor import SiteTensor, register
+from ..._core.sites.tensor import Maker, SiteTensor, register
 from ..core import ConvAlgo
 
-__all__ = ["IndiceData", "SparseConvTensor", "expand_nd"]
+__all__ = ["ImplicitGemmIndiceData", "IndiceData", "SparseConvTensor", "expand_nd"]
 
 # Wrappers copy these from one tensor to the next. No layer reads them.
 _CARRIED = (
@@ -29,7 +30,7 @@ _CARRIED = (
     "force_algo",
     "int8_scale",
 )
-_ESSENTIAL = ("_F", "_rows", "spatial_shape", "_batch_size", "indice_dict")
+_ESSENTIAL = ("_F", "_rows", "_shape", "_batch_size", "_keys")
 
 
 def expand_nd(ndim: int, val: Any) -> list[int]:
@@ -54,7 +55,12 @@ class IndiceData(Link):
         out_shape: list[int],
     ) -> None:
         super().__init__(input._rows, sites, shape, transposed)
-        self.spatial_shape, self.out_spatial_shape = input.spatial_shape, out_shape
+        self.spatial_shape, self.out_spatial_shape = list(input._shape), out_shape
+
+    def _resize(self, extent: Axes) -> None:
+        super()._resize(extent)
+        self.spatial_shape = list(extent)
+        self.out_spatial_shape = list(extent if self.is_subm else self.shape.output_extent())
 
     @property
     def is_subm(self) -> bool:
@@ -100,6 +106,8 @@ class IndiceData(Link):
             table[len(table) // 2] = torch.arange(targets.count, device=table.device)
         return table
 
+    pair_fwd = property(_sources)
+
     @property
     def indice_pair_num(self) -> Tensor:
         return (self._sources() >= 0).sum(1).int()
@@ -115,6 +123,9 @@ class IndiceData(Link):
         return pairs
 
 
+ImplicitGemmIndiceData = IndiceData
+
+
 class SparseConvTensor(SiteTensor):
     """`features` [N, C] at the int32 `indices` [N, 1 + D], batch index first.
 
@@ -122,7 +133,8 @@ class SparseConvTensor(SiteTensor):
     """
 
     _SPELLING = Spelling(batch_last=False, in_cells=True)
-    _OWN_ATTRIBUTES = frozenset((*_ESSENTIAL, *_CARRIED))
+    _OWN_ATTRIBUTES = frozenset((*_ESSENTIAL, "benchmark", "benchmark_record", "_timer", "force_algo"))
+    _keys: dict[Hashable, Any] | Callable[[], dict[Hashable, Any]]
     is_quantized = False
     benchmark = False
     grid: Any = None
@@ -148,7 +160,7 @@ class SparseConvTensor(SiteTensor):
         force_algo: ConvAlgo | None = None,
     ) -> None:
         self._F, self.indices = features, indices
-        self.spatial_shape = [int(size) for size in spatial_shape]
+        self.spatial_shape = list(spatial_shape)
         self.batch_size = batch_size
         self.indice_dict = {} if indice_dict is None else indice_dict
         if features.ndim != 2 or indices.ndim != 2 or indices.shape[1] != 1 + len(self.spatial_shape):
@@ -180,11 +192,37 @@ class SparseConvTensor(SiteTensor):
 
     @indices.setter
     def indices(self, indices: Tensor) -> None:
-        if not isinstance(indices, Tensor) or indices.is_floating_point():
-            raise TypeError(
-                f"indices must be a tensor of integers, not {getattr(indices, 'dtype', type(indices))}"
-            )
+        if not isinstance(indices, Tensor):
+            raise TypeError(f"indices must be a torch.Tensor, not a {type(indices).__name__}")
         self._rows = Coordinates.of(indices, self._SPELLING)
+
+    @property
+    def spatial_shape(self) -> list[int]:
+        uses_extent()
+        return self._shape
+
+    @spatial_shape.setter
+    def spatial_shape(self, sizes: Iterable[int]) -> None:
+        uses_extent()
+        self._shape = [int(size) for size in sizes]
+
+    @property
+    def indice_dict(self) -> dict[Hashable, Any]:
+        if callable(self._keys):  # A plan's output puts off making them.
+            self._keys = self._keys()
+        return self._keys
+
+    @indice_dict.setter
+    def indice_dict(self, keys: dict[Hashable, Any]) -> None:
+        self._keys = keys
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self._attributes(), "_keys": self.indice_dict}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "indice_dict" in state:  # It is spconv's, with maps of its own.
+            self._keys = {}
 
     @counts_batch_items
     def _count_items(self) -> int:
@@ -209,8 +247,8 @@ class SparseConvTensor(SiteTensor):
 
     def _with(self, features: Tensor | Deferred) -> "SparseConvTensor":
         made, own = object.__new__(SparseConvTensor), vars(self)
-        made._rows, made._batch_size, made.indice_dict = self._rows, self._batch_size, self.indice_dict
-        made.spatial_shape = [*map(int, self.spatial_shape)]
+        made._rows, made._batch_size, made._keys = self._rows, self._batch_size, self._keys
+        made._shape = self._shape.copy()
         if len(own) > len(_ESSENTIAL):
             vars(made).update({name: own[name] for name in _CARRIED if name in own})
         return made._take(features)
@@ -241,7 +279,7 @@ class SparseConvTensor(SiteTensor):
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """[B, C, *shape]. A cell with several rows has the first. A row outside the array is an error."""
-        dense = self._sites().dense(self._F, self._batch_size, [*map(int, self.spatial_shape)])
+        dense = self._sites().dense(self._F, self._batch_size, self.spatial_shape)
         return dense if channels_first else dense.movedim(1, -1).contiguous()
 
     def __add__(self, other: "SparseConvTensor | Tensor | float") -> "SparseConvTensor":
@@ -253,28 +291,29 @@ class SparseConvTensor(SiteTensor):
         self._F.add_(other._F if isinstance(other, SparseConvTensor) else other)
         return self
 
-    def _links(self) -> dict[Hashable, Any]:
-        return self.indice_dict
+    def _extent(self) -> Axes:
+        return tuple(map(int, self._shape))
 
     def _spare_items(self) -> int:
         return self._batch_size - self._sites().voxels.batch_size
 
     def _settings(self) -> Hashable:
-        keys = frozenset((key, getattr(link, "shape", None)) for key, link in self.indice_dict.items())
-        return tuple(map(int, self.spatial_shape)), self._spare_items(), keys
+        return self._batch_size, self._spare_items()
 
-    def _like(self) -> Callable[[Any, Tensor, Coordinates, dict[Hashable, Any]], "SparseConvTensor"]:
-        shape = list(self.spatial_shape)
+    def _objection(self) -> str:
+        return "has the keys of earlier layers" if self._keys else ""
+
+    def _like(self) -> Maker:
+        sites, shape, batch_size = self._sites(), self._extent(), self._batch_size
+        trail, route = Trail(self.indice_dict, sites), sites.route or ()
 
         def make(
-            input: SparseConvTensor, features: Tensor, rows: Coordinates, links: dict[Hashable, Any]
-        ) -> Any:
+            input: SparseConvTensor, features: Tensor, rows: Coordinates, extent: Axes
+        ) -> SparseConvTensor:
             made = input._with(features)
-            made._rows, made.spatial_shape, made.indice_dict = (
-                rows,
-                list(shape),
-                {**input.indice_dict, **links},
-            )
+            made._rows, made._shape = rows, list(resized(route, extent)[1] if extent else shape)
+            made._keys = cache(partial(trail.links_from, input._rows, input._sites(), extent))
+            made._batch_size = batch_size
             return made
 
         return make

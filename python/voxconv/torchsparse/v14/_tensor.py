@@ -1,12 +1,12 @@
 """The sparse tensor of version 1.4."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 from torch import Tensor
 
 from ..._core.maps import Axes
-from ..._core.sites.coordinates import Coordinates, Spelling
+from ..._core.sites.coordinates import Spelling
 from ..._core.sites.tensor import register
 from .._sizes import Sizes
 from .._tensor import SparseTensorBase
@@ -17,7 +17,7 @@ class SparseTensor(SparseTensorBase):
 
     _SPELLING = Spelling(batch_last=True, in_cells=False)
     _SHARED = ("cmaps", "kmaps")
-    _OWN_ATTRIBUTES = frozenset(("_F", "_rows", "stride", *_SHARED))
+    _OWN_ATTRIBUTES = frozenset(("_F", "_rows", "_steps", *_SHARED))
 
     def __init__(self, feats: Any, coords: Any, stride: Sizes = 1) -> None:
         self._F, self.coords, self.s = feats, coords, stride
@@ -31,7 +31,7 @@ class SparseTensor(SparseTensorBase):
         self.kmaps: dict[Hashable, Any] = {}
 
     def _stride(self) -> Axes:
-        return tuple(self.stride)
+        return self._steps
 
     def _links(self) -> dict[Hashable, Any]:
         return self.kmaps
@@ -42,18 +42,6 @@ class SparseTensor(SparseTensorBase):
 
     def _settings(self) -> Hashable:
         return self.stride
-
-    def _like(self) -> Callable[[Any, Tensor, Coordinates, dict[Hashable, Any]], "SparseTensor"]:
-        stride = self.stride
-
-        def make(input: SparseTensor, features: Tensor, rows: Coordinates, links: dict[Hashable, Any]) -> Any:
-            made = input._with(features)
-            made._rows, made.stride = rows, stride
-            made.kmaps.update(links)
-            made._note_level()
-            return made
-
-        return make
 
 
 register(SparseTensor, "voxconv.torchsparse")

@@ -1,6 +1,6 @@
 """The sparse tensor of version 2.1."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -21,7 +21,8 @@ class SparseTensor(SparseTensorBase):
 
     _SPELLING = Spelling(batch_last=False, in_cells=True)
     _SHARED = ("spatial_range", "_caches")
-    _OWN_ATTRIBUTES = frozenset(("_F", "_rows", "stride", *_SHARED))
+    _OF_THE_GRID = ("_steps", "spatial_range")
+    _OWN_ATTRIBUTES = frozenset(("_F", "_rows", "_steps", *_SHARED))
 
     def __init__(
         self, feats: Any, coords: Any, stride: Sizes = 1, spatial_range: Sequence[int] | None = None
@@ -52,18 +53,6 @@ class SparseTensor(SparseTensorBase):
 
     def _settings(self) -> Hashable:
         return self.stride, self.spatial_range and tuple(self.spatial_range), choices(None)
-
-    def _like(self) -> Callable[[Any, Tensor, Coordinates, dict[Hashable, Any]], "SparseTensor"]:
-        stride, spatial_range = self.stride, self.spatial_range
-
-        def make(input: SparseTensor, features: Tensor, rows: Coordinates, links: dict[Hashable, Any]) -> Any:
-            made = input._with(features)
-            made._rows, made.stride, made.spatial_range = rows, stride, spatial_range
-            made._links().update(links)
-            made._note_level()
-            return made
-
-        return make
 
 
 def generative_add(a: SparseTensor, b: SparseTensor) -> SparseTensor:

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ...._core.front_ends import depends_on_coordinates
 from ...._core.sites.links import Link
 from ...._core.sites.sites import Sites, padded
 from ..._convolution import ONES, ConvolutionBase, Kernel, check_input, convolved, forward, reverse
@@ -13,6 +14,9 @@ def _downsampled(sites: Sites, kernel: Kernel) -> Sites:
     """The inputs' cells, or else each input plus offset that is on the grid and not below their minimum."""
     if kernel.tiles() or not sites.count:
         return sites.strided(kernel.stride).sorted()
+    depends_on_coordinates(
+        "a stride that is neither 1 nor the kernel's size, whose outputs the least input bounds"
+    )
     lowest = sites.voxels.coordinates()[:, 1:].amin(0)
     mirrored = padded(kernel.size, kernel.stride, tuple(size // 2 for size in kernel.size))
     return sites.reached(mirrored).where(lambda places: places >= lowest).sorted()

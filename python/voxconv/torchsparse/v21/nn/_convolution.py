@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ...._core.building import as_list
+from ...._core.front_ends import depends_on_coordinates
 from ...._core.maps import Axes, KernelShape
 from ...._core.sites.coordinates import Coordinates
 from ...._core.sites.links import Link
@@ -39,7 +40,11 @@ def _reached(
         return sites.reached(shape._replace(extent=tuple(spatial_range[1:])))
     if not sites.count:
         return sites.reached(shape)
-    lowest, highest = _bounds(sites)
+    depends_on_coordinates(
+        "outputs that the input's own coordinates bound; give it a spatial_range and no negative "
+        'coordinates, or where each stride is 1 or the size use kmap_mode="hashmap"'
+    )
+    lowest, highest = (as_list(bound) for bound in sites.cells()[:, 1:].aminmax(dim=0))
     ends = _output_range(spatial_range or (0, *(x + 1 for x in highest)), kernel, padding)
     assert ends
     axes = zip(lowest, kernel.size, kernel.stride, padding, strict=True)
@@ -54,11 +59,6 @@ def _reached(
         return (cells >= places.new_tensor(starts)) & (cells < places.new_tensor(ends[1:]))
 
     return reached.where(is_inside)
-
-
-def _bounds(sites: Sites) -> tuple[list[int], list[int]]:
-    lowest, highest = (as_list(bound) for bound in sites.cells()[:, 1:].aminmax(dim=0))
-    return lowest, highest
 
 
 def _window(

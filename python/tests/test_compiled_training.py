@@ -6,6 +6,7 @@ import pickle
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -459,26 +460,27 @@ def test_second_derivatives_of_a_model_that_is_frozen_after_its_forward_pass(dev
     torch.testing.assert_close(torch.autograd.grad(loss, x.F, create_graph=True), expected)
 
 
-def test_an_interrupt_at_any_line_of_the_tape_leaves_nothing_installed():
+def test_an_interrupt_at_any_call_leaves_nothing_installed():
     model, x = voxconv.compile(unit(conv())), random_tensor("cpu", WIDTH)
     model(x)
     for place in range(1, 10**4):
-        lines = []
+        calls = []
 
-        def interrupt(frame, event, _, lines=lines, place=place):
-            lines.append(event)
-            if len(lines) == place:
-                raise KeyboardInterrupt
-            return interrupt
+        def interrupt(frame, event, _, calls=calls, place=place):
+            if event in ("call", "c_return") and "_training" in Path(frame.f_code.co_filename).parts:
+                calls.append(event)
+                if len(calls) == place:
+                    raise KeyboardInterrupt
 
-        sys.settrace(lambda frame, *_: interrupt if frame.f_code.co_filename.endswith("tape.py") else None)
+        sys.setprofile(interrupt)
         try:
             model(x)
         except KeyboardInterrupt:
             pass
         finally:
-            sys.settrace(None)
+            sys.setprofile(None)
         assert not TAPES and not torch._C._len_torch_function_stack(), place
-        if len(lines) < place:
+        assert torch._C._is_torch_function_enabled(), place
+        if len(calls) < place:
             break
-    assert 100 < place < 9999
+    assert 50 < place < 9999

@@ -331,3 +331,12 @@ def test_a_plan_neither_freezes_nor_loses_a_tensors_settings(finish, given, outc
             expected.indice_dict.keys(),
         )
     assert outcome in voxconv.explain(compiled)[""]
+
+
+@pytest.mark.parametrize("size", [(3, 1, 2), (1, 1, 1)])
+def test_weights_of_spconv_1_are_permuted_once(monkeypatch, size):
+    monkeypatch.setattr(spconv.constants, "SAVED_WEIGHT_LAYOUT", "RSCK")
+    layer, saved = spconv.SparseConv3d(3, 5, size, bias=False), torch.randn(*size, 3, 5)
+    layer.load_state_dict({"weight": saved})
+    x = cloud(FRONT, "cpu")
+    assert_close(layer(x).dense(), functional.conv3d(x.dense(), saved.permute(4, 3, 0, 1, 2)))

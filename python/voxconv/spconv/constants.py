@@ -1,5 +1,11 @@
-"""Switches that clients of spconv set. They choose among its kernels, and so have no effect here."""
+"""Switches that clients of spconv set."""
 
+import os
+
+SAVED_WEIGHT_LAYOUT = os.environ.get("SPCONV_SAVED_WEIGHT_LAYOUT", "")
+"""That of the checkpoints to be loaded, if it is "RSCK" or "RSKC". Layers read it when they are made."""
+
+# These choose among spconv's kernels, and so have no effect here.
 ALL_WEIGHT_IS_KRSC = True
 FILTER_HWIO = False
 SPCONV_ALLOW_TF32 = False

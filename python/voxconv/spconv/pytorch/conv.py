@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter, functional
 
+from .. import constants
 from .._tensorview import Activation
 from ..core import ConvAlgo
 from ._window import MOST_VOXELS, Sizes, Window
@@ -80,7 +81,7 @@ class SparseConvolution(Window):
         self.weight = Parameter(torch.empty(self.weight_shape, device=device, dtype=dtype))
         self.register_parameter("bias", Parameter(self.weight.new_empty(out_channels)) if bias else None)
         self.reset_parameters()
-        if self.get_max_num_voxels() is not None:
+        if constants.SAVED_WEIGHT_LAYOUT or self.get_max_num_voxels() is not None:
             self._register_load_state_dict_pre_hook(self._load_weight_different_layout)
 
     def reset_parameters(self) -> None:
@@ -90,9 +91,16 @@ class SparseConvolution(Window):
                 torch.nn.init.uniform_(parameter, -bound, bound)
 
     def _load_weight_different_layout(self, state_dict: dict[str, Tensor], prefix: str, *_: object) -> None:
-        """A checkpoint may lack the count. A pickled layer of spconv's has a hook of this name."""
+        """A checkpoint may lack the count, or have another layout. spconv's pickles name this hook."""
         if self.get_max_num_voxels() is not None:
             state_dict.setdefault(prefix + MOST_VOXELS, torch.zeros(1, dtype=torch.int32))
+        layout, key = constants.SAVED_WEIGHT_LAYOUT, f"{prefix}weight"
+        if layout not in ("", "KRSC", "RSKC", "RSCK"):
+            raise ValueError(f"SPCONV_SAVED_WEIGHT_LAYOUT must be KRSC, RSKC or RSCK, not {layout!r}")
+        if layout.startswith("RS") and key in state_dict:
+            saved = state_dict[key]
+            moved = saved.movedim(-1 if layout == "RSCK" else -2, 0)
+            state_dict[key] = saved.reshape(moved.shape) if self.conv1x1 else moved
 
     def is_inverseable(self) -> bool:
         return self.indice_key is not None and not self.subm

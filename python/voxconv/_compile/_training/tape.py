@@ -56,7 +56,8 @@ def _has_saved_tensor_hooks() -> bool:
         _autograd._saved_tensors_hooks_disable("")
     except RuntimeError:
         return True
-    _autograd._saved_tensors_hooks_enable()
+    finally:  # They are disabled even by a call that raises.
+        _autograd._saved_tensors_hooks_enable()
     return False
 
 
@@ -215,9 +216,9 @@ class Recorder(Tape):
         if type(features) is Deferred:
             return features.value if features.tape is self and features.value else features.result()
         plain: Any = features
-        # Memory that NumPy shares cannot be resized, and may be written to unseen.
-        is_safe = type(plain) in _PLAIN_TYPES and (plain.is_cuda or plain.untyped_storage().resizable())
-        return plain if is_safe else None
+        if type(plain) not in _PLAIN_TYPES:
+            return None
+        return plain if plain.is_cuda or plain.grad_fn else plain.clone()  # NumPy may write to it unseen.
 
     def _may_follow(self, features: Deferred) -> bool:
         return features.value is not None and get_ident() == self._thread and _is_plain_training()

@@ -1,4 +1,6 @@
 /* The engine's calls that only the Python binding makes. */
+#include <string.h>
+
 #include "ops/binding_support.h"
 #include "support/rowmaps.h"
 
@@ -30,7 +32,9 @@ TEST(finds_one_byte_that_differs, ON_BOTH) {
         vxc_span_pair pair = {input(zeros(1, BYTES), VXC_U8)->data,
                               input_with(other, VXC_U8, 1, (layout){0, i % 2})->data, BYTES};
         matrix bytes = zeros(1, sizeof pair);
-        for (size_t b = 0; b < sizeof pair; b++) bytes.values[b] = ((const uint8_t *)&pair)[b];
+        uint8_t raw[sizeof pair];
+        memcpy(raw, &pair, sizeof pair);
+        for (size_t b = 0; b < sizeof pair; b++) bytes.values[b] = raw[b];
         const vxc_tensor *differs = input(zeros(1, 1), VXC_I32);
         OK(vxc_compare_spans(fx.ctx, input(bytes, VXC_U8)->data, 1, differs->data));
         assert_equal("differs", fetch(differs), filled(1, 1, places[i / 2] >= 0));

@@ -147,6 +147,12 @@ VXP_FUNCTION(fit_batch_size) {
     return vxp_none_if(VXP_RUN(&call, vxc_fit_batch_size(set)));
 }
 
+VXP_FUNCTION(shrink_set) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_coords *set = vxp_object(&call, VXP_COORDS);
+    return vxp_none_if(VXP_RUN(&call, vxc_shrink_set(set)));
+}
+
 VXP_FUNCTION(fetch_counts) {
     vxp_call call = vxp_open(module, args, count);
     vxc_coords *sets[VXC_MOST_COUNTED] = {vxp_object(&call, VXP_COORDS)};
@@ -169,10 +175,22 @@ VXP_FUNCTION(coords_read) {
     return vxp_none_if(VXP_RUN(&call, vxc_coords_read(set, out)));
 }
 
-PyMethodDef vxp_coords_methods[] = {
-    VXP_METHOD(manager_create),    VXP_METHOD(coords_unique), VXP_METHOD(voxelize),
-    VXP_METHOD(coords_splat),      VXP_METHOD(coords_stride), VXP_METHOD(coords_expand),
-    VXP_METHOD(coords_generate),   VXP_METHOD(coords_prune),  VXP_METHOD(coords_union),
-    VXP_METHOD(coords_from_dense), VXP_METHOD(coords_count),  VXP_METHOD(coords_get_info),
-    VXP_METHOD(coords_read),       VXP_METHOD(ragged_create), VXP_METHOD(ragged_starts),
-    VXP_METHOD(fit_batch_size),    VXP_METHOD(fetch_counts),  {0}};
+PyMethodDef vxp_coords_methods[] = {VXP_METHOD(manager_create),
+                                    VXP_METHOD(coords_unique),
+                                    VXP_METHOD(voxelize),
+                                    VXP_METHOD(coords_splat),
+                                    VXP_METHOD(coords_stride),
+                                    VXP_METHOD(coords_expand),
+                                    VXP_METHOD(coords_generate),
+                                    VXP_METHOD(coords_prune),
+                                    VXP_METHOD(coords_union),
+                                    VXP_METHOD(coords_from_dense),
+                                    VXP_METHOD(coords_count),
+                                    VXP_METHOD(coords_get_info),
+                                    VXP_METHOD(coords_read),
+                                    VXP_METHOD(ragged_create),
+                                    VXP_METHOD(ragged_starts),
+                                    VXP_METHOD(fit_batch_size),
+                                    VXP_METHOD(shrink_set),
+                                    VXP_METHOD(fetch_counts),
+                                    {0}};

@@ -96,10 +96,12 @@ def step(module, device, dtype=torch.float64, loss_of=None, **layout):
 def assert_same_steps(model, device, frames=({}, {}), **options):
     model = model.to(device, torch.float64)
     compiled = voxconv.compile(copy.deepcopy(model))
+    outcomes = []
     for frame in frames:
         found, expected = (step(module, device, **options, **frame) for module in (compiled, model))
         torch.testing.assert_close(found, expected, rtol=1e-8, atol=1e-8)
-    return voxconv.explain(compiled)
+        outcomes.append(voxconv.explain(compiled))
+    return outcomes[0]
 
 
 def test_frames_that_grow_shrink_and_are_empty(device):
@@ -365,7 +367,7 @@ def test_a_failure_leaves_no_tape_and_no_made_up_features(device):
 
 def test_a_frozen_compiled_part_keeps_its_plan(device):
     def function(x, net):
-        y = net.a(x)
+        y = net.m(net.a(x))
         with torch.no_grad():
             frozen = net.backbone(x)
         return y + frozen
@@ -484,3 +486,13 @@ def test_an_interrupt_at_any_call_leaves_nothing_installed():
         if len(calls) < place:
             break
     assert 50 < place < 9999
+
+
+def test_a_convolution_with_nothing_to_fuse_stops_waiting(device):
+    def by_hand(x, net):
+        y = net.a(x)
+        return type(y.F.grad_fn).__name__, type(net.m(net.b(y)).F.grad_fn).__name__
+
+    compiled, x = voxconv.compile(Net(by_hand).to(device)), random_tensor(device, WIDTH)
+    assert compiled(x) == ("_SegmentBackward", "_SegmentBackward")
+    assert compiled(x) == ("_ConvolveBackward", "_SegmentBackward")

@@ -13,6 +13,7 @@ from voxconv.torchsparse import v14
 
 RECORDS = {
     "spconv/cases": (spconv, peer_cases.SPCONV),
+    "spconv/gpu_cases": (spconv, {**peer_cases.SPCONV, **peer_cases.SPCONV_ON_A_GPU}),
     "torchsparse/1.4": (v14, peer_cases.TORCHSPARSE_14),
 }
 

@@ -45,6 +45,23 @@ static vxc_status fit_batch_size(vxc_coords *set) {
 
 vxc_status vxc_fit_batch_size(vxc_coords *set) { VXC_RETURN_CALL(set, set->origin.ctx, fit_batch_size(set)); }
 
+static vxc_status shrink_set(vxc_coords *set) {
+    enum { LEAST_SPARE_SLOTS = 1 << 16 };
+    VXC_TRY(vxc_check_coordinates(set->origin.ctx, "set", set));
+    if (set->info.count <= 0 || set->table.slots < 4 * set->info.count + LEAST_SPARE_SLOTS) return VXC_OK;
+    vxc_coords *snug = NULL;
+    VXC_TRY(vxc_coords_union(&set, 1, 0, &snug));
+    vxc_block *roomy = set->memory;
+    set->memory = snug->memory;
+    set->state = snug->state;
+    set->table = snug->table;
+    snug->memory = roomy;
+    vxc_coords_release(snug);
+    return VXC_OK;
+}
+
+vxc_status vxc_shrink_set(vxc_coords *set) { VXC_RETURN_CALL(set, set->origin.ctx, shrink_set(set)); }
+
 static vxc_status add_weights(vxc_context *ctx, vxc_rowmap *map, const vxc_tensor *weights) {
     vxc_layout layout = {0};
     VXC_LAYOUT_ADD(&layout, map->weights, map->from.rows);

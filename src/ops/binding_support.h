@@ -18,6 +18,9 @@ vxc_status vxc_fetch_counts(vxc_context *ctx, vxc_coords *const *sets, int32_t c
 /* Lowers the batch size of a new set to what its rows need. The wait for that fetches its count too. */
 vxc_status vxc_fit_batch_size(vxc_coords *set);
 
+/* Moves a set that nothing uses yet, and whose count is known, to memory of the size that it needs. */
+vxc_status vxc_shrink_set(vxc_coords *set);
+
 /* A weighted map whose item i goes to the rows index[i * K + k], as in vxc_rowmap_create(), with
  * weights[i][k]. K, the number of columns of `weights`, is a power of 2 above 1. */
 vxc_status vxc_weighted_rowmap(vxc_context *ctx, const vxc_tensor *index, const vxc_tensor *weights,

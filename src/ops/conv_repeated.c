@@ -90,8 +90,8 @@ static vxc_status prepare(vxc_context *ctx, repeated_layer *layer) {
     VXC_TRY(scratch_like(ctx, layer->weights, layer->weights->rows, &layer->outer_weights));
     VXC_TRY(
         vxc_copy_rows(ctx, layer->weights, NULL, vxc_exactly(layer->weights->rows), &layer->outer_weights));
-    vxc_tensor centre = centre_rows(layer, &layer->outer_weights);
-    return vxc_zero(ctx, centre.data, (size_t)(centre.rows * centre.stride * vxc_element_size(centre.dtype)));
+    vxc_epilogue_args zeros = {.out = centre_rows(layer, &layer->outer_weights)};
+    return vxc_run_epilogue(ctx, &(vxc_tensor){0}, vxc_exactly(zeros.out.rows), &zeros);
 }
 
 static vxc_status forward(vxc_context *ctx, repeated_layer *layer, const vxc_tensor *bias,

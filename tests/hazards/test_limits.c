@@ -133,7 +133,7 @@ LIMIT(generated_rows, ON_BOTH, VXC_ERR_RANGE, "VXC_MAX_ROWS") {
 }
 
 LIMIT(expanded_rows_whatever_the_capacity, ON_BOTH, VXC_ERR_RANGE, "VXC_MAX_ROWS") {
-    return vxc_coords_expand(b->long_line, CUBE(32, 2), 1000, &b->set);
+    return vxc_coords_expand(b->long_line, CUBE(32, 1), 1000, &b->set);
 }
 
 LIMIT(generated_rows_over_the_capacity, ON_BOTH, VXC_ERR_OVERFLOW, "needs 34816 rows") {

@@ -1,6 +1,7 @@
 /* The engine's calls that only the Python binding makes. */
 #include <string.h>
 
+#include "coords/sets/set.h"
 #include "ops/binding_support.h"
 #include "support/rowmaps.h"
 
@@ -21,6 +22,16 @@ TEST(fetches_several_counts_with_one_wait, ON_BOTH) {
     ck_assert_uint_eq(diagnostics().waits, waits + fx.gpu);
     ck_assert_int_eq(info_of(fine.handle).count, 700);
     ck_assert_int_eq(info_of(coarse.handle).count, coarse.expected.rows.rows);
+}
+
+TEST(shrinks_a_set_and_keeps_its_rows, ON_BOTH) {
+    twin_set fine = make_set(NULL, solid_cube(24, 0)), coarse = {fine.manager, NULL, {.batch_size = 0}};
+    coarse.expected = oracle_expand(fine.expected, CUBE(3, 2));
+    MAKE(coarse.handle, vxc_coords_expand(fine.handle, CUBE(3, 2), 0, &coarse.handle));
+    ck_assert_int_eq(tensor_rows(coarse), 13 * 13 * 13);
+    OK(vxc_shrink_set(coarse.handle));
+    ck_assert_int_eq(coarse.handle->table.slots, 2 * 13 * 13 * 13);
+    assert_map(make_map(coarse, CUBE(3, 1), TO_STRIDED, NULL));
 }
 
 TEST(finds_one_byte_that_differs, ON_BOTH) {

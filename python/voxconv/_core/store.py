@@ -274,6 +274,7 @@ class Store(Described):
                 voxels.handle, voxels.for_library(shape, transposed)
             )
             found = self.add(handle, stride, "", voxels, aligned=voxels.aligned or not transposed)
+            _native.shrink_set(handle)  # It has room for all that the kernel could have reached.
             voxels.reached[shape, transposed] = found
         return found
 

@@ -27,18 +27,20 @@ static int64_t greatest_common_divisor(int64_t a, int64_t b) {
     return a;
 }
 
-/* Of a box's offsets on an axis, only one in every so many can lead to a multiple of the tensor stride. */
-static int64_t most_rows(const vxc_coords *parent, const vxc_recipe *recipe) {
-    const vxc_window *window = &recipe->window;
-    int64_t reached = parent->bound * (window->listed ? window->volume : 1);
-    double cells = parent->info.batch_size;
-    for (int a = 0; a < parent->info.dims; a++) {
-        int64_t stride = recipe->tensor_stride[a];
-        reached *=
-            vxc_ceil_div(window->size[a], stride / greatest_common_divisor(stride, abs(window->step[a])));
-        cells *= recipe->extent[a] ? recipe->extent[a] : HUGE_VAL;
+static void plan_tries(int32_t dims, vxc_from_set_args *args) {
+    const vxc_window *window = &args->window;
+    args->tries = window->listed ? window->volume : 1;
+    for (int a = 0; a < dims && !window->listed; a++) {
+        int64_t stride = args->lattice.stride[a];
+        args->period[a] = (int32_t)(stride / greatest_common_divisor(stride, abs(window->step[a])));
+        args->tries *= (int32_t)vxc_ceil_div(window->size[a], args->period[a]);
     }
-    return cells < (double)reached ? (int64_t)cells : reached;
+}
+
+static int64_t most_rows(const vxc_coords *parent, const vxc_recipe *recipe, int64_t candidates) {
+    double cells = parent->info.batch_size;
+    for (int a = 0; a < parent->info.dims; a++) cells *= recipe->extent[a] ? recipe->extent[a] : HUGE_VAL;
+    return cells < (double)candidates ? (int64_t)cells : candidates;
 }
 
 static vxc_status build(const vxc_coords *parent, const vxc_recipe *recipe, vxc_coords **out) {
@@ -51,8 +53,10 @@ static vxc_status build(const vxc_coords *parent, const vxc_recipe *recipe, vxc_
                        .round = recipe->kind == VXC_RECIPE_STRIDE}};
     memcpy(job.args.lattice.stride, recipe->tensor_stride, sizeof job.args.lattice.stride);
     memcpy(job.args.lattice.extent, recipe->extent, sizeof job.args.lattice.extent);
-    vxc_source source = {.count = parent->bound * recipe->window.volume,
-                         .most_rows = most_rows(parent, recipe),
+    plan_tries(parent->info.dims, &job.args);
+    int64_t candidates = parent->bound * job.args.tries;
+    vxc_source source = {.count = candidates,
+                         .most_rows = most_rows(parent, recipe, candidates),
                          .propose = propose,
                          .args = &job};
     vxc_recipe_reserve(recipe, &source.scratch, &job.args.list);

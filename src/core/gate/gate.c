@@ -11,6 +11,8 @@ static void zero_bytes(const void *shared, int64_t begin, int64_t end, int32_t t
 }
 
 vxc_status vxc_zero(vxc_context *ctx, void *data, size_t bytes) {
+    /* On the CPU too, so that tests with no GPU find a caller that would poison one. */
+    VXC_REQUIRE((uintptr_t)data % 16 == 0, "memory to be zeroed does not start on 16 bytes");
     if (vxc_on_gpu(ctx)) return VXC_IF_CUDA(vxc_cuda_zero(ctx, data, bytes));
     enum { BYTES_AT_ONCE = 256 << 10 };
     char *start = data;

@@ -23,6 +23,7 @@ class Training:
     def __init__(self) -> None:
         self.outcome = "its forward() has not been called in training mode"
         self._chains: Chains = []
+        self._lone: set[int] = set()
         self._is_watched = False
         self._uses_events = False
 
@@ -33,12 +34,12 @@ class Training:
             self.outcome = str(reason)
         else:
             levels = Levels(self._chains)
-            tape, self.outcome = Recorder(levels), "its latest call failed"
+            tape, self.outcome = Recorder(levels, self._lone), "its latest call failed"
             result = tape.run(
                 run if self._is_watched or sys.getprofile() else partial(self._watch, run, tape)
             )
             self._chains = levels.asked
-            self.outcome = FUSED if tape.has_recorded else "none of its layers could be deferred"
+            self.outcome = FUSED if tape.has_recorded else "none of its layers could be fused"
             return result
         return run()
 

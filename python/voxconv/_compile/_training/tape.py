@@ -83,7 +83,9 @@ class _Guard(TorchFunctionMode):
 class Recorder(Tape):
     """For one call in one thread. Others may only ask for its results."""
 
-    def __init__(self, levels: Levels) -> None:
+    def __init__(self, levels: Levels, lone: set[int]) -> None:
+        """`lone` has the numbers of the convolutions that had nothing to be fused with in earlier calls."""
+        self._lone, self._convolutions = lone, 0
         self.has_recorded = False
         self._levels = levels
         self._thread, self._lock = get_ident(), RLock()
@@ -121,6 +123,21 @@ class Recorder(Tape):
         return self._levels.stride(voxels, factors)
 
     def convolve(
+        self,
+        features: Tensor | Deferred,
+        weights: Tensor,
+        bias: Tensor | None,
+        pairs: KernelMap | _native.Context,
+    ) -> Deferred | None:
+        if self._convolutions + 1 in self._lone:
+            self.flush()
+            self._convolutions += 1
+            return None
+        made = self._defer(features, weights, bias, pairs)
+        self._convolutions += 1
+        return made
+
+    def _defer(
         self,
         features: Tensor | Deferred,
         weights: Tensor,
@@ -255,6 +272,8 @@ class Recorder(Tape):
     def _run_steps(self) -> None:
         steps, deferred, counters = self._steps, self._deferred, self._counters
         self._steps, self._deferred, self._counters = [], [], []
+        if len(steps) == 1 and self._is_open:
+            self._lone.add(self._convolutions)
         held = []
         for features in deferred:
             value, features.value = features.value, None

@@ -1,6 +1,7 @@
 """A tensor of coordinates in the user's hands, and the sites that it stands for now."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -40,6 +41,17 @@ def _stamp(tensor: Tensor) -> tuple[int, int, bool]:
         return (0, 0, False) if plain.is_inference() else (plain._version, plain.data_ptr(), plain.is_cuda)
 
 
+@dataclass(frozen=True)
+class Unread:
+    """Rows as a set has them, which nothing else holds. Neither their sites nor their tensor is made."""
+
+    rows: Tensor
+    stride: Axes
+
+    def __call__(self) -> Sites:
+        return Sites.of(self.rows, self.stride)
+
+
 class Coordinates:
     """Either of the tensor and the sites is made from the other when it is first needed.
 
@@ -74,6 +86,13 @@ class Coordinates:
     def tensor(self) -> Any:
         if self._tensor is not None:
             return self._tensor
+        if isinstance(self._sites, Unread):
+            with torch.inference_mode(False):
+                tensor, self._sites = (
+                    self.spelling.written(self._sites.rows.clone(), self._sites.stride),
+                    None,
+                )
+            return self._holding(tensor)._tensor
         sites = self._made()
         with torch.inference_mode(False):
             tensor = self._written(sites)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import torch
 from torch import Tensor
 from torch.nn import BatchNorm1d
 
@@ -15,7 +14,7 @@ from ..ops.convolution import convolve, convolve_or_defer
 from ..ops.norm import batch_norm
 from ..pytree import PytreeTensor
 from ..sets import VoxelSet
-from .coordinates import Coordinates, Spelling
+from .coordinates import Coordinates, Spelling, Unread
 from .sites import Sites
 
 if TYPE_CHECKING:
@@ -138,10 +137,9 @@ def _placing(tensor: SiteTensor) -> Placing:
     stride, like = sites.voxels.stride, tensor._like()
 
     def make(input: SiteTensor, features: Tensor, rows: VoxelSet | Tensor, extent: Axes) -> SiteTensor:
-        coordinates = input._rows
-        if isinstance(rows, Tensor):
-            with torch.inference_mode(False):
-                coordinates = Coordinates.of(spelling.written(rows.clone(), stride), spelling)
+        coordinates = (
+            Coordinates(spelling, Unread(rows.clone(), stride)) if isinstance(rows, Tensor) else input._rows
+        )
         return like(input, features, coordinates, extent)
 
     own = tensor._OWN_ATTRIBUTES

@@ -162,3 +162,74 @@ def test_minkowski_models_are_split_too(device):
         features = torch.randn(len(rows), 3).to(device)
         assert_close(compiled(features, rows), model(features, rows))
     assert voxconv.explain(compiled) == {"": "planned"}
+
+
+GAIN = [1]
+
+
+def tensor_of(data):
+    return spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+
+
+class Global(Backbone):
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = self.stem(x).features * GAIN[0]
+        return [y]
+
+
+class Aliasing(Backbone):
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        levels = [x.features * 2]
+        out = {"levels": levels}
+        y = self.stem(x)
+        levels.append(y.features)
+        return out
+
+
+class EitherInput(Backbone):
+    def forward(self, data):
+        if not isinstance(data, dict):
+            data = {"features": data.features * 3, "rows": data.indices, "shape": [SIDE] * 3}
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = self.stem(x)
+        return y.features
+
+
+class ReadingAKey(Backbone):
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = self.down(self.stem(x))
+        z = self.deep(y).features / y.indice_dict["down"].out_spatial_shape[0]
+        return [z]
+
+
+class Delegating(Backbone):
+    def forward(self, data):
+        self = self.twin
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = self.stem(x)
+        return y.features
+
+
+class Private(Backbone):
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = self.stem(x)
+        return tuple(self.__twice(tensor) for tensor in (x, y))
+
+    def __twice(self, x):
+        return 2 * x.features
+
+
+@pytest.mark.parametrize("kind", [Global, Aliasing, EitherInput, ReadingAKey, Delegating, Private])
+def test_a_split_forward_keeps_its_meaning(kind):
+    model = kind()
+    model.twin = Backbone()
+    compiled = voxconv.compile(model.eval())
+    for call in range(6):
+        GAIN[0] = 1 + (call > 3)
+        data = batch("cpu", call, (16 + 17 * (call > 3),) * 3)
+        given = tensor_of(data) if kind is EitherInput and call > 3 else data
+        assert_close(compiled(given), model(given))

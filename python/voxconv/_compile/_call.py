@@ -1,6 +1,7 @@
 """One call of a module, and the reasons why no plan can serve it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -49,7 +50,7 @@ def _frozen(value: Any) -> Hashable:
 
 class Call(NamedTuple):
     module: Module
-    forward: Callable[..., Any]
+    forward: "partial[Any]"  # a function, given the module
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
@@ -88,7 +89,7 @@ class Call(NamedTuple):
         if capture_on(features.device):
             raise Eager("a CUDA graph is being captured")
         return input, (
-            (places[0], constants),
+            (self.forward.func, places[0], constants),
             (type(input.tensor), placing.settings),
             (rows.stride, rows.batch_size == 1, getattr(rows, "positions", features).dtype),
             (features.shape[1], features.dtype, features.device, torch.get_default_dtype()),

@@ -110,7 +110,7 @@ class Part:
             if call.opened()[1] != key:
                 raise Eager("it changes its arguments")
             if variant.snapshot is None or not watch.codes <= variant.snapshot.codes:
-                variant.snapshot = Snapshot(call.module, watch.codes)
+                variant.snapshot = Snapshot(call.module, call.forward.func, watch.codes)
             elif not variant.snapshot.holds():
                 raise Eager(_CHANGES)
             else:

@@ -80,7 +80,7 @@ class Parts:
     def _run(self, part: Part, call: Call) -> Any:
         """A module that is given no sparse tensor may make one, and have a plan for what follows."""
         takes_one = any(map(tensor_type_of, (*call.args, *call.kwargs.values())))
-        found = None if takes_one else split(getattr(call.forward, "func", None))
+        found = None if takes_one else split(call.forward.func)
         if found is None:
             return self._run_on_tensor(part, call)
         below = self._below.get(part, [])
@@ -91,7 +91,7 @@ class Parts:
                     part, Call(call.module, partial(found.inner, call.module), (tensor,), {})
                 )
 
-        part.outcome = "it returned before it made a sparse tensor"
+        part.outcome = "it did not get through its sparse layers"
         with self._diverted(below):
             return found.outer(run_inner, call.module, *call.args, **call.kwargs)
 

@@ -63,6 +63,9 @@ def _check(trace: Trace, snapshot: Snapshot, is_whole: bool) -> None:
         raise Refusal("it changes its input in place")
     if tracer.written & set(map(storage_of, snapshot.tensors)):
         raise Refusal("it writes to a buffer, which a plan would not")
+    containers = tracer.outputs.containers
+    if len(set(map(id, containers))) < len(containers) or snapshot.has_any_of(containers):
+        raise Refusal("it gives a list or a dictionary that something else holds too")
     if not all(held.count for held in sets):
         raise Eager("a layer's output was empty")
     if isinstance(given.rows, VoxelSet) and any(isinstance(held, PointSet) for held in sets):

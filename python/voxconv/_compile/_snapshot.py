@@ -44,7 +44,7 @@ class Snapshot:
     bit for bit, since a change through `.data` leaves no other sign.
     """
 
-    def __init__(self, module: Module, codes: set[CodeType]) -> None:
+    def __init__(self, module: Module, forward: Callable[..., Any], codes: set[CodeType]) -> None:
         self.codes = codes
         self._names = {
             name for code in codes for name in (*code.co_names, *code.co_consts) if type(name) is str
@@ -55,7 +55,7 @@ class Snapshot:
         self.tensors: list[Tensor] = []
         self._arrays: list[Any] = []  # and all else with the buffer protocol
         self._generators: list[Callable[[], object]] = []  # Each gives the state of one.
-        self._explore(module)
+        self._explore(module, forward)
         if sum(np.asarray(array).nbytes for array in self._arrays) > _MOST_ARRAY_BYTES:
             raise Eager("it can reach arrays that are too large to compare in every call")
         # Held, so that no other object takes the address of one.
@@ -64,9 +64,9 @@ class Snapshot:
         self._state = self._read()
         self._values = Values(self.tensors)
 
-    def _explore(self, module: Module) -> None:
+    def _explore(self, module: Module, forward: Callable[..., Any]) -> None:
         seen: dict[int, object] = {id(module): module}
-        pending: list[Any] = [vars(module), type(module)]
+        pending: list[Any] = [vars(module), type(module), forward]
         # A function may import them.
         pending += [sys.modules[name] for name in self._names & sys.modules.keys()]
         while pending:
@@ -145,6 +145,9 @@ class Snapshot:
             *((array.shape, array.tobytes()) for array in map(np.asarray, self._arrays)),
             *(state() for state in self._generators),
         ]
+
+    def has_any_of(self, objects: Iterable[object]) -> bool:
+        return not set(map(id, objects)).isdisjoint(map(id, self._objects))
 
     def has_its_objects(self) -> bool:
         return self._read() == self._state and self._values.are_in_place()

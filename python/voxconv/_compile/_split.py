@@ -8,9 +8,10 @@
 All the other statements run as before.
 """
 
+import __future__
+
 import ast
 import inspect
-import re
 from collections.abc import Callable
 from functools import cache
 from types import CodeType, FunctionType
@@ -25,7 +26,6 @@ _UNMOVABLE = (
     *(ast.Lambda, ast.FunctionDef, ast.ClassDef, ast.GeneratorExp, ast.Try, ast.Match),
 )
 _BINDING = ("id", "name", "asname")  # the fields in which a node names a variable
-_MANGLED = re.compile(r"_[^\W_]\w*__\w*[^\W_]")
 _INTROSPECTING = {"locals", "vars", "dir", "eval", "exec"}
 
 
@@ -41,9 +41,15 @@ def _names(nodes: list[Any], context: type) -> set[str]:
     return {name.id for name in found if isinstance(name, ast.Name) and isinstance(name.ctx, context)}
 
 
+def _identifiers(nodes: list[Any], fields: tuple[str, ...]) -> set[str]:
+    values = (getattr(inner, field, None) for node in nodes for inner in ast.walk(node) for field in fields)
+    return {value for value in values if isinstance(value, str)}
+
+
 def _compiled(definition: ast.FunctionDef, like: CodeType) -> CodeType:
     module = ast.fix_missing_locations(ast.Module([definition], []))
-    code = compile(module, like.co_filename, "exec", dont_inherit=True)
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    code = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     return next(
         part for part in code.co_consts if isinstance(part, CodeType) and part.co_name == definition.name
     )
@@ -63,15 +69,13 @@ def _definition(code: CodeType) -> ast.FunctionDef | None:
             return None
     except (OSError, SyntaxError):
         return None
-    if any(
-        name in _INTROSPECTING or _MANGLED.fullmatch(name) for name in (*code.co_names, *code.co_varnames)
-    ):
-        return None
-    definitions = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
-    return next(
-        (node for node in definitions if (node.name, node.lineno) == (code.co_name, code.co_firstlineno)),
-        None,
-    )
+    place = code.co_name, code.co_firstlineno
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef) and (node.name, node.lineno) == place:
+            names = _identifiers([node], (*_BINDING, "attr", "arg"))
+            is_mangled = any(name.startswith("__") and not name.endswith("__") for name in names)
+            return None if is_mangled or _INTROSPECTING & _names([node], ast.Load) else node
+    return None
 
 
 def _tensor_made_by(statement: ast.stmt) -> str | None:
@@ -87,7 +91,7 @@ def _movable(statements: list[ast.stmt], foreign: set[str], owner: str) -> list[
     end = 0
     for count, statement in enumerate(statements, 1):
         nodes = list(ast.walk(statement))
-        if any(isinstance(node, _UNMOVABLE) for node in nodes) or _names([statement], ast.Store) & {owner}:
+        if any(isinstance(node, _UNMOVABLE) for node in nodes):
             break
         if _names([statement], ast.expr_context) & foreign:
             break
@@ -112,11 +116,9 @@ def _split(function: FunctionType, code: CodeType) -> Split | None:
     if tensor is None:
         return None
     arguments = {argument.arg for argument in ast.walk(definition.args) if isinstance(argument, ast.arg)}
-    if any(isinstance(node, ast.Global) for node in ast.walk(definition)):
+    earlier = _identifiers(body[:start], _BINDING)
+    if owner in _names(body, ast.Store) or any(isinstance(node, ast.Global) for node in ast.walk(definition)):
         return None
-    earlier = {
-        getattr(node, key, None) for part in body[:start] for node in ast.walk(part) for key in _BINDING
-    }
     variables = {*code.co_varnames, *code.co_cellvars}
     own = _names(body[start:], ast.Store) - earlier - arguments
     moved = _movable(body[start:], variables - own - {owner, tensor}, owner)
@@ -138,15 +140,16 @@ def _split(function: FunctionType, code: CodeType) -> Split | None:
     inner.body[:0] = moved
     definition.body = [*body[:start], call, *rest]
     definition.args.args.insert(0, ast.arg(_RUN))
-    outer = _function(definition, function)
-    outer.__defaults__, outer.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    return Split(outer, _function(inner, function))
+    return Split(_function(definition, function), _function(inner, function))
 
 
 def split(forward: object) -> Split | None:
     """None if it makes no sparse tensor in a statement of its own, or is decorated or uses `super()`."""
-    return (
-        _split(forward, forward.__code__)
-        if type(forward) is FunctionType and not forward.__closure__
-        else None
-    )
+    if (
+        type(forward) is not FunctionType
+        or forward.__closure__
+        or not (found := _split(forward, forward.__code__))
+    ):
+        return None
+    found.outer.__defaults__, found.outer.__kwdefaults__ = forward.__defaults__, forward.__kwdefaults__
+    return found

@@ -121,12 +121,14 @@ class OutputReader:
 
     def __init__(self, graph: Graph, read: Callable[[Tensor], Known | None]) -> None:
         self._graph, self._read = graph, read
+        self.containers: list[object] = []  # that could be changed later
 
     def tree_of(self, value: object, path: tuple[object, ...] = ()) -> Tree:
         name = ".".join(map(str, path)) or "output"
         parts = None if tensor_type_of(value) else _parts_of(value)
         if parts is None:
             return None if value is None else self._leaf(name, value)
+        self.containers += [value] * (not isinstance(value, tuple))
         if isinstance(value, list | tuple) and (whole := self._whole_of(value)):
             return Leaf(name, whole, value)
         return Branch(type(value), {key: self.tree_of(part, (*path, key)) for key, part in parts.items()})

@@ -98,6 +98,7 @@ class Tracer(TorchFunctionMode):
         self._memory = Memory()
         self._memory.write(input.features, self.sparse.input)
         self.translator = Translator(self.graph, self.sparse, self._memory, input.features.dtype)
+        self.outputs = OutputReader(self.graph, self._memory.read)
         self.has_drawn = self.has_read_extent = False
         self._input_storage = storage_of(input.features)
         self.written: set[int] = set()  # the storages that features were put into, in place
@@ -126,7 +127,7 @@ class Tracer(TorchFunctionMode):
         if failure := self._failure or self._mishap:
             raise failure
         try:
-            return OutputReader(self.graph, self._memory.read).tree_of(output)
+            return self.outputs.tree_of(output)
         except Unsupported as reason:
             raise self._places[0].refusal(reason) from None
 

@@ -103,7 +103,7 @@ class Window(SparseModule):
             {**out.indice_dict} if self.indice_key is None else {**out.indice_dict, self.indice_key: link}
         )
         if not self.subm:
-            out._rows, out._shape = Coordinates(out._SPELLING, targets), list(link.out_spatial_shape)
+            out._rows, out._shape = Coordinates(out._SPELLING, targets), list(link._out_shape)
             if self.record_voxel_count and self.training and (most := self.get_max_num_voxels()) is not None:
                 most.clamp_(min=targets.count)
         return out

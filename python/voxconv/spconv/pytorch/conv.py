@@ -145,9 +145,9 @@ class SparseConvolution(Window):
             raise ValueError(
                 f"the indice_key {key!r} is that of a kernel of size {link.ksize}, not {self.kernel_size}"
             )
-        if link.out_spatial_shape != [*map(int, input._shape)]:
+        if link._out_shape != [*map(int, input._shape)]:
             raise ValueError(
-                f"the layer with the indice_key {key!r} gave the spatial_shape {link.out_spatial_shape}, but "
+                f"the layer with the indice_key {key!r} gave the spatial_shape {link._out_shape}, but "
                 f"its inverse is given {input._shape}"
             )
         sites, outputs = input._sites(), link.targets().voxels
@@ -158,7 +158,7 @@ class SparseConvolution(Window):
                     f"the input has indices that the layer with the indice_key {key!r} did not give"
                 )
         out = input._convolved(kernel, bias, link.pairs_back(sites))
-        out._rows, out._shape = link.source, [*map(int, link.spatial_shape)]
+        out._rows, out._shape = link.source, [*map(int, link._in_shape)]
         out.indice_dict = {**input.indice_dict}
         return out
 

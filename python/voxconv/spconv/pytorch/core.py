@@ -55,12 +55,22 @@ class IndiceData(Link):
         out_shape: list[int],
     ) -> None:
         super().__init__(input._rows, sites, shape, transposed)
-        self.spatial_shape, self.out_spatial_shape = list(input._shape), out_shape
+        self._in_shape, self._out_shape = list(input._shape), out_shape
 
     def _resize(self, extent: Axes) -> None:
         super()._resize(extent)
-        self.spatial_shape = list(extent)
-        self.out_spatial_shape = list(extent if self.is_subm else self.shape.output_extent())
+        self._in_shape = list(extent)
+        self._out_shape = list(extent if self.is_subm else self.shape.output_extent())
+
+    @property
+    def spatial_shape(self) -> list[int]:
+        uses_extent()
+        return self._in_shape
+
+    @property
+    def out_spatial_shape(self) -> list[int]:
+        uses_extent()
+        return self._out_shape
 
     @property
     def is_subm(self) -> bool:
@@ -87,7 +97,7 @@ class IndiceData(Link):
         if self.is_subm:
             return self.sites
         reached = self.sites.reached(self.shape, self.transposed)
-        return reached.within(tuple(self.out_spatial_shape)) if self.transposed else reached
+        return reached.within(tuple(self._out_shape)) if self.transposed else reached
 
     @property
     def out_indices(self) -> Tensor:

@@ -6,6 +6,7 @@ import pickle
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -410,6 +411,17 @@ def test_a_model_with_events_is_not_deferred(gpu):
         return y + z
 
     assert "events" in assert_same_steps(Net(function), gpu)[""]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.4", reason="its streams on the CPU have no methods")
+def test_the_first_call_says_that_a_model_waits_for_a_stream():
+    def function(x, net):
+        y = net.m(net.a(x))
+        with suppress(RuntimeError):  # The CPU has no events.
+            torch.Stream("cpu").wait_stream(torch.Stream("cpu"))
+        return net.b(y)
+
+    assert "events" in assert_same_steps(Net(function), torch.device("cpu"))[""]
 
 
 def with_inference_residual(x, net):

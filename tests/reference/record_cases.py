@@ -45,6 +45,7 @@ def cases_of(name, peer, device):
         return peer_cases.SPCONV
     if peer.__version__ >= "2":
         peer.backends.allow_tf32 = False
+        peer.backends.hash_rsv_ratio = 16  # The default is too small for scattered voxels.
         return peer_cases.TORCHSPARSE_21
     mend_on_the_cpu()
     return peer_cases.TORCHSPARSE_14

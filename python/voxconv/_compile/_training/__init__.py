@@ -15,6 +15,7 @@ from .tape import Recorder
 
 FUSED = "fused"
 _EVENT_CALLS = ("record", "record_event", "wait_stream")
+_EVENTS = "it records CUDA events, which deferred layers would come after"
 
 
 class Training:
@@ -39,7 +40,8 @@ class Training:
                 run if self._is_watched or sys.getprofile() else partial(self._watch, run, tape)
             )
             self._chains = levels.asked
-            self.outcome = FUSED if tape.has_recorded else "none of its layers could be fused"
+            fusion = FUSED if tape.has_recorded else "none of its layers could be fused"
+            self.outcome = _EVENTS if self._uses_events else fusion
             return result
         return run()
 
@@ -50,7 +52,7 @@ class Training:
         if not torch.is_grad_enabled():
             raise Eager("it is in training mode, and records no gradients")
         if self._uses_events:
-            raise Eager("it records CUDA events, which deferred layers would come after")
+            raise Eager(_EVENTS)
 
     def _watch(self, run: Callable[[], Any], tape: Recorder) -> Any:
         sys.setprofile(partial(self._see, tape))

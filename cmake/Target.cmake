@@ -29,5 +29,8 @@ function(voxconv_target target)
         elseif(source MATCHES "\\.cu$")
             set_property(SOURCE "${source}" PROPERTY COMPILE_OPTIONS ${VOXCONV_GENCODE})
         endif()
+        if(source MATCHES "/kernels/boxes/[^/]*\\.cu$") # so that a GPU keeps the boxes that the CPU does
+            set_property(SOURCE "${source}" APPEND PROPERTY COMPILE_OPTIONS --fmad=false)
+        endif()
     endforeach()
 endfunction()

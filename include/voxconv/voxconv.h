@@ -4,6 +4,7 @@
 
 #include "activation.h"
 #include "allocator.h"
+#include "boxes.h"
 #include "combine.h"
 #include "context.h"
 #include "conv.h"

@@ -1,9 +1,9 @@
 /* One sequence: steps drawn by weight, and then the release of what is left. */
 #include "sequences/steps.h"
 
-static const step *const tables[] = {context_steps, tensor_steps, set_steps,     derive_steps,
-                                     map_steps,     conv_steps,   feature_steps, norm_steps,
-                                     dense_steps,   ragged_steps, model_steps,   plan_steps};
+static const step *const tables[] = {context_steps, tensor_steps,  set_steps,  derive_steps, map_steps,
+                                     conv_steps,    feature_steps, norm_steps, dense_steps,  ragged_steps,
+                                     box_steps,     model_steps,   plan_steps};
 
 void open_thread(int index) {
     report_open_thread(index);

@@ -10,7 +10,7 @@ typedef struct step {
 } step;
 
 extern const step context_steps[], tensor_steps[], set_steps[], derive_steps[], map_steps[], conv_steps[],
-    feature_steps[], norm_steps[], dense_steps[], ragged_steps[], model_steps[], plan_steps[];
+    feature_steps[], norm_steps[], dense_steps[], ragged_steps[], box_steps[], model_steps[], plan_steps[];
 
 void make_manager_step(void);
 void make_set_step(void);
@@ -32,6 +32,8 @@ void read_set(const live_set *set);
 void read_newest_rowmap(void);
 
 void make_kmap(const live_set *in, const live_set *out, const vxc_kernel_shape *shape, bool transposed);
+
+extern const live_manager no_axes;
 
 static inline bool is_ragged(const live_set *set) { return !set->manager->dims; }
 

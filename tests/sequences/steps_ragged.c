@@ -1,7 +1,7 @@
 /* Ragged rows. They join the pool as sets, so every step that needs no coordinates takes them too. */
 #include "sequences/steps.h"
 
-static const live_manager no_axes = {.dims = 0};
+const live_manager no_axes = {.dims = 0};
 
 static matrix draw_lengths(void) {
     matrix lengths = zeros(draw_count(200), 1);

@@ -1,5 +1,6 @@
 #include "table/operators.h"
 
+#include "table/box_entries.h"
 #include "table/item_maps.h"
 
 /* Kernel maps. */
@@ -344,6 +345,10 @@ const operator_entry operators[] = {
     {"to_dense", dense, TO_DENSE, 0},
     {"from_dense", dense, FROM_DENSE, 0},
     {"to_sparse", dense, TO_SPARSE, 0},
+    {"box_overlap", overlap_boxes, 0, 0},
+    {"nms", suppress_boxes, 0, RAGGED},
+    {"soft_nms", suppress_boxes, 1, RAGGED},
+    {"decode_centers", decode_boxes, 0, 0},
     {"import_spconv", import_weights, VXC_LAYOUT_SPCONV_KRSC, 0},
     {"import_spconv_native", import_weights, VXC_LAYOUT_SPCONV_RSKC, 0},
     {"import_spconv_1", import_weights, VXC_LAYOUT_SPCONV_RSCK, 0},

@@ -4,26 +4,26 @@
 #include "coords/ragged/ragged_loops.h"
 #include "voxconv/ragged.h"
 
-static vxc_segments segments_of(const vxc_coords *set) {
-    return (vxc_segments){.entries = vxc_set_rows(set), .starts = set->starts, .count = set->info.batch_size};
-}
-
-static vxc_status new_empty(vxc_context *ctx, int64_t segments, int64_t capacity, vxc_coords **out) {
+vxc_status vxc_ragged_new(vxc_context *ctx, int64_t segments, int64_t capacity, vxc_coords **out) {
     vxc_coords_options options = {.batch_size = (int32_t)segments, .capacity = capacity};
     return vxc_set_new(ctx, NULL, &options, out);
 }
 
-/* Leaves the count of an empty set to the device, and points `args` at the set. */
-static vxc_status allocate(vxc_coords *set, int64_t bound, vxc_ragged_args *args) {
-    vxc_context *ctx = set->origin.ctx;
+vxc_status vxc_ragged_allocate(vxc_coords *set, int64_t bound) {
     vxc_layout layout = {0};
     VXC_LAYOUT_ADD(&layout, set->state, 1);
     VXC_LAYOUT_ADD(&layout, set->starts, set->info.batch_size + 1);
-    VXC_TRY(vxc_allocate(ctx, &layout, &set->memory));
+    VXC_TRY(vxc_allocate(set->origin.ctx, &layout, &set->memory));
     set->bound = bound;
     set->info.count = set->info.non_finite = set->info.cropped = -1;
+    return VXC_OK;
+}
+
+/* Also points `args` at the set. */
+static vxc_status allocate(vxc_coords *set, int64_t bound, vxc_ragged_args *args) {
+    VXC_TRY(vxc_ragged_allocate(set, bound));
     args->state = set->state;
-    args->faults = vxc_fault_sink_for(ctx, set->info.id, &set->state->fault);
+    args->faults = vxc_fault_sink_for(set->origin.ctx, set->info.id, &set->state->fault);
     args->starts = set->starts;
     args->segments = set->info.batch_size;
     args->capacity = set->info.capacity;
@@ -54,7 +54,7 @@ static vxc_status create(vxc_context *ctx, const vxc_tensor *lengths, int64_t ca
     VXC_TRY(vxc_check_capacity("the number of lengths", lengths->rows));
     VXC_TRY(vxc_check_capacity("capacity", capacity));
     vxc_coords *set = NULL;
-    VXC_TRY(new_empty(ctx, lengths->rows, capacity, &set));
+    VXC_TRY(vxc_ragged_new(ctx, lengths->rows, capacity, &set));
     vxc_status status = lengths->rows ? sum_lengths(ctx, set, lengths) : VXC_OK;
     if (status == VXC_OK)
         *out = set;
@@ -89,7 +89,7 @@ static vxc_status keep_rows(vxc_context *ctx, vxc_coords *set, vxc_ragged_args *
 
 static vxc_status prune_into(vxc_coords *set, vxc_coords *parent, const vxc_tensor *mask, vxc_rowmap **map) {
     vxc_context *ctx = set->origin.ctx;
-    vxc_ragged_args args = {.given = *mask, .parent = segments_of(parent)};
+    vxc_ragged_args args = {.given = *mask, .parent = vxc_ragged_segments(parent)};
     /* A parent of capacity 0 has no rows, but until its count is fetched it may have a fault to pass on. */
     bool has_work = parent->info.count != 0;
     set->info.parent = parent->info.id;
@@ -105,8 +105,8 @@ vxc_status vxc_ragged_prune(vxc_coords *parent, const vxc_tensor *mask, int64_t 
                             vxc_rowmap **out_map) {
     vxc_coords *set = NULL;
     vxc_rowmap *map = NULL;
-    VXC_TRY(
-        new_empty(parent->origin.ctx, parent->info.batch_size, capacity ? capacity : parent->bound, &set));
+    VXC_TRY(vxc_ragged_new(parent->origin.ctx, parent->info.batch_size, capacity ? capacity : parent->bound,
+                           &set));
     vxc_status status = prune_into(set, parent, mask, out_map ? &map : NULL);
     if (status != VXC_OK) {
         vxc_rowmap_release(map);
@@ -121,7 +121,7 @@ vxc_status vxc_ragged_prune(vxc_coords *parent, const vxc_tensor *mask, int64_t 
 vxc_status vxc_ragged_read(const vxc_coords *set, const vxc_tensor *out) {
     enum { CPU_RUN = 64 };
     vxc_context *ctx = set->origin.ctx;
-    vxc_read_ragged_args args = {segments_of(set), *out, vxc_on_gpu(ctx) ? 1 : CPU_RUN};
+    vxc_read_ragged_args args = {vxc_ragged_segments(set), *out, vxc_on_gpu(ctx) ? 1 : CPU_RUN};
     return vxc_read_row_segments(ctx, &args, vxc_ceil_div(set->bound, args.run));
 }
 
@@ -129,7 +129,7 @@ vxc_status vxc_ragged_rowmap(vxc_coords *set, vxc_rowmap **out) {
     vxc_rowmap *map = NULL;
     VXC_TRY(vxc_rowmap_new(set->origin.ctx, (vxc_extent){.set = set}, 0, &map));
     map->to.rows = set->info.batch_size;
-    map->segments = segments_of(set);
+    map->segments = vxc_ragged_segments(set);
     vxc_tensor targets = {
         .data = map->targets, .rows = set->bound, .channels = 1, .stride = 1, .dtype = VXC_I32};
     vxc_status status = set->bound ? vxc_ragged_read(set, &targets) : VXC_OK;
@@ -146,7 +146,7 @@ static vxc_status read_starts(const vxc_coords *set, const vxc_tensor *starts) {
     VXC_REQUIRE(vxc_is_ragged(set),
                 "set has coordinates, and is not ragged rows; vxc_rowmap_group() splits it by batch item");
     VXC_TRY(vxc_check_index_table(ctx, "starts", starts, set->info.batch_size + 1, 1));
-    vxc_read_ragged_args args = {.segments = segments_of(set), .out = *starts};
+    vxc_read_ragged_args args = {.segments = vxc_ragged_segments(set), .out = *starts};
     return vxc_read_starts(ctx, &args, starts->rows);
 }
 

@@ -12,12 +12,13 @@ typedef struct vxc_dense_array {
     int64_t cells;    /* of one batch item */
     int64_t channels; /* C */
     vxc_tensor values;
+    int64_t item_stride, channel_stride, axis_stride[VXC_MAX_DIMS]; /* in elements of `values` */
 } vxc_dense_array;
 
-/* The cell at `p` within its batch item, or -1. */
+/* The element of channel 0 of the cell at `p`, or -1. */
 VXC_INLINE int64_t vxc_cell_at(const vxc_dense_array *array, vxc_point p) {
     if (p.v[0] >= array->grid.batch_size || !array->cells) return -1;
-    int64_t cell = 0;
+    int64_t cell = p.v[0] * array->item_stride;
     VXC_UNROLL
     for (int axis = 0; axis < VXC_MAX_DIMS; axis++) {
         if (axis >= array->dims) continue;
@@ -25,7 +26,7 @@ VXC_INLINE int64_t vxc_cell_at(const vxc_dense_array *array, vxc_point p) {
         if (distance < 0) return -1;
         int64_t index = vxc_div(distance, array->grid.step[axis]);
         if (index >= array->grid.extent[axis] || index * array->grid.step[axis] != distance) return -1;
-        cell = cell * array->grid.extent[axis] + index;
+        cell += index * array->axis_stride[axis];
     }
     return cell;
 }
@@ -51,7 +52,7 @@ VXC_GENERIC void vxc_move_cells_at(const vxc_move_cells_args *a, int64_t i) {
     if (cell < 0 && !vector) vxc_raise(a->faults, VXC_FAULT_NO_CELL, row);
     if (!array->channels) return;
 
-    int64_t plane = p.v[0] * array->channels + channel;
+    const int64_t step = array->channel_stride, first = cell + channel * step;
     int64_t count = cell < 0 ? 0 : array->channels - channel;
     real v[VXC_VECTOR_WIDTH] = {0};
     if (a->to_dense) {
@@ -59,10 +60,15 @@ VXC_GENERIC void vxc_move_cells_at(const vxc_move_cells_args *a, int64_t i) {
         VXC_EACH_ELEMENT(l) {
             real one[VXC_VECTOR_WIDTH] = {v[l]};
             if (l < count)
-                vxc_store_at(vxc_address(&array->values, plane + l, cell), array->values.dtype, 1, one);
+                vxc_store_at(vxc_address(&array->values, 0, first + l * step), array->values.dtype, 1, one);
         }
     } else {
-        VXC_EACH_ELEMENT(l) if (l < count) vxc_load_one(&array->values, plane + l, cell, &v[l]);
+        VXC_EACH_ELEMENT(l) {
+            real one[VXC_VECTOR_WIDTH] = {0};
+            if (l < count)
+                vxc_load_at(vxc_address(&array->values, 0, first + l * step), array->values.dtype, 1, one);
+            v[l] = one[0];
+        }
         vxc_store(&a->sparse, row, channel, v);
     }
 }

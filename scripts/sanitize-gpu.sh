@@ -21,7 +21,10 @@ chosen=(kernels/every_kernel coords/schedules.sort_passes coords/schedules.near_
     'ops/fused_norm.matches_the_separate_calls[gpu,f32' ops/binding_support ops/repeated.reads_itself
     net/frames.replays_full net/frames.gives_each_points_output_voxel net/pruning.the_top_k
     net/pruning.keeping_nothing net/model_file.the_row_ops 'net/functions.match_the_oracle[gpu,normalize'
-    net/sensors.every_type)
+    net/sensors.every_type net/detectors 'ops/boxes.overlap_matches_the_oracle[gpu,3d'
+    'ops/boxes.points_in_boxes_match_the_oracle[gpu,3d'
+    'ops/boxes.nms_treats_each_segment_alone[gpu,limits=10' 'ops/boxes.soft_nms_matches_the_oracle[gpu,decay=2'
+    'ops/boxes.centers_match_the_oracle[gpu,options=1')
 
 for name in "${chosen[@]}"; do
     if [[ -z $("$tests" --list --backend gpu "$name") ]]; then

@@ -40,7 +40,7 @@ if(NOT VOXCONV_CUDA)
 endif()
 
 # The part of support/ that needs no fixture serves the fuzzer too.
-set(oracle_files "/support/(cuda_absent|cuda_calls|functions|matrix|numbers|oracle|scope|shapes)\\.cu?$")
+set(oracle_files "/support/(box_oracle|cuda_absent|cuda_calls|functions|matrix|numbers|oracle|scope|shapes)\\.cu?$")
 set(oracle_sources ${test_sources})
 list(FILTER oracle_sources INCLUDE REGEX "${oracle_files}")
 list(FILTER test_sources EXCLUDE REGEX "${oracle_files}")
@@ -82,7 +82,7 @@ target_sources(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}/bench/workloads/pass
 target_include_directories(voxconv_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 
 # Model files that every release must load, as the bytes of C arrays.
-foreach(version version1 version2 version2_rows)
+foreach(version version1 version2 version2_rows version2_boxes)
     set(old_model "${CMAKE_CURRENT_SOURCE_DIR}/net/${version}.safetensors")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${old_model}")
     file(READ "${old_model}" old_model_bytes HEX)

@@ -4,7 +4,7 @@
 
 #include "coords/hash/table.h"
 #include "coords/rows.h"
-#include "core/loop.h"
+#include "kernels/common/vector.h"
 #include "ops/binding_support.h"
 
 typedef struct vxc_list_states_args {
@@ -29,6 +29,25 @@ VXC_INLINE void vxc_count_items_at(const vxc_count_items_args *a, int64_t row) {
         vxc_atomic_max32(&a->state->items, (uint32_t)item + 1);
 }
 VXC_LOOP(vxc_count_items, vxc_count_items_args)
+
+typedef struct vxc_copy_survivors_args {
+    const int32_t *targets;
+    vxc_rows rows;
+    vxc_tensor boxes, scores, indices, out;
+} vxc_copy_survivors_args;
+
+VXC_INLINE void vxc_copy_survivors_at(const vxc_copy_survivors_args *a, int64_t i) {
+    if (i >= vxc_live(a->rows)) return;
+    const int32_t row = a->targets[i];
+    *(int64_t *)vxc_address(&a->indices, i, 0) = row;
+    if (!a->out.data) return;
+    double v[VXC_VECTOR_WIDTH], score;
+    vxc_load(&a->boxes, row, 0, v);
+    vxc_load_one(&a->scores, row, 0, &score);
+    VXC_EACH_ELEMENT(l) if (l == a->boxes.channels) v[l] = score;
+    vxc_store(&a->out, i, 0, v);
+}
+VXC_LOOP(vxc_copy_survivors, vxc_copy_survivors_args)
 
 enum { VXC_SPAN_LANES = 512 }; /* the items that share a pair */
 

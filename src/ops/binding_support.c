@@ -93,6 +93,28 @@ vxc_status vxc_weighted_rowmap(vxc_context *ctx, const vxc_tensor *index, const 
     VXC_RETURN_CALL(ctx, ctx, weighted_rowmap(ctx, index, weights, rows, out));
 }
 
+static vxc_status take_survivors(const vxc_rowmap *map, const vxc_tensor *boxes, const vxc_tensor *scores,
+                                 const vxc_tensor *indices, const vxc_tensor *out) {
+    vxc_context *ctx = map->origin.ctx;
+    vxc_copy_survivors_args args = {.targets = map->targets, .rows = vxc_extent_rows(map->from)};
+    if (!args.rows.bound) return VXC_OK;
+    const int64_t capacity = map->from.set->info.capacity;
+    VXC_TRY(vxc_check_index_table(ctx, "indices", indices, capacity, 2));
+    args.indices = *indices;
+    if (out) {
+        VXC_TRY(vxc_check_tensor(ctx, "boxes", boxes, VXC_FLOAT_TYPES, map->to.rows, VXC_ANY));
+        VXC_REQUIRE(boxes->channels < VXC_VECTOR_WIDTH, "boxes has %" PRId64 " columns", boxes->channels);
+        VXC_TRY(vxc_check_tensor(ctx, "out", out, VXC_FLOAT_TYPES, capacity, boxes->channels + 1));
+        args.boxes = *boxes, args.scores = *scores, args.out = *out;
+    }
+    return vxc_copy_survivors(ctx, &args, args.rows.bound);
+}
+
+vxc_status vxc_take_survivors(const vxc_rowmap *map, const vxc_tensor *boxes, const vxc_tensor *scores,
+                              const vxc_tensor *indices, const vxc_tensor *out) {
+    VXC_RETURN_CALL(map, map->origin.ctx, take_survivors(map, boxes, scores, indices, out));
+}
+
 vxc_status vxc_compare_spans(vxc_context *ctx, const vxc_span_pair *pairs, int64_t count, int32_t *differs) {
     vxc_find_difference_args args = {pairs, differs};
     VXC_RETURN_CALL(ctx, ctx, count ? vxc_find_difference(ctx, &args, count * VXC_SPAN_LANES) : VXC_OK);

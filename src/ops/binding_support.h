@@ -26,6 +26,11 @@ vxc_status vxc_shrink_set(vxc_coords *set);
 vxc_status vxc_weighted_rowmap(vxc_context *ctx, const vxc_tensor *index, const vxc_tensor *weights,
                                int64_t rows, vxc_rowmap **out);
 
+/* For the `map` of vxc_nms(). Writes each survivor's row as an int64 to `indices`, VXC_I32 [capacity, 2], and
+ * unless `out` is NULL its box and its score side by side to that. Does not wait. */
+vxc_status vxc_take_survivors(const vxc_rowmap *map, const vxc_tensor *boxes, const vxc_tensor *scores,
+                              const vxc_tensor *indices, const vxc_tensor *out);
+
 /* Two runs of bytes. For speed, each should start on 16 bytes and have some tens of kilobytes. */
 typedef struct vxc_span_pair {
     const uint8_t *first, *second;

@@ -38,41 +38,71 @@ static vxc_status move_cells(vxc_context *ctx, const vxc_coords *set, uint64_t *
     return is_deferred ? VXC_OK : vxc_report_fault(ctx, *fault);
 }
 
+/* Gives the axes whose flag is `wanted` their strides, the last axis fastest. Returns that of them all. */
+static int64_t stride_axes(vxc_dense_array *array, const int32_t *flags, bool wanted, int64_t stride) {
+    for (int a = array->dims - 1; a >= 0; a--) {
+        if ((flags && flags[a]) != wanted) continue;
+        array->axis_stride[a] = stride;
+        stride *= array->grid.extent[a];
+    }
+    return stride;
+}
+
+static vxc_status lay_out(const vxc_context *ctx, const char *name, const vxc_tensor *sparse,
+                          const vxc_tensor *dense, const vxc_folding *folding, vxc_dense_array *array) {
+    array->channels = sparse->channels;
+    if (folding) { /* The model has checked the shapes. */
+        const int64_t folded =
+            stride_axes(array, folding->axes, true, folding->reversed ? array->channels : 1);
+        array->channel_stride = folding->reversed ? 1 : folded;
+        array->item_stride = stride_axes(array, folding->axes, false, dense->stride);
+    } else {
+        VXC_TRY(vxc_check_like(ctx, "dense", dense, name, sparse, array->grid.batch_size * sparse->channels,
+                               array->cells));
+        if (array->cells) stride_axes(array, NULL, false, 1);
+        array->channel_stride = dense->rows > 1 ? dense->stride : 0;
+        array->item_stride = array->channels * array->channel_stride;
+    }
+    array->values = *dense;
+    return vxc_check_apart("dense", dense, name, sparse, false);
+}
+
+/* What a plan adds to a call. */
+typedef struct extras {
+    const vxc_folding *folding;
+    uint64_t *fault;
+} extras;
+
 static vxc_status convert(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
-                          const vxc_tensor *sparse, const vxc_tensor *dense, bool to_dense, uint64_t *fault) {
+                          const vxc_tensor *sparse, const vxc_tensor *dense, bool to_dense, extras plan) {
     const char *name = to_dense ? "in" : "out";
     vxc_move_cells_args args = {.to_dense = to_dense};
-    vxc_dense_array *array = &args.array;
     VXC_TRY(vxc_check_coordinates(ctx, "set", set));
-    VXC_TRY(read_grid(grid, set->info.dims, array));
+    VXC_TRY(read_grid(grid, set->info.dims, &args.array));
     VXC_TRY(vxc_check_tensor(ctx, name, sparse, VXC_FLOAT_TYPES, VXC_ANY, VXC_ANY));
     VXC_TRY(vxc_check_set_rows(name, sparse, set));
-    VXC_TRY(vxc_check_like(ctx, "dense", dense, name, sparse, array->grid.batch_size * sparse->channels,
-                           array->cells));
-    VXC_TRY(vxc_check_apart("dense", dense, name, sparse, false));
+    VXC_TRY(lay_out(ctx, name, sparse, dense, plan.folding, &args.array));
     args.sparse = *sparse;
-    array->values = *dense;
-    array->channels = sparse->channels;
     if (to_dense && !vxc_is_empty(dense))
         VXC_TRY(vxc_copy_rows(ctx, &(vxc_tensor){0}, NULL, vxc_exactly(dense->rows), dense));
-    return set->bound && sparse->channels ? move_cells(ctx, set, fault, &args) : VXC_OK;
+    return set->bound && sparse->channels ? move_cells(ctx, set, plan.fault, &args) : VXC_OK;
 }
 
 vxc_status vxc_to_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
                         const vxc_tensor *in, const vxc_tensor *dense) {
-    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, in, dense, true, NULL));
+    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, in, dense, true, (extras){0}));
 }
 
 vxc_status vxc_private_to_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
-                                const vxc_tensor *in, const vxc_tensor *dense, const vxc_tensor *stages,
-                                int64_t stage) {
-    vxc_set_state *record = (vxc_set_state *)stages->data + stage;
-    VXC_RETURN_IN_SCOPE(ctx, convert(ctx, set, grid, in, dense, true, &record->fault));
+                                const vxc_folding *folding, const vxc_tensor *in, const vxc_tensor *dense,
+                                vxc_set_state *stage) {
+    const extras plan = {folding, &stage->fault};
+    VXC_RETURN_IN_SCOPE(ctx, convert(ctx, set, grid, in, dense, true, plan));
 }
 
 vxc_status vxc_from_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
                           const vxc_tensor *dense, const vxc_tensor *out) {
-    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, out, dense, false, NULL));
+    VXC_RETURN_CALL(ctx, ctx, convert(ctx, set, grid, out, dense, false, (extras){0}));
 }
 
 static vxc_status propose_cells(vxc_context *ctx, const vxc_candidates *to, void *shared, int64_t count) {

@@ -12,6 +12,7 @@
 typedef struct vxc_load_points_args {
     vxc_point_batch from, to;
     const int32_t *count;
+    vxc_frame_record *record;
     vxc_set_state *stage;
     vxc_fault_sink faults;
 } vxc_load_points_args;
@@ -21,7 +22,9 @@ VXC_INLINE void vxc_load_points_at(const vxc_load_points_args *a, int64_t i) {
     bool fits = count <= vxc_min(a->from.positions.rows, a->to.positions.rows);
     if (i == 0) {
         vxc_set_state state = {0, (int32_t)count, 0, 0, 0};
+        vxc_frame_record blank = {0, 0, 0, 0};
         *a->stage = state;
+        *a->record = blank;
         if (!fits) vxc_raise(a->faults, VXC_FAULT_OVERFLOW, count);
         if (count < 0) vxc_raise(a->faults, VXC_FAULT_COUNT, 0);
     }

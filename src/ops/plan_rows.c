@@ -32,33 +32,11 @@ vxc_status vxc_private_compute_rows(vxc_context *ctx, const vxc_coords *set, con
     VXC_RETURN_IN_SCOPE(ctx, compute(ctx, set, links, count, in, out));
 }
 
-static vxc_status sort_by(vxc_context *ctx, vxc_select_args *args, vxc_select_key key, int32_t bits) {
-    args->key = key;
-    args->sort.bits = bits;
-    VXC_TRY(vxc_key_scores(ctx, args, args->sort.count));
-    args->is_first_pass = false;
-    return vxc_sort_run(ctx, &args->sort);
-}
-
 static vxc_status mark_best(vxc_context *ctx, vxc_select_args *args) {
-    enum { WORD = 32 };
-    vxc_sort *sort = &args->sort, by_item = {.count = args->rows.bound, .bits = 1};
-    while (args->batch_size >> by_item.bits) by_item.bits++;
-    *sort = (vxc_sort){.count = by_item.count, .bits = WORD};
-    VXC_TRY(vxc_sort_prepare(ctx, sort));
-    VXC_TRY(vxc_sort_prepare(ctx, &by_item));
-    if (by_item.temp_bytes > sort->temp_bytes) sort->temp_bytes = by_item.temp_bytes;
-    vxc_layout scratch = {0};
-    VXC_LAYOUT_ADD(&scratch, sort->keys, sort->count);
-    VXC_LAYOUT_ADD(&scratch, sort->sorted_keys, sort->count);
-    VXC_LAYOUT_ADD(&scratch, sort->values, sort->count);
-    VXC_LAYOUT_ADD(&scratch, sort->sorted_values, sort->count);
-    VXC_LAYOUT_ADD(&scratch, sort->temp, (int64_t)sort->temp_bytes);
-    VXC_TRY(vxc_scratch(ctx, &scratch));
-    args->is_first_pass = true;
-    if (args->scores.values.dtype == VXC_F64) VXC_TRY(sort_by(ctx, args, VXC_KEY_LOW_WORD, WORD));
-    VXC_TRY(sort_by(ctx, args, VXC_KEY_HIGH_WORD, WORD));
-    VXC_TRY(sort_by(ctx, args, VXC_KEY_BATCH_ITEM, by_item.bits));
+    vxc_sort *sort = &args->sort;
+    VXC_TRY(vxc_sort_by_score(ctx, args->scores, args->rows, args->batch_size, &(vxc_layout){0}, sort));
+    VXC_TRY(vxc_key_batch_items(ctx, args, sort->count));
+    VXC_TRY(vxc_sort_run(ctx, sort));
     return vxc_mark_best(ctx, args, sort->count);
 }
 

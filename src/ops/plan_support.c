@@ -1,15 +1,10 @@
 #include "ops/plan_support.h"
 
-#include <stdlib.h>
-
 #include "coords/rowmap/rowmap.h"
 #include "core/gate/gpu.h"
 #include "kernels/common/copy_loops.h"
 #include "kernels/conv/conv.h"
 #include "ops/frame_loops.h"
-
-_Static_assert(sizeof(vxc_set_state) == VXC_STAGE_WORDS * sizeof(int32_t),
-               "a stage's record is a set's state");
 
 typedef struct frame_job {
     vxc_context *ctx;
@@ -97,14 +92,16 @@ vxc_status vxc_private_check_tensor(vxc_context *ctx, const char *name, const vx
 }
 
 static vxc_status load_points(vxc_context *ctx, const vxc_point_source *from, const vxc_point_batch *to,
-                              vxc_set_state *stage) {
+                              vxc_frame_record *record) {
+    vxc_set_state *stage = vxc_recorded_stages(record);
     const int64_t rows = to->positions.rows;
     if (from->set) {
         vxc_load_voxels_args args = {from->set->table.points, vxc_set_rows(from->set), *to};
         return vxc_load_voxels(ctx, &args, rows);
     }
-    vxc_load_points_args args = {from->tensors, *to, from->count, stage,
-                                 vxc_fault_sink_for(ctx, ++ctx->last_id, &stage->fault)};
+    vxc_load_points_args args = {from->tensors, *to,
+                                 from->count,   record,
+                                 stage,         vxc_fault_sink_for(ctx, ++ctx->last_id, &stage->fault)};
     VXC_TRY(vxc_load_points(ctx, &args, rows));
     vxc_unpack_args unpack = {.rows = {stage, rows}, .to = *to, .big_endian = from->big_endian};
     for (; unpack.first < from->column_count; unpack.first += unpack.count) {
@@ -116,46 +113,38 @@ static vxc_status load_points(vxc_context *ctx, const vxc_point_source *from, co
 }
 
 vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_source *from, const vxc_point_batch *to,
-                                   const vxc_tensor *stages) {
-    VXC_RETURN_IN_SCOPE(ctx, load_points(ctx, from, to, stages->data));
+                                   vxc_frame_record *record) {
+    VXC_RETURN_IN_SCOPE(ctx, load_points(ctx, from, to, record));
 }
 
-vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *stages,
-                                    int64_t stage) {
-    vxc_record_stage_args args = {set->state, (vxc_set_state *)stages->data + stage};
+vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, vxc_set_state *stage) {
+    vxc_record_stage_args args = {set->state, stage};
     VXC_RETURN_IN_SCOPE(ctx, vxc_record_stage(ctx, &args, 1));
 }
 
-static vxc_status interpret_stages(vxc_context *ctx, const vxc_set_state *states, int64_t count,
-                                   int64_t *rows, int64_t *faulty) {
-    vxc_status status = VXC_OK;
-    /* Backwards, so that every fault counts as reported and the message is the first one's. */
+static vxc_status read_record(vxc_context *ctx, const vxc_frame_record *record, int64_t count,
+                              vxc_frame_record *copy, int64_t *faulty) {
+    VXC_TRY(vxc_fetch(ctx, copy, record, vxc_record_bytes(count)));
+    vxc_set_state *states = vxc_recorded_stages(copy);
+    /* Backwards, so that every fault counts as reported and the message is the first one's. The voxels after
+     * their cap have a fault whenever those before it do. */
+    vxc_status status = vxc_report_fault(ctx, copy->fault);
     for (int64_t stage = count - 1; stage >= 0; stage--) {
         uint64_t fault = states[stage].fault;
-        rows[stage] = fault ? 0 : states[stage].count;
+        if (fault) states[stage].count = 0;
         for (int64_t earlier = 0; earlier < stage; earlier++)
             if (states[earlier].fault == fault) fault = 0;
         if (!fault) continue;
         status = vxc_report_fault(ctx, fault);
         *faulty = stage;
-        if (status == VXC_ERR_OVERFLOW) rows[stage] = vxc_fault_detail(fault);
+        if (status == VXC_ERR_OVERFLOW) states[stage].count = (int32_t)vxc_fault_detail(fault);
     }
     return status;
 }
 
-static vxc_status read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows, int64_t *faulty) {
-    size_t bytes = (size_t)stages->rows * sizeof(vxc_set_state);
-    vxc_set_state *states = malloc(bytes);
-    VXC_REQUIRE_HOST_MEMORY(states);
-    vxc_status status = vxc_fetch(ctx, states, stages->data, bytes);
-    if (status == VXC_OK) status = interpret_stages(ctx, states, stages->rows, rows, faulty);
-    free(states);
-    return status;
-}
-
-vxc_status vxc_private_read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows,
-                                   int64_t *faulty) {
-    VXC_RETURN_IN_SCOPE(ctx, read_stages(ctx, stages, rows, faulty));
+vxc_status vxc_private_read_record(vxc_context *ctx, const vxc_frame_record *record, int64_t count,
+                                   vxc_frame_record *copy, int64_t *faulty) {
+    VXC_RETURN_IN_SCOPE(ctx, read_record(ctx, record, count, copy, faulty));
 }
 
 static vxc_status copy_by_map(vxc_context *ctx, const vxc_rowmap *map, const vxc_tensor *in,

@@ -3,6 +3,7 @@
 #ifndef VXC_OPS_PLAN_SUPPORT_H
 #define VXC_OPS_PLAN_SUPPORT_H
 
+#include "coords/rows.h"
 #include "kernels/rowwise/chain.h"
 #include "voxconv/combine.h"
 #include "voxconv/conv.h"
@@ -88,20 +89,41 @@ typedef struct vxc_point_source {
     const vxc_coords *set; /* if not NULL, its voxels are the points, and nothing else is read or recorded */
 } vxc_point_source;
 
-/* A stage's record on the device is a row of this many int32. */
-enum { VXC_STAGE_WORDS = 6 };
+/* What a frame leaves for the host: this, and then the state of each stage. */
+typedef struct vxc_frame_record {
+    uint64_t fault;                                   /* of the voxels before their cap */
+    int32_t voxels, points_of_voxels, surplus_points; /* as in vxc_dropped */
+} vxc_frame_record;
 
-/* Copies the points to `to`, whose other rows get NaN positions, and records their number as stage 0. If that
- * does not fit, no point is copied. */
+static inline vxc_set_state *vxc_recorded_stages(vxc_frame_record *record) {
+    return (vxc_set_state *)(record + 1);
+}
+
+static inline size_t vxc_record_bytes(int64_t stages) {
+    return sizeof(vxc_frame_record) + (size_t)stages * sizeof(vxc_set_state);
+}
+
+/* Copies the points to `to`, whose other rows get NaN positions, and starts the record with their number as
+ * stage 0. If that does not fit, no point is copied. */
 VXC_API vxc_status vxc_private_load_points(vxc_context *ctx, const vxc_point_source *from,
-                                           const vxc_point_batch *to, const vxc_tensor *stages);
+                                           const vxc_point_batch *to, vxc_frame_record *record);
 
-VXC_API vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, const vxc_tensor *stages,
-                                            int64_t stage);
+VXC_API vxc_status vxc_private_record_stage(vxc_context *ctx, const vxc_coords *set, vxc_set_state *stage);
 
-/* Waits, gives each stage's rows, and returns the first fault, with its stage. */
-VXC_API vxc_status vxc_private_read_stages(vxc_context *ctx, const vxc_tensor *stages, int64_t *rows,
-                                           int64_t *faulty);
+/* Waits, copies the record of `count` stages to the host, and returns the first fault, with its stage. The
+ * copy's counts are then as in vxc_stage_info. */
+VXC_API vxc_status vxc_private_read_record(vxc_context *ctx, const vxc_frame_record *record, int64_t count,
+                                           vxc_frame_record *copy, int64_t *faulty);
+
+/* Gives a NaN position to each point that `map`, from vxc_voxelize(), sends to a voxel past the first `most`
+ * of its batch item. */
+VXC_API vxc_status vxc_private_cap_voxels(vxc_context *ctx, const vxc_rowmap *map, int64_t most,
+                                          const vxc_tensor *positions, vxc_frame_record *record);
+
+/* vxc_reduce() of only the first `most` items of each row. */
+VXC_API vxc_status vxc_private_reduce_first(vxc_context *ctx, vxc_rowmap *map, vxc_reduction reduction,
+                                            int64_t most, const vxc_tensor *in, const vxc_tensor *out,
+                                            vxc_frame_record *record);
 
 /* Copies rows between any floating types. With no `map` they are the rows of `set`, or with NULL all rows.
  *
@@ -125,10 +147,17 @@ VXC_API vxc_status vxc_private_compute_rows(vxc_context *ctx, const vxc_coords *
 VXC_API vxc_status vxc_private_select(vxc_context *ctx, const vxc_coords *set, vxc_operand scores, int64_t k,
                                       const vxc_tensor *ks, const vxc_tensor *mask);
 
-/* vxc_to_dense(), except that a row at no cell is a fault of the set's stage, which has been recorded. */
+/* As in VXC_OP_DENSE. */
+typedef struct vxc_folding {
+    const int32_t *axes;
+    bool reversed;
+} vxc_folding;
+
+/* vxc_to_dense(), except that a row at no cell is a fault of the set's stage, which has been recorded. With
+ * `folding`, `dense` has a row for each cell. */
 VXC_API vxc_status vxc_private_to_dense(vxc_context *ctx, const vxc_coords *set, const vxc_dense_grid *grid,
-                                        const vxc_tensor *in, const vxc_tensor *dense,
-                                        const vxc_tensor *stages, int64_t stage);
+                                        const vxc_folding *folding, const vxc_tensor *in,
+                                        const vxc_tensor *dense, vxc_set_state *stage);
 
 /* For the engine's side of these. It is like VXC_RETURN_CALL, but leaves the message for the public call to
  * put its name on. */

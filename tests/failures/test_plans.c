@@ -15,7 +15,8 @@ static const struct {
     vxc_dtype dtype;
 } models[] = {{"every_op", sample_model, 2, 0.3, VXC_F32},
               {"unet", small_unet, 4, 6, VXC_F16},
-              {"decoder", small_decoder, 4, 6, VXC_F32}};
+              {"decoder", small_decoder, 4, 6, VXC_F32},
+              {"detector", small_detector, 4, 6, VXC_F16}};
 
 typedef struct job {
     const vxc_model *model;
@@ -27,7 +28,7 @@ typedef struct job {
 
 static vxc_frame with_new_output(const job *j) {
     vxc_frame frame = j->frame;
-    frame.out = output(POINTS, j->expected->channels, VXC_F32);
+    frame.out = output(j->expected->rows, j->expected->channels, VXC_F32);
     return frame;
 }
 
@@ -40,7 +41,7 @@ static job make_job(int item) {
     matrix points = random_points(POINTS, models[item].side);
     for (int i = 0; i < POINTS; i++)
         for (int a = 0; a < 3; a++) row_of(points, i)[a] += description.grid->origin[a];
-    j.expected = output(POINTS, plan_info(j.plan).out_channels, VXC_F32);
+    j.expected = output(plan_info(j.plan).out_capacity, plan_info(j.plan).out_channels, VXC_F32);
     j.frame = frame_of(input(points, VXC_F64), j.expected);
     j.frame.features = input(random_matrix(POINTS, models[item].features), VXC_F32);
     OK(vxc_plan_run(j.plan, &j.frame));

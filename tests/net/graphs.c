@@ -217,3 +217,21 @@ void assert_every_output(const vxc_plan *plan, const vxc_frame *frame, const ste
         assert_near_largest(info.name, fetch_rows(got->out, rows, 1), fetch(value.features), 1e-10);
     }
 }
+
+vxc_model *small_detector(void) {
+    vxc_model *model = new_graph();
+    vxc_node node = VXC_NODE_INIT(VXC_OP_DENSE, NULL, add_unary(model, VXC_OP_LAYER_NORM, "input"));
+    for (int a = 0; a < 3; a++) node.extent[a] = 6, node.origin[a] = -3, node.fold[a] = a == 2;
+    const vxc_kernel_shape window = {sizeof window,     VXC_REGION_PADDED, {3, 3, 1},
+                                     VXC_EVERY_AXIS(1), VXC_EVERY_AXIS(1), .padding = {1, 1}};
+    node = (vxc_node)VXC_NODE_INIT(VXC_OP_CONV, NULL, add_random(model, node, 0));
+    node.shape = &window, node.output = VXC_OUTPUT_GRID, node.extent[0] = node.extent[1] = 6;
+    const char *map = add_random(model, node, 8);
+    vxc_center_decoder decoder = VXC_CENTER_DECODER_INIT;
+    decoder.classes[0] = 8, decoder.max_kept = 30;
+    node = (vxc_node)VXC_NODE_INIT(VXC_OP_CENTER_BOXES, NULL, map);
+    node.other = map, node.decoder = &decoder;
+    add_output(model, add_random(model, node, 0), VXC_PER_BOX);
+    add_output(model, map, VXC_DENSE);
+    return model;
+}

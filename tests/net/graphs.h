@@ -28,6 +28,10 @@ void add_output(vxc_model *model, const char *node, vxc_output_rows rows);
 /* Has each op that works on points, both ways to prune, and row-wise functions. */
 vxc_model *small_decoder(void);
 
+/* For points in a cube of side 6. Its outputs are boxes, and the map of 8 channels that is their logits and
+ * values. */
+vxc_model *small_detector(void);
+
 /* One level down and up, with a residual block and a skip connection: 7 steps, 3 stages and 5 outputs. */
 vxc_model *small_unet(void);
 

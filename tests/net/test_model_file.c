@@ -18,6 +18,9 @@ static const unsigned char version2[] = {
 static const unsigned char version2_rows[] = {
 #include "version2_rows_model.inc"
 };
+static const unsigned char version2_boxes[] = {
+#include "version2_boxes_model.inc"
+};
 
 static void write_whole(const char *path, const void *bytes, size_t size) {
     (void)remove(path); /* some file systems flush a file that is overwritten */
@@ -173,6 +176,31 @@ TEST(the_row_ops_of_version_2_always_load, ON_BOTH) {
         assert_close(info.name, out, (matrix){expected.rows, expected.channels, expected.data},
                      tolerance_of(VXC_F32, false));
     }
+}
+
+/* The file has both caps, dense layers and a decoder. It holds a cloud as the tensor "points", and what
+ * PyTorch gave for that. */
+TEST(the_detector_of_version_2_always_loads, ON_BOTH) {
+    const char *path = model_path();
+    write_whole(path, version2_boxes, sizeof version2_boxes);
+    const vxc_model *model = load_model(save_model(load_model(path)));
+    vxc_tensor points, expected;
+    OK(vxc_model_get_tensor(model, "points", &points));
+    OK(vxc_model_get_tensor(model, "expected.boxes", &expected));
+    vxc_plan *plan = make_plan(model, &(vxc_plan_options)VXC_PLAN_OPTIONS_INIT(points.rows));
+    const vxc_output_info info = output_info(plan, 0);
+    const matrix cloud = {points.rows, points.channels, points.data}; /* The axes are z, y and x. */
+    vxc_frame frame = frame_of(
+        input(side_by_side(side_by_side(columns(cloud, 2, 1), columns(cloud, 1, 1)), columns(cloud, 0, 1)),
+              VXC_F32),
+        output(info.capacity, info.channels, VXC_F32));
+    frame.features = input(cloud, VXC_F32);
+    OK(vxc_plan_run(plan, &frame));
+    OK(vxc_plan_wait(plan, NULL));
+    matrix out = fetch(frame.out);
+    out.rows = stage_info(plan, info.stage).rows;
+    assert_close("the boxes", out, (matrix){expected.rows, expected.channels, expected.data},
+                 tolerance_of(VXC_F32, false));
 }
 
 TEST(a_loaded_model_runs_as_its_steps_do, ON_BOTH) {

@@ -14,6 +14,8 @@
 /* Whether `op` is a vxc_op. If so, *node becomes a node of it that fits the tensors of model_with(). */
 static bool example_of(vxc_op op, vxc_node *node) {
     static const vxc_kernel_shape cell = VXC_KERNEL_SHAPE_INIT(1, 1);
+    static vxc_center_decoder decoder = VXC_CENTER_DECODER_INIT;
+    decoder.classes[0] = 8;
     *node = (vxc_node)VXC_NODE_INIT(op, "n", "input");
     node->shape = &cell;
     node->other = "input";
@@ -28,6 +30,8 @@ static bool example_of(vxc_op op, vxc_node *node) {
     case VXC_OP_PRUNE: node->other = "channel", node->k = 30; return true;
     case VXC_OP_VOXELIZE:
     case VXC_OP_SPLAT: node->input = "points"; return true;
+    case VXC_OP_DENSE: node->extent[0] = node->extent[1] = node->extent[2] = 6; return true;
+    case VXC_OP_CENTER_BOXES: node->input = node->other = "map", node->decoder = &decoder; return true;
     case VXC_OP_POINTS:
     case VXC_OP_SLICE:
     case VXC_OP_INTERPOLATE:
@@ -50,6 +54,9 @@ static vxc_model *model_with(const vxc_node *node) {
         OK(vxc_model_add_node(model, &(vxc_node){NODE_OF(POINTS, "points", "input")}));
     if (strcmp(node->other, "channel") == 0)
         OK(vxc_model_add_node(model, &(vxc_node){NODE_OF(NARROW, "channel", "input"), .length = 1}));
+    if (strcmp(node->input, "map") == 0)
+        OK(vxc_model_add_node(
+            model, &(vxc_node){NODE_OF(DENSE, "map", "input"), .extent = {6, 6, 2}, .fold = {0, 0, 1}}));
     OK(vxc_model_add_node(model, node));
     return model;
 }
@@ -74,7 +81,7 @@ TEST(each_has_a_whole_row, ON_CPU) {
     EACH_OP(node) {
         const vxc_op_def *def = vxc_op_find(node.op);
         ck_assert_msg(def, "op %d has no row in src/net/nodes/", value);
-        ck_assert_msg(def->run || def->link, "%s cannot run", def->name);
+        ck_assert_msg(def->run || def->link || def->make_set, "%s cannot run", def->name);
         ck_assert_msg(is_in_version_1(sample, node.op) ? def->since == 1
                                                        : def->since > 1 && def->since <= VXC_MODEL_VERSION,
                       "%s is not new in version %d", def->name, def->since);
@@ -142,6 +149,7 @@ TEST(each_runs_as_its_library_call_does, ON_BOTH) {
     options.dtype = VXC_F64;
     vxc_node node;
     EACH_OP(node) {
+        if (node.op == VXC_OP_DENSE || node.op == VXC_OP_CENTER_BOXES) continue; /* See test_detectors.c. */
         const vxc_model *model = model_with(&node);
         stepwise run = run_stepwise(model, points, points, batch, BATCH, VXC_F64);
         matrix expected = stepwise_output(&run);

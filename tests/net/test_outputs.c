@@ -35,7 +35,7 @@ TEST(bad_ones_are_refused, ON_CPU) {
     } cases[] = {{"already", VXC_MODEL_OUTPUT_INIT("taken", "input", VXC_PER_POINT)},
                  {"empty", VXC_MODEL_OUTPUT_INIT("", "input", VXC_PER_POINT)},
                  {"no earlier node", VXC_MODEL_OUTPUT_INIT("o", "absent", VXC_PER_POINT)},
-                 {"vxc_output_rows", VXC_MODEL_OUTPUT_INIT("o", "input", (vxc_output_rows)4)},
+                 {"vxc_output_rows", VXC_MODEL_OUTPUT_INIT("o", "input", (vxc_output_rows)5)},
                  {"each voxel", VXC_MODEL_OUTPUT_INIT("o", "input", VXC_PER_BATCH_ITEM)},
                  {"each point", VXC_MODEL_OUTPUT_INIT("o", points, VXC_PER_VOXEL)},
                  {"each batch item", VXC_MODEL_OUTPUT_INIT("o", pooled, VXC_DENSE)},

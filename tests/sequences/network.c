@@ -184,6 +184,8 @@ static node_result run_node(const live_model *model, const known_node *known, co
         out.features = (estimate){columns(in.value, node->start, node->length),
                                   columns(in.scale, node->start, node->length)};
         break;
+    case VXC_OP_DENSE:
+    case VXC_OP_CENTER_BOXES: fail_sequence("no step draws a dense grid");
     case VXC_OP_GLOBAL_POOL: out.features = reduce_links(by_batch_item(out.set), node->reduction, in);
     }
     return out;

@@ -211,6 +211,11 @@ static void wait_for_frame(const live_plan *plan) {
     if (spoil("no such stage")) stage = ONE_OF(int64_t, -1, plan->info.stages);
     if (CALL(vxc_plan_get_stage, live_argument(plan), stage, required_sized(&info)))
         CHECK_EQUAL(info.rows, outcome->rows[stage]);
+    vxc_dropped dropped = VXC_DROPPED_INIT;
+    begin_call(plan->base.context);
+    if (CALL(vxc_plan_get_dropped, live_argument(plan), required_sized(&dropped)))
+        CHECK(!dropped.voxels && !dropped.points_of_voxels &&
+              !dropped.surplus_points); /* No model has caps. */
 }
 
 static int64_t draw_point_count(const drawn_frame *frame) {

@@ -45,8 +45,8 @@ static vxc_model *sample_input(void) {
     static const char *const features[] = {"z", "intensity"}, *const classes[] = {"road", "fa\u00e7ade",
                                                                                   "\"other\""};
     static const double scales[] = {1, 1.0 / 255};
-    const vxc_model_input description = {
-        sizeof description, &grid, 3, VXC_REDUCE_MAX, 2, features, scales, 3, classes, NULL, 0, NULL, NULL};
+    const vxc_model_input description = {sizeof description, &grid,  3, VXC_REDUCE_MAX, 2,
+                                         features,           scales, 3, classes,        .axes = NULL};
     vxc_model *model = NULL;
     OK(vxc_model_create(&description, &model));
     defer(release_model, model);

@@ -216,6 +216,8 @@ static step_value run_node(const stepwise *run, const vxc_node *node) {
         return gathered(run, (vxc_operand){in.features, map_of_points(run, in.set, false)}, on_points);
     case VXC_OP_INTERPOLATE: return run_interpolate(run, node, in);
     case VXC_OP_SPLAT: return run_splat(run, in);
+    case VXC_OP_DENSE:
+    case VXC_OP_CENTER_BOXES: ck_abort_msg("a dense grid has no public operators");
     }
     return out;
 }

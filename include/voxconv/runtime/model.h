@@ -3,6 +3,7 @@
 #define VOXCONV_RUNTIME_MODEL_H
 
 #include "../activation.h"
+#include "../boxes.h"
 #include "../combine.h"
 #include "../kmap.h"
 #include "function.h"
@@ -20,19 +21,22 @@ typedef struct vxc_model_input {
      * A plan makes them from a buffer of fields, or takes them ready made. */
     const char *const *features;
     const double *feature_scales; /* a factor for each field; NULL for 1 */
-    int64_t class_count;          /* 0, or the first output's channels if they are the scores of classes */
+    int64_t class_count;          /* 0, or the classes that the first output has scores or boxes of */
     const char *const *classes;   /* their names */
     const char *const *axes;      /* the field of each axis; NULL for "x", "y", "z", "column3" and so on */
     double unit;                  /* the metres in one unit of the positions; 0 if that is not stated */
     const double *feature_ranges; /* NULL, or each scaled feature's least and greatest value in training */
     const int32_t *tensor_stride; /* of "input", for each axis; NULL for 1 */
+    /* The caps that detectors are trained with; 0 for none. A voxel's features come from its first points
+     * only. Each batch item keeps its first voxels, and the points of the others are dropped. */
+    int64_t max_points_per_voxel, max_voxels;
 } vxc_model_input;
 
 #define VXC_MODEL_INPUT_INIT                                                                                 \
-    { sizeof(vxc_model_input), NULL, 3, VXC_REDUCE_MEAN, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL }
+    { sizeof(vxc_model_input), NULL, 3, VXC_REDUCE_MEAN, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, 0, 0 }
 
-/* A node's result has a row for each voxel of a set, for each point, or for each batch item. Windows, pruning
- * and the norms of batch items need a set. See docs/model-format.md. */
+/* A node's result has a row for each voxel of a set, for each point, for each batch item, for each cell of a
+ * dense grid, or for each box. See docs/model-format.md. */
 typedef enum vxc_op {
     VXC_OP_CONV = 0,          /* window fields; groups, weights, bias */
     VXC_OP_LINEAR = 1,        /* weights, bias */
@@ -58,14 +62,21 @@ typedef enum vxc_op {
     VXC_OP_VOXELIZE = 15,    /* other, reduction: merges points into the voxels of the set of `other` */
     VXC_OP_SLICE = 16,       /* gives each point the row of its voxel */
     VXC_OP_INTERPOLATE = 17, /* at each point, or with `other` at each voxel of its set */
-    VXC_OP_SPLAT = 18        /* spreads points over the corners around them, at tensor stride 1 */
+    VXC_OP_SPLAT = 18,       /* spreads points over the corners around them, at tensor stride 1 */
+    /* extent, origin, fold, reversed: the array of vxc_to_dense(), as a row for each cell. The axes whose
+     * `fold` is not 0 become channels: c * cells + cell, or if `reversed` cell * C + c. */
+    VXC_OP_DENSE = 19,
+    /* other, decoder: vxc_decode_centers() of its logits and the values of `other`, on a grid with two axes.
+     * A batch item with no input voxel gets no boxes. */
+    VXC_OP_CENTER_BOXES = 20
 } vxc_op;
 
 /* The set that a convolution or pooling writes to. */
 typedef enum vxc_output_rule {
     VXC_OUTPUT_STRIDED = 0, /* vxc_coords_stride(); not for a transposed node */
     VXC_OUTPUT_REACHED = 1, /* vxc_coords_expand(), or if transposed vxc_coords_generate() */
-    VXC_OUTPUT_TARGET = 2   /* the set of the node `other`, which has the tensor stride that results */
+    VXC_OUTPUT_TARGET = 2,  /* the set of the node `other`, which has the tensor stride that results */
+    VXC_OUTPUT_GRID = 3     /* from a dense grid to one of the node's `extent`, which is 0 on a folded axis */
 } vxc_output_rule;
 
 /* Nodes and tensors are referred to by name. Fields that the op does not list are ignored. A bias is
@@ -90,13 +101,15 @@ typedef struct vxc_node {
     int32_t reversed;
     const char *constant; /* a tensor, [1, C] or [1, 1] */
     int64_t start, length, k;
+    int32_t extent[VXC_MAX_DIMS], origin[VXC_MAX_DIMS], fold[VXC_MAX_DIMS];
+    const vxc_center_decoder *decoder;
 } vxc_node;
 
 #define VXC_NODE_INIT(op, name, input)                                                                       \
     {                                                                                                        \
         sizeof(vxc_node), name, input, NULL, NULL, NULL, NULL, NULL, NULL, 0, VXC_OUTPUT_STRIDED, op,        \
             VXC_ACTIVATION_RELU, VXC_REDUCE_MEAN, VXC_COMBINE_ADD, 1, 0, 1e-5, 0, VXC_FUNCTION_ABS, 0, NULL, \
-            0, 1, 0                                                                                          \
+            0, 1, 0, {0}, {0}, {0}, NULL                                                                     \
     }
 
 /* What an output has a row for. */
@@ -104,7 +117,8 @@ typedef enum vxc_output_rows {
     VXC_PER_POINT = 0, /* of a node on a set too: each point gets the row of its voxel */
     VXC_PER_VOXEL = 1,
     VXC_PER_BATCH_ITEM = 2,
-    VXC_DENSE = 3 /* the array of vxc_to_dense(), whose step is the node's tensor stride */
+    VXC_DENSE = 3, /* the array of vxc_to_dense(), whose step is the node's tensor stride */
+    VXC_PER_BOX = 4
 } vxc_output_rows;
 
 typedef struct vxc_model_output {
@@ -112,7 +126,9 @@ typedef struct vxc_model_output {
     const char *name;
     const char *node; /* or "input" */
     vxc_output_rows rows;
-    int32_t extent[VXC_MAX_DIMS]; /* this and the next are a dense array's, as in vxc_dense_grid */
+    /* These two are a dense array's, as in vxc_dense_grid. A node on a dense grid has its own extent, with 0
+     * for a folded axis, which need not be given here. */
+    int32_t extent[VXC_MAX_DIMS];
     int32_t origin[VXC_MAX_DIMS];
     int32_t tensor_stride[VXC_MAX_DIMS]; /* this and the next are the node's, set by vxc_model_get_output() */
     int64_t channels;
@@ -130,7 +146,7 @@ VXC_API vxc_status vxc_model_add_tensor(vxc_model *model, const char *name, cons
 /* Checks the node against the nodes and tensors added so far. */
 VXC_API vxc_status vxc_model_add_node(vxc_model *model, const vxc_node *node);
 
-/* A model that is given no output has one, named "output": its last node, per point or per batch item. */
+/* A model that is given no output has one, named "output": its last node, per point if that is on a set. */
 VXC_API vxc_status vxc_model_add_output(vxc_model *model, const vxc_model_output *output);
 
 /* The file appears whole or not at all. A model needs at least one node. */

@@ -9,7 +9,8 @@
 typedef struct vxc_plan vxc_plan;
 
 /* A stage is something with a capacity: stage 0 is the points, stage 1 their voxels, and each set that the
- * graph derives is one more, in the order of the nodes. */
+ * graph derives is one more, in the order of the nodes. So are a node's boxes, whose capacity the model
+ * fixes. */
 typedef struct vxc_plan_options {
     size_t struct_size;
     int64_t max_points;
@@ -42,7 +43,7 @@ typedef struct vxc_plan_info {
     int64_t out_capacity; /* the most rows that the output can have */
     int64_t out_channels;
     vxc_output_rows out_rows;
-    int32_t out_stage; /* whose voxels the output comes from; 0 if it is on no set */
+    int32_t out_stage; /* whose voxels or boxes the output comes from; 0 if it is on no set */
     int64_t outputs;
     int64_t top_k_stages; /* the stages that prune to the k best rows */
 } vxc_plan_info;
@@ -58,7 +59,7 @@ typedef struct vxc_output_info {
     /* The most rows that its tensor can have, and its columns. A dense array is [batch size * C, cells]. */
     int64_t capacity, channels;
     vxc_output_rows rows;
-    int32_t stage; /* whose voxels it comes from; 0 if it is on no set */
+    int32_t stage; /* whose voxels or boxes it comes from; 0 if it is on no set */
 } vxc_output_info;
 
 #define VXC_OUTPUT_INFO_INIT                                                                                 \
@@ -89,7 +90,9 @@ typedef struct vxc_frame {
     /* Of any floating type: [N, out_channels] if per point, and else [out_capacity, out_channels]. A point
      * that is cropped, not finite or in no output voxel gets zeros, as do the rows from `count` on. */
     const vxc_tensor *out;
-    const vxc_tensor *voxels; /* NULL, or if per voxel VXC_I32 [out_capacity, 1 + D] for their coordinates */
+    /* NULL, or if per voxel VXC_I32 [out_capacity, 1 + D] for their coordinates. If per box, VXC_I32
+     * [out_capacity, 1] for their batch items. */
+    const vxc_tensor *voxels;
     /* NULL, or VXC_I32 [N, 1] for the output voxel of each point, or -1 for none. In an output that is on no
      * set, a point that was kept has its own index. */
     const vxc_tensor *rows;
@@ -144,5 +147,20 @@ typedef struct vxc_stage_info {
     { sizeof(vxc_stage_info), NULL, 0, 0 }
 
 VXC_API vxc_status vxc_plan_get_stage(const vxc_plan *plan, int64_t stage, vxc_stage_info *info);
+
+/* What a frame left out of the model's input. No point is counted twice. */
+typedef struct vxc_dropped {
+    size_t struct_size;
+    int64_t non_finite, cropped; /* points, by their position */
+    int64_t voxels;              /* past the model's max_voxels */
+    int64_t points_of_voxels;    /* in those */
+    int64_t surplus_points;      /* past its max_points_per_voxel; they still get their voxel's outputs */
+} vxc_dropped;
+
+#define VXC_DROPPED_INIT                                                                                     \
+    { sizeof(vxc_dropped), 0, 0, 0, 0, 0 }
+
+/* As of vxc_plan_wait(); all 0 if that failed. */
+VXC_API vxc_status vxc_plan_get_dropped(const vxc_plan *plan, vxc_dropped *dropped);
 
 #endif

@@ -13,9 +13,12 @@ static vxc_status check_numbers(const vxc_node *node) {
 }
 
 const char *vxc_describe_rows(vxc_output_rows rows) {
-    return rows == VXC_PER_POINT        ? "a row for each point"
-           : rows == VXC_PER_BATCH_ITEM ? "a row for each batch item"
-                                        : "a row for each voxel";
+    static const char *const descriptions[] = {[VXC_PER_POINT] = "a row for each point",
+                                               [VXC_PER_VOXEL] = "a row for each voxel",
+                                               [VXC_PER_BATCH_ITEM] = "a row for each batch item",
+                                               [VXC_DENSE] = "a row for each cell of a dense grid",
+                                               [VXC_PER_BOX] = "a row for each box"};
+    return descriptions[rows];
 }
 
 vxc_status vxc_model_find_value(const vxc_model *model, const char *field, const char **name,
@@ -70,6 +73,10 @@ vxc_status vxc_op_check_operand(const vxc_op_check *c) {
     if (c->other->rows == VXC_PER_BATCH_ITEM) return VXC_OK;
     VXC_REQUIRE(c->other->rows == c->out.rows, "\"%s\" has %s, but \"%s\" has %s", c->node->input,
                 vxc_describe_rows(c->out.rows), c->node->other, vxc_describe_rows(c->other->rows));
+    for (int a = 0; a < c->model->input.dims; a++)
+        VXC_REQUIRE(c->out.extent[a] == c->other->extent[a],
+                    "the extent on axis %d is %d in \"%s\", but %d in \"%s\"", a, c->out.extent[a],
+                    c->node->input, c->other->extent[a], c->node->other);
     return c->out.rows == VXC_PER_VOXEL ? vxc_op_check_same_stride(c) : VXC_OK;
 }
 
@@ -83,8 +90,13 @@ static vxc_status infer(const vxc_op_def *def, vxc_node *node, vxc_op_check *c) 
     const unsigned keys = vxc_node_keys(node);
     VXC_TRY(vxc_model_find_value(c->model, "input", &node->input, &c->in));
     VXC_REQUIRE(!def->needs || def->needs >> c->in->rows & 1, "%s needs %s, but \"%s\" has %s", def->name,
-                def->needs & VXC_NEEDS_SET ? "a set" : "points", node->input, vxc_describe_rows(c->in->rows));
+                def->needs & VXC_NEEDS_SET    ? "a set"
+                : def->needs & VXC_NEEDS_GRID ? "a dense grid"
+                                              : "points",
+                node->input, vxc_describe_rows(c->in->rows));
     if (keys & VXC_TAKES_OTHER) VXC_TRY(vxc_model_find_value(c->model, "other", &node->other, &c->other));
+    VXC_REQUIRE(c->in->rows != VXC_PER_BOX && (!c->other || c->other->rows != VXC_PER_BOX),
+                "it reads boxes, which can only be an output");
     VXC_TRY(find_tensor(c->model, "weights", false, &node->weights));
     VXC_TRY(find_tensor(c->model, "bias", false, &node->bias));
     VXC_TRY(find_tensor(c->model, "mean", keys & VXC_TAKES_STATISTICS, &node->mean));
@@ -127,7 +139,7 @@ vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_mod
     const vxc_op_def *def = vxc_op_find(given->op);
     VXC_REQUIRE(def, "op is %d, no vxc_op", (int)given->op);
     vxc_node node = VXC_NODE_INIT(given->op, NULL, NULL);
-    VXC_TRY(vxc_keys_copy(vxc_node_schema(given), given, &node));
+    VXC_TRY(vxc_keys_copy(vxc_node_schema(given, model->input.dims), given, &node));
     VXC_TRY(check_numbers(&node));
 
     vxc_kernel_shape shape = VXC_KERNEL_SHAPE_INIT(1, 1);
@@ -135,6 +147,12 @@ vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_mod
         VXC_REQUIRE(given->shape, "the kernel shape is missing");
         VXC_TRY(vxc_read_struct("shape", given->shape, &shape));
         node.shape = &shape;
+    }
+    vxc_center_decoder decoder = VXC_CENTER_DECODER_INIT;
+    if (vxc_node_keys(&node) & VXC_TAKES_DECODER) {
+        VXC_REQUIRE(given->decoder, "the decoder is missing");
+        VXC_TRY(vxc_read_struct("decoder", given->decoder, &decoder));
+        node.decoder = &decoder;
     }
     vxc_op_check c = {.model = model, .node = &node};
     VXC_TRY(infer(def, &node, &c));
@@ -155,5 +173,6 @@ vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_mod
     ours->value = c.out;
     ours->offsets_so_far = offsets;
     if (node.shape) copy_shape(&shape, model->input.dims, ours);
+    if (node.decoder) ours->node.decoder = memcpy(&ours->decoder, &decoder, sizeof decoder);
     return VXC_OK;
 }

@@ -14,9 +14,13 @@ static vxc_status check_complete(const vxc_model *model) {
     VXC_REQUIRE(model->nodes.count > 0, "the model has no nodes");
     vxc_model_output first = {.struct_size = sizeof first};
     VXC_TRY(vxc_model_get_output(model, 0, &first));
-    VXC_REQUIRE(model->input.class_count == 0 || model->input.class_count == first.channels,
-                "the model has %" PRId64 " classes, but its output, node \"%s\", has %" PRId64 " channels",
-                model->input.class_count, first.node, first.channels);
+    const vxc_model_value *value = NULL;
+    VXC_TRY(vxc_model_find_value(model, "node", &first.node, &value));
+    const int64_t classes = first.rows == VXC_PER_BOX ? value->classes : first.channels;
+    VXC_REQUIRE(model->input.class_count == 0 || model->input.class_count == classes,
+                "the model has %" PRId64 " classes, but its output, node \"%s\", has %" PRId64 " %s",
+                model->input.class_count, first.node, classes,
+                first.rows == VXC_PER_BOX ? "classes" : "channels");
     return VXC_OK;
 }
 

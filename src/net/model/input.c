@@ -73,7 +73,8 @@ static vxc_status set_axes(vxc_model *model, const vxc_model_input *input) {
     static const char *const usual[VXC_MAX_DIMS] = {"x",       "y",       "z",      "column3",
                                                     "column4", "column5", "column6"};
     VXC_TRY(copy_names("axes", input->axes ? input->axes : usual, input->dims, &model->axes));
-    model->input_value = (vxc_model_value){input->feature_count, VXC_PER_VOXEL, VXC_EVERY_AXIS(1)};
+    model->input_value =
+        (vxc_model_value){input->feature_count, VXC_PER_VOXEL, .tensor_stride = VXC_EVERY_AXIS(1)};
     for (int a = 0; a < input->dims; a++) {
         model->has_own_axes |= strcmp(model->axes[a], usual[a]) != 0;
         for (int earlier = 0; earlier < a; earlier++)
@@ -89,6 +90,11 @@ static vxc_status set_axes(vxc_model *model, const vxc_model_input *input) {
     return VXC_OK;
 }
 
+static vxc_status check_cap(const char *name, int64_t cap) {
+    VXC_REQUIRE(cap >= 0 && cap <= VXC_MAX_ROWS, "%s is %" PRId64 ", not 0 to VXC_MAX_ROWS", name, cap);
+    return VXC_OK;
+}
+
 vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input) {
     vxc_model_input ours = VXC_MODEL_INPUT_INIT;
     VXC_TRY(vxc_read_struct("input", input, &ours));
@@ -99,6 +105,8 @@ vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input) {
     VXC_TRY(set_features(model, &ours));
     VXC_TRY(set_ranges(model, &ours));
     VXC_TRY(set_axes(model, &ours));
+    VXC_TRY(check_cap("max_points_per_voxel", ours.max_points_per_voxel));
+    VXC_TRY(check_cap("max_voxels", ours.max_voxels));
     VXC_REQUIRE(ours.class_count >= 0, "input->class_count is negative: %" PRId64, ours.class_count);
     VXC_TRY(copy_names("classes", ours.classes, ours.class_count, &model->classes));
 

@@ -119,6 +119,16 @@ static vxc_status read_kernel(json_t *object, int32_t dims, vxc_kernel_shape *sh
     return VXC_OK;
 }
 
+/* The number of heads comes first, since it is the length of two lists. */
+static vxc_status read_decoder(json_t *object, vxc_center_decoder *decoder) {
+    static const vxc_key heads = {.name = "heads", .type = VXC_KEY_INT32};
+    const json_t *given = json_object_get(object, heads.name);
+    if (given) VXC_TRY(vxc_key_read(&heads, 0, given, &decoder->heads));
+    VXC_REQUIRE(decoder->heads >= 1 && decoder->heads <= VXC_MAX_HEADS, "\"heads\" is %d, not 1 to %d",
+                decoder->heads, VXC_MAX_HEADS);
+    return read_record(vxc_decoder_schema(decoder->heads), object, decoder);
+}
+
 static vxc_status check_op_version(vxc_op op, int version) {
     const vxc_op_def *def = vxc_op_find(op);
     VXC_REQUIRE(def->since <= version, "op \"%s\" needs format version %d, but the graph's \"version\" is %d",
@@ -130,13 +140,16 @@ static vxc_status read_node(json_t *object, size_t index, int version, vxc_model
     vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
     vxc_kernel_shape shape = VXC_KERNEL_SHAPE_INIT(1, 1);
     void *offsets = NULL;
-    json_t *kernel = json_object_get(object, "kernel");
+    vxc_center_decoder decoder = VXC_CENTER_DECODER_INIT;
+    json_t *kernel = json_object_get(object, "kernel"), *decoding = json_object_get(object, "decoder");
+    const int32_t dims = model->input.dims;
     node.shape = &shape;
-    vxc_status status = vxc_keys_read(vxc_node_schema(&node), object, &node);
+    node.decoder = &decoder;
+    vxc_status status = vxc_keys_read(vxc_node_schema(&node, dims), object, &node);
     if (status == VXC_OK) status = check_op_version(node.op, version);
-    if (status == VXC_OK) status = vxc_keys_check(vxc_node_schema(&node), object); /* now by its op */
-    if (status == VXC_OK && kernel)
-        status = vxc_blame("kernel", read_kernel(kernel, model->input.dims, &shape, &offsets));
+    if (status == VXC_OK) status = vxc_keys_check(vxc_node_schema(&node, dims), object); /* now by its op */
+    if (status == VXC_OK && kernel) status = vxc_blame("kernel", read_kernel(kernel, dims, &shape, &offsets));
+    if (status == VXC_OK && decoding) status = vxc_blame("decoder", read_decoder(decoding, &decoder));
     if (node.name) vxc_model_blame("node", node.name, status);
     if (status == VXC_OK) status = vxc_model_put_node(model, &node);
     free(offsets);

@@ -76,7 +76,9 @@ static vxc_status write_offsets(const vxc_kernel_shape *shape, int32_t dims, jso
 static vxc_status write_node(const vxc_node *node, int32_t dims, json_t *nodes) {
     json_t *object = json_object();
     VXC_TRY(append(nodes, object));
-    VXC_TRY(vxc_keys_write(vxc_node_schema(node), node, object));
+    VXC_TRY(vxc_keys_write(vxc_node_schema(node, dims), node, object));
+    if (node->decoder)
+        VXC_TRY(write_record(object, "decoder", vxc_decoder_schema(node->decoder->heads), node->decoder));
     if (!node->shape) return VXC_OK;
     VXC_TRY(write_record(object, "kernel", vxc_kernel_schema(node->shape, dims), node->shape));
     return node->shape->offsets ? write_offsets(node->shape, dims, json_object_get(object, "kernel"))

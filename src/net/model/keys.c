@@ -29,6 +29,10 @@ static bool applies(vxc_schema schema, const vxc_key *key) {
     return (schema.uses & key->needs) == key->needs;
 }
 
+static size_t count_of(const vxc_key *key, int32_t dims) {
+    return key->per_axis ? (size_t)(key->length ? key->length : dims) : 1;
+}
+
 vxc_status vxc_json_put(json_t *object, const char *key, json_t *value) {
     VXC_REQUIRE_HOST_MEMORY(json_object_set_new(object, key, value) == 0);
     return VXC_OK;
@@ -65,7 +69,7 @@ static json_t *write_member(const vxc_key *key, size_t count, const char *member
 vxc_status vxc_keys_write(vxc_schema schema, const void *from, json_t *object) {
     for (const vxc_key *key = schema.keys; key->name; key++) {
         if (key->type == VXC_KEY_NESTED || !applies(schema, key)) continue;
-        size_t count = key->per_axis ? (size_t)schema.dims : 1;
+        size_t count = count_of(key, schema.dims);
         const char *member = (const char *)from + key->offset,
                    *usual = (const char *)schema.defaults + key->offset;
         if (key->required || memcmp(member, usual, count * size_of(key->type)) != 0)
@@ -87,7 +91,7 @@ static vxc_status copy_scalar(const vxc_key *key, const char *from, char *to) {
 vxc_status vxc_keys_copy(vxc_schema schema, const void *from, void *to) {
     for (const vxc_key *key = schema.keys; key->name; key++) {
         if (!applies(schema, key)) continue;
-        for (size_t a = 0; a < (key->per_axis ? (size_t)schema.dims : 1); a++) {
+        for (size_t a = 0; a < count_of(key, schema.dims); a++) {
             size_t offset = key->offset + a * size_of(key->type);
             VXC_TRY(copy_scalar(key, (const char *)from + offset, (char *)to + offset));
         }
@@ -143,9 +147,10 @@ static vxc_status read_scalar(const vxc_key *key, const json_t *json, char *memb
 vxc_status vxc_key_read(const vxc_key *key, int32_t dims, const json_t *value, void *member) {
     if (!key->per_axis) return read_scalar(key, value, member);
     bool listed = json_is_array(value);
-    VXC_REQUIRE(!listed || json_array_size(value) == (size_t)dims, "\"%s\" has %zu values for %d axes",
-                key->name, json_array_size(value), dims);
-    for (size_t a = 0; a < (size_t)dims; a++)
+    const size_t count = count_of(key, dims);
+    VXC_REQUIRE(!listed || json_array_size(value) == count, "\"%s\" has %zu values for %zu %s", key->name,
+                json_array_size(value), count, key->of ? key->of : "axes");
+    for (size_t a = 0; a < count; a++)
         VXC_TRY(read_scalar(key, listed ? json_array_get(value, a) : value,
                             (char *)member + a * size_of(key->type)));
     return VXC_OK;

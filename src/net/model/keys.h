@@ -25,6 +25,8 @@ typedef struct vxc_key {
     unsigned needs; /* bits of the schema's `uses` without which the key does not apply */
     bool required;  /* where it applies; any other key is left out when it has its default */
     bool per_axis;  /* an array; in JSON a list, or one value for every axis */
+    int32_t length; /* of such an array, if it is not the schema's `dims` */
+    const char *of; /* what it has a value for, if not "axes"; for messages */
     const char *(*choice)(int value); /* the name of an enum's value, or NULL if it has no such value */
     const char *enum_name;            /* for messages */
 } vxc_key;

@@ -24,6 +24,8 @@ typedef struct vxc_model_value {
     int64_t channels;
     vxc_output_rows rows; /* VXC_PER_VOXEL if it is on a set */
     int32_t tensor_stride[VXC_MAX_DIMS];
+    int32_t extent[VXC_MAX_DIMS]; /* of a dense grid, with 0 on a folded axis */
+    int64_t classes;              /* of boxes */
 } vxc_model_value;
 
 /* Nodes and tensors are allocated one by one, so that what the getters gave out survives later additions. */
@@ -31,6 +33,7 @@ typedef struct vxc_model_node {
     vxc_node node;
     vxc_model_value value;
     vxc_kernel_shape shape;
+    vxc_center_decoder decoder;
     int64_t offsets_so_far; /* of this node's kernel and all earlier ones */
     char name[VXC_MODEL_MAX_NAME + 1];
     int32_t offsets[];

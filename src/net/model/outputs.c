@@ -13,7 +13,18 @@ static vxc_status check_dense(const vxc_model *model, const vxc_model_output *ou
     return VXC_OK;
 }
 
+static vxc_status check_own_extent(const vxc_model_value *value, const vxc_model_output *output) {
+    static const int32_t none[VXC_MAX_DIMS];
+    VXC_REQUIRE(!memcmp(output->extent, none, sizeof none) ||
+                    !memcmp(output->extent, value->extent, sizeof none),
+                "its extent is not that of node \"%s\"", output->node);
+    VXC_REQUIRE(!memcmp(output->origin, none, sizeof none),
+                "it has an origin, but node \"%s\" is dense already", output->node);
+    return VXC_OK;
+}
+
 static void describe(const vxc_model_value *value, vxc_model_output *output) {
+    if (value->rows == VXC_DENSE) memcpy(output->extent, value->extent, sizeof output->extent);
     output->channels = value->channels;
     memcpy(output->tensor_stride, value->tensor_stride, sizeof output->tensor_stride);
 }
@@ -29,11 +40,14 @@ static vxc_status check_output(const vxc_model *model, const vxc_model_output *g
     VXC_TRY(vxc_keys_copy(vxc_output_schema(given, model->input.dims), given, output));
     const vxc_model_value *value = NULL;
     VXC_TRY(vxc_model_find_value(model, "node", &output->node, &value));
+    const bool of_voxels = output->rows == VXC_PER_POINT || output->rows == VXC_DENSE;
+    VXC_REQUIRE(output->rows == value->rows || (of_voxels && value->rows == VXC_PER_VOXEL),
+                "its rows do not fit node \"%s\", which has %s", output->node,
+                vxc_describe_rows(value->rows));
+    if (output->rows == VXC_DENSE)
+        VXC_TRY(value->rows == VXC_DENSE ? check_own_extent(value, output) : check_dense(model, output));
     describe(value, output);
-    VXC_REQUIRE(
-        value->rows == VXC_PER_VOXEL ? output->rows != VXC_PER_BATCH_ITEM : output->rows == value->rows,
-        "its rows do not fit node \"%s\", which has %s", output->node, vxc_describe_rows(value->rows));
-    return output->rows == VXC_DENSE ? check_dense(model, output) : VXC_OK;
+    return VXC_OK;
 }
 
 vxc_status vxc_model_put_output(vxc_model *model, const vxc_model_output *output) {
@@ -64,7 +78,7 @@ static vxc_model_output output_at(const vxc_model *model, int64_t index) {
     if (model->outputs.count) return ((const vxc_named_output *)model->outputs.items[index])->output;
     const vxc_model_node *last = model->nodes.items[model->nodes.count - 1];
     vxc_model_output output = VXC_MODEL_OUTPUT_INIT("output", last->name, VXC_PER_POINT);
-    if (last->value.rows == VXC_PER_BATCH_ITEM) output.rows = VXC_PER_BATCH_ITEM;
+    if (last->value.rows != VXC_PER_VOXEL) output.rows = last->value.rows;
     describe(&last->value, &output);
     return output;
 }

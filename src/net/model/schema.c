@@ -41,6 +41,7 @@ static const char *name_of_vxc_output_rule(int value) {
     case VXC_OUTPUT_STRIDED: return "strided";
     case VXC_OUTPUT_REACHED: return "reached";
     case VXC_OUTPUT_TARGET: return "target";
+    case VXC_OUTPUT_GRID: return "grid";
     }
     return NULL;
 }
@@ -81,6 +82,18 @@ static const char *name_of_vxc_output_rows(int value) {
     case VXC_PER_VOXEL: return "voxels";
     case VXC_PER_BATCH_ITEM: return "batch_items";
     case VXC_DENSE: return "dense";
+    case VXC_PER_BOX: return "boxes";
+    }
+    return NULL;
+}
+
+static const char *name_of_vxc_box_kind(int value) {
+    switch ((vxc_box_kind)value) {
+    case VXC_BOX_UPRIGHT: return "upright";
+    case VXC_BOX_ROTATED: return "rotated";
+    case VXC_BOX_3D: return "3d";
+    case VXC_BOX_GROUND: return "ground";
+    case VXC_BOX_CENTER: return "center";
     }
     return NULL;
 }
@@ -119,7 +132,7 @@ int vxc_model_version(const vxc_model *model) {
     const bool newer = model->grid.precision != VXC_PRECISION_F64 ||
                        model->grid.scaling != VXC_SCALING_DIVIDE || model->has_own_axes ||
                        model->input.unit != 0 || model->feature_ranges || vxc_model_is_strided(model) ||
-                       model->outputs.count;
+                       model->outputs.count || model->input.max_points_per_voxel || model->input.max_voxels;
     int version = newer ? 2 : 1;
     for (int64_t i = 0; i < model->nodes.count; i++) {
         const vxc_model_node *ours = model->nodes.items[i];
@@ -140,6 +153,8 @@ vxc_schema vxc_input_schema(int version) {
     static const vxc_key keys[] = {{MEMBER(vxc_model_input, dims, INT32)},
                                    {CHOICE(vxc_model_input, reduction, vxc_reduction)},
                                    {MEMBER(vxc_model_input, unit, REAL), .needs = SINCE_2},
+                                   {MEMBER(vxc_model_input, max_points_per_voxel, INT64), .needs = SINCE_2},
+                                   {MEMBER(vxc_model_input, max_voxels, INT64), .needs = SINCE_2},
                                    {NESTED("grid"), .required = true},
                                    {NESTED("axes"), .needs = SINCE_2},
                                    {NESTED("tensor_stride"), .needs = SINCE_2},
@@ -175,7 +190,7 @@ vxc_schema vxc_output_schema(const vxc_model_output *output, int32_t dims) {
     return (vxc_schema){keys, &defaults, dims, output->rows == VXC_DENSE ? DENSE : 0};
 }
 
-vxc_schema vxc_node_schema(const vxc_node *node) {
+vxc_schema vxc_node_schema(const vxc_node *node, int32_t dims) {
     static const vxc_node defaults = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
     static const vxc_key keys[] = {
         {MEMBER(vxc_node, name, TEXT), .required = true},
@@ -200,9 +215,34 @@ vxc_schema vxc_node_schema(const vxc_node *node) {
         {MEMBER(vxc_node, groups, INT64), .needs = VXC_TAKES_GROUPS},
         {MEMBER(vxc_node, transposed, FLAG), .needs = VXC_TAKES_WINDOW},
         {CHOICE(vxc_node, output, vxc_output_rule), .needs = VXC_TAKES_WINDOW},
+        {MEMBER(vxc_node, extent, INT32), .per_axis = true, .needs = VXC_TAKES_EXTENT, .required = true},
+        {MEMBER(vxc_node, origin, INT32), .per_axis = true, .needs = VXC_TAKES_FOLD},
+        {MEMBER(vxc_node, fold, FLAG), .per_axis = true, .needs = VXC_TAKES_FOLD},
         {NESTED("kernel"), .needs = VXC_TAKES_WINDOW, .required = true},
+        {NESTED("decoder"), .needs = VXC_TAKES_DECODER, .required = true},
         {0}};
-    return (vxc_schema){.keys = keys, .defaults = &defaults, .uses = vxc_node_keys(node)};
+    return (vxc_schema){keys, &defaults, dims, vxc_node_keys(node)};
+}
+
+vxc_schema vxc_decoder_schema(int32_t heads) {
+    static const vxc_center_decoder defaults = VXC_CENTER_DECODER_INIT;
+    static const vxc_key keys[] = {
+        {MEMBER(vxc_center_decoder, heads, INT32)},
+        {MEMBER(vxc_center_decoder, classes, INT32), .per_axis = true, .of = "heads", .required = true},
+        {MEMBER(vxc_center_decoder, threshold, REAL), .per_axis = true, .of = "heads", .required = true},
+        {CHOICE(vxc_center_decoder, kind, vxc_box_kind)},
+        {MEMBER(vxc_center_decoder, by_class, FLAG)},
+        {MEMBER(vxc_center_decoder, sine_first, FLAG)},
+        {MEMBER(vxc_center_decoder, x_first, FLAG)},
+        {MEMBER(vxc_center_decoder, cell_size, REAL), .per_axis = true, .length = 2, .required = true},
+        {MEMBER(vxc_center_decoder, origin, REAL), .per_axis = true, .length = 2},
+        {MEMBER(vxc_center_decoder, lower, BOUND), .per_axis = true, .length = 3},
+        {MEMBER(vxc_center_decoder, upper, BOUND), .per_axis = true, .length = 3},
+        {MEMBER(vxc_center_decoder, min_score, REAL), .required = true},
+        {MEMBER(vxc_center_decoder, max_candidates, INT64), .required = true},
+        {MEMBER(vxc_center_decoder, max_kept, INT64), .required = true},
+        {0}};
+    return (vxc_schema){keys, &defaults, heads, 0};
 }
 
 vxc_schema vxc_kernel_schema(const vxc_kernel_shape *shape, int32_t dims) {

@@ -17,7 +17,8 @@ bool vxc_model_is_strided(const vxc_model *model); /* its input is */
 vxc_schema vxc_graph_schema(int version);
 vxc_schema vxc_input_schema(int version);
 vxc_schema vxc_grid_schema(int32_t dims, int version);
-vxc_schema vxc_node_schema(const vxc_node *node);
+vxc_schema vxc_node_schema(const vxc_node *node, int32_t dims);
+vxc_schema vxc_decoder_schema(int32_t heads);
 vxc_schema vxc_kernel_schema(const vxc_kernel_shape *shape, int32_t dims);
 vxc_schema vxc_output_schema(const vxc_model_output *output, int32_t dims);
 

@@ -2,7 +2,7 @@
  * family in this folder. No other code in the library tells one op from another.
  *
  * A node meets its row's functions in this order. Only `run` is required, or else a `link` that never
- * declines.
+ * declines, or a `make_set` that also writes the result.
  *
  *   when it joins a model   more_keys, check, check_values
  *   when a plan is made     route, fusion, link; then load, fold or load_link
@@ -30,10 +30,17 @@ enum {
     VXC_TAKES_CONSTANT = 1 << 11,
     VXC_TAKES_REVERSED = 1 << 12,
     VXC_TAKES_RANGE = 1 << 13, /* start and length */
-    VXC_TAKES_K = 1 << 14
+    VXC_TAKES_K = 1 << 14,
+    VXC_TAKES_EXTENT = 1 << 15,
+    VXC_TAKES_FOLD = 1 << 16, /* and origin */
+    VXC_TAKES_DECODER = 1 << 17
 };
 
-enum { VXC_NEEDS_SET = 1 << VXC_PER_VOXEL, VXC_NEEDS_POINTS = 1 << VXC_PER_POINT };
+enum {
+    VXC_NEEDS_SET = 1 << VXC_PER_VOXEL,
+    VXC_NEEDS_POINTS = 1 << VXC_PER_POINT,
+    VXC_NEEDS_GRID = 1 << VXC_DENSE
+};
 
 /* A node that joins a model. Every node and tensor that it names exists, but a tensor may have no data. */
 typedef struct vxc_op_check {
@@ -79,6 +86,8 @@ typedef struct vxc_op_run {
     vxc_context *ctx;
     const vxc_step *step;
     const vxc_coords *set;     /* the output's; NULL where all rows count */
+    const vxc_coords *in_set;  /* likewise */
+    vxc_set_state *in_stage;   /* the record of that set, on the device, for a fault in its rows */
     vxc_tensor points;         /* the features of the frame's points, for an op that `reads_points` */
     vxc_tensor in, other, out; /* `other` is the second operand, or an epilogue's residual */
     vxc_kmap *kmap;            /* this or the next is the route's `map` */
@@ -87,7 +96,8 @@ typedef struct vxc_op_run {
 
 /* The making of a set that depends on features, just before its step runs. */
 typedef struct vxc_op_make_set {
-    const vxc_op_run *run; /* has the step's inputs and `other_rowmap` */
+    const vxc_op_run *run; /* has the step's inputs and `other_rowmap`; for an op with no `run`, also `out` */
+    const vxc_resource *set;
     vxc_coords *from;
     int64_t limit;    /* as the capacity of vxc_coords_options */
     vxc_tensor top_k; /* this stage's column of the frame's */
@@ -125,7 +135,7 @@ struct vxc_op_def {
     vxc_status (*fold)(const vxc_op_load *l, const vxc_node *node);
     vxc_status (*load_link)(const vxc_op_load *l, const vxc_node *node, vxc_link *link); /* its constants */
 
-    /* For an op whose `route` asks for a VXC_SET_PRUNED. */
+    /* For an op whose `route` asks for a VXC_SET_PRUNED or a VXC_SET_OF_BOXES. */
     vxc_status (*make_set)(const vxc_op_make_set *m, vxc_coords **out);
     /* This and the last queue their work. They must not wait, and must ask for the same memory whatever the
      * data. */
@@ -143,6 +153,11 @@ vxc_status vxc_op_check_vector(const vxc_op_check *c, const char *field, const c
 vxc_status vxc_op_check_same_stride(const vxc_op_check *c); /* of `out` and `other` */
 vxc_status vxc_op_check_target(const vxc_op_check *c);      /* `other` is on a set */
 vxc_status vxc_op_check_operand(const vxc_op_check *c);     /* `other` can be read at the rows of `out` */
+vxc_status vxc_op_put_on_grid(vxc_op_check *c, const int32_t *extent); /* sets the rows of `out` */
+
+/* For `route`: all cells of a dense grid, `step` apart. With NULL that is 1, as in the set of a value. */
+vxc_status vxc_op_request_grid(const vxc_op_route *r, const int32_t *extent, const int32_t *step,
+                               int32_t *index);
 
 /* For `route`: the set or map that comes from the sets `from` and `to`. Nodes that ask for equal ones share
  * them. `shape` may be NULL. */

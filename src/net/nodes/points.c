@@ -54,7 +54,7 @@ static vxc_status route_interpolate(vxc_op_route *r) {
 }
 
 static vxc_status check_splat(vxc_op_check *c) {
-    c->out = (vxc_model_value){c->in->channels, VXC_PER_VOXEL, VXC_EVERY_AXIS(1)};
+    c->out = (vxc_model_value){c->in->channels, VXC_PER_VOXEL, .tensor_stride = VXC_EVERY_AXIS(1)};
     return VXC_OK;
 }
 

@@ -2,7 +2,8 @@
 #include "net/nodes/op.h"
 
 /* The file NAME.c defines vxc_NAME_ops[]. */
-#define FAMILIES(X) X(conv) X(norm) X(activation) X(pool) X(combine) X(rowwise) X(prune) X(points)
+#define FAMILIES(X)                                                                                          \
+    X(conv) X(norm) X(activation) X(pool) X(combine) X(rowwise) X(prune) X(points) X(dense) X(boxes)
 
 #define DECLARE(family) extern const vxc_op_def vxc_##family##_ops[];
 #define LIST(family) vxc_##family##_ops,

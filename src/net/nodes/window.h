@@ -4,7 +4,7 @@
 
 #include "net/nodes/op.h"
 
-/* A `more_keys`: `other` names the target. */
+/* A `more_keys`: `other` names the target, and `extent` is a grid's. */
 unsigned vxc_op_window_keys(const vxc_node *node);
 
 /* Sets the volume, and the tensor stride of the result. */

@@ -92,7 +92,7 @@ static vxc_status read_output(compiler *c, const vxc_model *model, vxc_output *o
     c->program->output_count++;
     const int32_t index = entry_named(c, c->count, described.node), set = c->entries[index].value.set;
     note_reader(c, index, 0);
-    if (set == VXC_NONE || described.rows == VXC_DENSE) return VXC_OK;
+    if (set == VXC_NONE || described.rows == VXC_DENSE || described.rows == VXC_PER_BOX) return VXC_OK;
     const vxc_resource map = {.kind = set == VXC_POINTS ? VXC_ROWS_OF_KEPT_POINTS : VXC_ROWS_BY_LOCATION,
                               .from = VXC_POINTS,
                               .to = set == VXC_POINTS ? VXC_POINT_MAP : set};

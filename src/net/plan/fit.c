@@ -26,7 +26,7 @@ static vxc_status lay_out_and_bind(vxc_plan *plan) {
 /* The later stages grow too, or each would overflow in turn. */
 static vxc_status grow(vxc_plan *plan, int64_t stage) {
     vxc_stage *stages = plan->program.stages;
-    const int64_t rows = with_margin(plan->stage_rows[stage], 0.5);
+    const int64_t rows = with_margin(vxc_stage_rows(plan, stage), 0.5);
     for (int64_t s = stage; s < plan->program.stage_count; s++)
         stages[s].limit = vxc_max(stages[s].limit, rows);
     return lay_out_and_bind(plan);
@@ -44,7 +44,7 @@ static vxc_status measure(const fitting *f, const vxc_frame *frame) {
         VXC_TRY(grow(plan, stage));
     }
     for (int32_t s = 0; s < plan->program.stage_count; s++)
-        f->seen[s] = vxc_max(f->seen[s], plan->stage_rows[s]);
+        f->seen[s] = vxc_max(f->seen[s], vxc_stage_rows(plan, s));
     return VXC_OK;
 }
 
@@ -73,7 +73,8 @@ static vxc_status fit(const fitting *f, int64_t max_points) {
     plan->options.max_points = max_points ? max_points : with_margin(f->seen[0], f->margin);
     for (int32_t s = 1; s < program->stage_count; s++)
         program->stages[s].limit = vxc_max(f->least[s], with_margin(f->seen[s], f->margin));
-    memset(plan->stage_rows, 0, (size_t)program->stage_count * sizeof *plan->stage_rows);
+    memset(plan->known, 0, vxc_record_bytes(program->stage_count));
+    plan->dropped = (vxc_dropped)VXC_DROPPED_INIT;
     return vxc_plan_lay_out(plan);
 }
 

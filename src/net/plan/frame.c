@@ -79,10 +79,10 @@ static vxc_status read_output(const vxc_plan *plan, int32_t index, const char *p
     VXC_REQUIRE(!given.rows || plan->program.outputs[index].map != VXC_NONE,
                 "%s is set, but the output has no voxels", names[ROWS]);
     VXC_TRY(read_optional(plan, names[ROWS], given.rows, VXC_FRAME_INDEX, points, 1, &views->rows));
-    VXC_REQUIRE(!given.voxels || info.rows == VXC_PER_VOXEL,
+    VXC_REQUIRE(!given.voxels || info.rows == VXC_PER_VOXEL || info.rows == VXC_PER_BOX,
                 "%s is set, but the output has no row for each voxel", names[VOXELS]);
     return read_optional(plan, names[VOXELS], given.voxels, VXC_FRAME_INDEX, info.capacity,
-                         1 + plan->program.dims, &views->voxels);
+                         info.rows == VXC_PER_BOX ? 1 : 1 + plan->program.dims, &views->voxels);
 }
 
 static vxc_status read_outputs(const vxc_plan *plan, const vxc_frame *given, vxc_frame_views *views) {

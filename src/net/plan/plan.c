@@ -37,10 +37,11 @@ static vxc_status prepare_stages(vxc_plan *plan) {
     vxc_program *program = &plan->program;
     for (int32_t s = 1; s < program->stage_count && s <= plan->options.capacity_count; s++)
         program->stages[s].limit = plan->options.capacities[s - 1];
-    plan->stage_rows = calloc((size_t)program->stage_count, sizeof *plan->stage_rows);
-    VXC_REQUIRE_HOST_MEMORY(plan->stage_rows);
+    const size_t bytes = vxc_record_bytes(program->stage_count);
+    VXC_REQUIRE_HOST_MEMORY(plan->known = calloc(1, bytes));
+    plan->dropped = (vxc_dropped)VXC_DROPPED_INIT;
     VXC_TRY(vxc_tensor_alloc(plan->ctx, 1, 1, VXC_I32, &plan->replay_count));
-    return vxc_tensor_alloc(plan->ctx, program->stage_count, VXC_STAGE_WORDS, VXC_I32, &plan->stages);
+    return vxc_tensor_alloc(plan->ctx, 1, (int64_t)bytes, VXC_U8, &plan->record);
 }
 
 /* Keeps what frames need of the model's input, and makes room to check them. */
@@ -48,6 +49,8 @@ static vxc_status prepare_frames(vxc_plan *plan, const vxc_model_input *input) {
     const int64_t count = input->dims + input->feature_count;
     plan->grid = *input->grid;
     plan->reduction = input->reduction;
+    plan->max_points_per_voxel = input->max_points_per_voxel;
+    plan->max_voxels = input->max_voxels;
     memcpy(plan->tensor_stride, input->tensor_stride, sizeof plan->tensor_stride);
     VXC_REQUIRE_HOST_MEMORY(plan->fields = calloc((size_t)count, sizeof *plan->fields));
     for (; plan->field_count < count; plan->field_count++) {
@@ -89,6 +92,8 @@ vxc_status vxc_plan_compile(vxc_context *ctx, const vxc_model *model, const vxc_
     VXC_TRY(vxc_context_synchronize(ctx)); /* refuses a capture before anything is queued in it */
     VXC_TRY(vxc_manager_create(ctx, input.dims, &plan->manager));
     VXC_TRY(vxc_compile(model, &plan->program));
+    plan->program.batch_size = plan->options.batch_size;
+    VXC_TRY(vxc_make_fixed(plan));
     VXC_TRY(vxc_load_weights(ctx, model, &plan->options, &plan->program));
     VXC_TRY(prepare_frames(plan, &input));
     return prepare_stages(plan);
@@ -100,7 +105,10 @@ vxc_status vxc_plan_lay_out(vxc_plan *plan) {
     vxc_workspace_free(&plan->workspace);
     plan->workspace = (vxc_workspace){.lender = &plan->setting.displaced};
     program->stages[0].capacity = plan->options.max_points;
-    VXC_TRY(vxc_check_growth(program, plan->options.batch_size));
+    const int64_t capped = plan->max_voxels * program->batch_size;
+    int64_t *voxels = &program->stages[1].limit;
+    if (capped && capped < (*voxels ? *voxels : plan->options.max_points)) *voxels = capped;
+    VXC_TRY(vxc_check_growth(program));
     if (vxc_context_device(plan->ctx) != VXC_DEVICE_CPU) vxc_plan_waves(program, plan->options.dtype);
     /* The empty frame also makes CUDA load its kernels, which the first real frame would otherwise wait for.
      * Nothing has been recorded yet, so that frame is the empty one. */
@@ -131,14 +139,19 @@ void vxc_plan_release(vxc_plan *plan) {
     if (!plan) return;
     release_graph(plan);
     vxc_tensor_free(plan->ctx, &plan->own_memory);
-    vxc_tensor_free(plan->ctx, &plan->stages);
+    vxc_release_fixed(plan);
+    vxc_tensor_free(plan->ctx, &plan->record);
     vxc_tensor_free(plan->ctx, &plan->replay_count);
     vxc_program_free(plan->ctx, &plan->program);
     vxc_workspace_free(&plan->workspace);
     vxc_manager_release(plan->manager);
     for (int64_t i = 0; i < plan->field_count; i++) free(plan->fields[i].name);
-    void *const arrays[] = {plan->fields,         plan->stage_rows,          plan->latest.in.columns,
-                            plan->latest.outputs, plan->recorded.in.columns, plan->recorded.outputs};
+    void *const arrays[] = {plan->fields,
+                            plan->known,
+                            plan->latest.in.columns,
+                            plan->latest.outputs,
+                            plan->recorded.in.columns,
+                            plan->recorded.outputs};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
     free(plan);
 }
@@ -152,14 +165,13 @@ vxc_output_info vxc_describe_output(const vxc_plan *plan, int32_t index) {
                             plan->options.batch_size,
                             output->value.channels,
                             output->described.rows,
-                            set < 0 ? 0 : program->resources[set].stage};
+                            set < 0 || program->resources[set].is_fixed ? 0 : program->resources[set].stage};
     if (info.rows == VXC_PER_POINT && set >= 0 && plan->options.per_voxel) info.rows = VXC_PER_VOXEL;
     if (info.rows == VXC_PER_POINT) info.capacity = vxc_capacity_of(program, VXC_POINTS);
-    if (info.rows == VXC_PER_VOXEL) info.capacity = vxc_capacity_of(program, set);
+    if (info.rows == VXC_PER_VOXEL || info.rows == VXC_PER_BOX) info.capacity = vxc_capacity_of(program, set);
     if (info.rows != VXC_DENSE) return info;
     info.capacity *= info.channels;
-    info.channels = 1;
-    for (int a = 0; a < program->dims; a++) info.channels *= output->described.extent[a];
+    info.channels = vxc_cell_count(output->described.extent);
     return info;
 }
 
@@ -251,20 +263,33 @@ vxc_status vxc_plan_replay(vxc_plan *plan, int64_t points) {
     RETURN_PLAN_CALL(plan, plan->queued = replay(plan, points));
 }
 
+/* The voxels count as not finite the rows that the frame did not fill, and the points that their cap took. */
+static void count_dropped(vxc_plan *plan) {
+    const vxc_frame_record *known = plan->known;
+    const vxc_set_state *voxels = &vxc_recorded_stages(plan->known)[1];
+    const int64_t unfilled = plan->options.max_points - vxc_stage_rows(plan, 0);
+    plan->dropped =
+        (vxc_dropped){sizeof plan->dropped,    voxels->non_finite - unfilled - known->points_of_voxels,
+                      voxels->cropped,         known->voxels,
+                      known->points_of_voxels, known->surplus_points};
+}
+
 static vxc_status wait_for_frame(vxc_plan *plan, int64_t *stage) {
+    plan->dropped = (vxc_dropped)VXC_DROPPED_INIT;
     VXC_ENSURE(plan->queued == VXC_OK, plan->queued, "the latest frame was not queued; that call said why");
-    vxc_status status = vxc_private_read_stages(plan->ctx, &plan->stages, plan->stage_rows, stage);
-    if (status == VXC_OK) return VXC_OK;
+    vxc_status status =
+        vxc_private_read_record(plan->ctx, plan->record.data, plan->program.stage_count, plan->known, stage);
+    if (status == VXC_OK) count_dropped(plan);
     if (*stage < 0) return status;
     const vxc_stage *faulty = &plan->program.stages[*stage];
     VXC_ENSURE(status == VXC_ERR_OVERFLOW, status, "stage %" PRId64 " (%s): %s", *stage, faulty->name,
                vxc_last_error());
-    VXC_ENSURE(plan->stage_rows[*stage] > faulty->capacity, status,
+    VXC_ENSURE(vxc_stage_rows(plan, *stage) > faulty->capacity, status,
                "stage 0 (points): the count is %" PRId64 ", more than the rows of frame->points",
-               plan->stage_rows[0]);
+               vxc_stage_rows(plan, 0));
     return vxc_fail(status,
                     "stage %" PRId64 " (%s) needs at least %" PRId64 " rows, and has a capacity of %" PRId64,
-                    *stage, faulty->name, plan->stage_rows[*stage], faulty->capacity);
+                    *stage, faulty->name, vxc_stage_rows(plan, *stage), faulty->capacity);
 }
 
 vxc_status vxc_plan_wait(vxc_plan *plan, int64_t *stage) {
@@ -278,10 +303,14 @@ static vxc_status get_stage(const vxc_plan *plan, int64_t stage, vxc_stage_info 
     VXC_REQUIRE(stage >= 0 && stage < plan->program.stage_count, "stage is %" PRId64 ", not 0 to %d", stage,
                 plan->program.stage_count - 1);
     vxc_stage_info ours = {sizeof ours, plan->program.stages[stage].name,
-                           plan->program.stages[stage].capacity, plan->stage_rows[stage]};
+                           plan->program.stages[stage].capacity, vxc_stage_rows(plan, stage)};
     return vxc_write_struct("info", &ours, info);
 }
 
 vxc_status vxc_plan_get_stage(const vxc_plan *plan, int64_t stage, vxc_stage_info *info) {
     RETURN_PLAN_CALL(plan, get_stage(plan, stage, info));
+}
+
+vxc_status vxc_plan_get_dropped(const vxc_plan *plan, vxc_dropped *dropped) {
+    RETURN_PLAN_CALL(plan, vxc_write_struct("dropped", &plan->dropped, dropped));
 }

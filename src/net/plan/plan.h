@@ -31,6 +31,7 @@ struct vxc_plan {
     vxc_plan_options options;
     vxc_voxel_grid grid;
     vxc_reduction reduction;
+    int64_t max_points_per_voxel, max_voxels;
     int32_t tensor_stride[VXC_MAX_DIMS];
     int64_t field_count;
     vxc_wanted_field *fields; /* the axes, then the features */
@@ -39,9 +40,10 @@ struct vxc_plan {
     vxc_tensor own_memory;
     vxc_frame_setting setting;
 
-    vxc_tensor stages; /* on the device, for the latest frame */
-    int64_t *stage_rows;
-    vxc_status queued; /* what became of the latest call for a frame */
+    vxc_tensor record;       /* on the device: the vxc_frame_record of the latest frame */
+    vxc_frame_record *known; /* its copy as of the latest wait */
+    vxc_dropped dropped;     /* likewise */
+    vxc_status queued;       /* what became of the latest call for a frame */
 
     vxc_frame_views latest;
     bool has_recording;
@@ -49,6 +51,14 @@ struct vxc_plan {
     vxc_tensor replay_count;
     vxc_frame_graph graph;
 };
+
+static inline int64_t vxc_stage_rows(const vxc_plan *plan, int64_t stage) {
+    return vxc_recorded_stages(plan->known)[stage].count;
+}
+
+/* These two make and release the resources that are fixed. */
+vxc_status vxc_make_fixed(vxc_plan *plan);
+void vxc_release_fixed(vxc_plan *plan);
 
 /* Compiles the model and loads its weights. Release *out after a failure too. */
 vxc_status vxc_plan_compile(vxc_context *ctx, const vxc_model *model, const vxc_plan_options *options,

@@ -19,15 +19,17 @@ static bool same_shape(const vxc_kernel_shape *a, const vxc_kernel_shape *b, int
     return !listed || !memcmp(a->offsets, b->offsets, listed);
 }
 
-static bool is_set(vxc_resource_kind kind) {
+static bool is_stage(vxc_resource_kind kind) {
     switch (kind) {
     case VXC_SET_VOXELIZED:
     case VXC_SET_SPLATTED:
     case VXC_SET_PRUNED:
+    case VXC_SET_OF_BOXES:
     case VXC_SET_STRIDED:
     case VXC_SET_EXPANDED:
     case VXC_SET_GENERATED:
     case VXC_SET_UNION: return true;
+    case VXC_SET_GRID:
     case VXC_MAP_FORWARD:
     case VXC_MAP_TRANSPOSED:
     case VXC_ROWS_BY_BATCH:
@@ -55,10 +57,11 @@ vxc_status vxc_add_stage(vxc_program *program, const char *name) {
 }
 
 vxc_status vxc_intern_resource(vxc_program *program, vxc_resource wanted, const char *name, int32_t *index) {
+    const bool may_share = wanted.kind != VXC_BUFFER && wanted.kind != VXC_SET_OF_BOXES;
     for (*index = 0; *index < program->resource_count; ++*index) {
         const vxc_resource *known = &program->resources[*index];
-        if (wanted.kind != VXC_BUFFER && known->kind == wanted.kind && known->from == wanted.from &&
-            known->to == wanted.to && known->selector == wanted.selector && known->k == wanted.k &&
+        if (may_share && known->kind == wanted.kind && known->from == wanted.from && known->to == wanted.to &&
+            known->selector == wanted.selector && known->k == wanted.k &&
             same_shape(&known->shape, &wanted.shape, program->dims))
             return VXC_OK;
     }
@@ -70,10 +73,12 @@ vxc_status vxc_intern_resource(vxc_program *program, vxc_resource wanted, const 
     VXC_REQUIRE_HOST_MEMORY(offsets || !listed);
     if (listed) memcpy(offsets, wanted.shape.offsets, listed);
     wanted.shape.offsets = offsets;
-    wanted.stage = is_set(wanted.kind) ? program->stage_count : VXC_NONE;
+    wanted.stage = is_stage(wanted.kind) ? program->stage_count : VXC_NONE;
+    const bool is_window = wanted.kind == VXC_MAP_FORWARD || wanted.kind == VXC_MAP_TRANSPOSED;
+    wanted.is_fixed = wanted.kind == VXC_SET_GRID || (is_window && resources[wanted.from].is_fixed);
     wanted.first_use = wanted.last_use = wanted.wave = VXC_NONE;
     program->resources[program->resource_count++] = wanted;
-    if (is_set(wanted.kind)) VXC_TRY(vxc_add_stage(program, name));
+    if (is_stage(wanted.kind)) VXC_TRY(vxc_add_stage(program, name));
     if (wanted.k) program->stages[wanted.stage].top_k_column = program->top_k_count++;
     return VXC_OK;
 }
@@ -118,7 +123,26 @@ void vxc_find_lifetimes(vxc_program *program) {
     }
 }
 
+int64_t vxc_cell_count(const int32_t *extent) {
+    int64_t cells = 1;
+    for (int a = 0; a < VXC_MAX_DIMS; a++) cells = vxc_min(cells * vxc_max(extent[a], 1), INT64_C(1) << 32);
+    return cells;
+}
+
+vxc_status vxc_grid_around(const vxc_coords *set, const int32_t *extent, const int32_t *origin,
+                           vxc_dense_grid *grid) {
+    vxc_coords_info info = VXC_COORDS_INFO_INIT;
+    VXC_TRY(vxc_coords_get_info(set, &info));
+    *grid = (vxc_dense_grid){.struct_size = sizeof *grid, .batch_size = info.batch_size};
+    for (int a = 0; a < VXC_MAX_DIMS; a++) grid->extent[a] = (int32_t)vxc_max(extent[a], 1);
+    memcpy(grid->origin, origin, sizeof grid->origin);
+    memcpy(grid->step, info.tensor_stride, sizeof grid->step);
+    return VXC_OK;
+}
+
 int64_t vxc_capacity_of(const vxc_program *program, int32_t set) {
+    if (set >= 0 && program->resources[set].kind == VXC_SET_GRID)
+        return program->batch_size * vxc_cell_count(program->resources[set].shape.extent);
     const int32_t stage = set == VXC_POINTS ? 0 : set == VXC_NONE ? VXC_NONE : program->resources[set].stage;
     return stage == VXC_NONE ? 0 : program->stages[stage].capacity;
 }
@@ -146,14 +170,16 @@ static int64_t expanded_capacity(const vxc_kernel_shape *shape, int32_t dims, in
     return cells < (double)rows ? (int64_t)cells : rows;
 }
 
-vxc_status vxc_check_growth(vxc_program *program, int32_t batch_size) {
+vxc_status vxc_check_growth(vxc_program *program) {
+    const int32_t batch_size = program->batch_size;
     vxc_stage *stages = program->stages;
     for (int32_t r = 0; r < program->resource_count; r++) {
         const vxc_resource *set = &program->resources[r];
-        if (!is_set(set->kind)) continue;
+        if (!is_stage(set->kind)) continue;
         vxc_stage *stage = &stages[set->stage];
         int64_t rows = vxc_capacity_of(program, set->from);
         int64_t candidates = rows + vxc_capacity_of(program, set->to);
+        if (set->kind == VXC_SET_OF_BOXES) candidates = stage->limit = batch_size * set->item_rows;
         if (set->kind == VXC_SET_SPLATTED) candidates <<= program->dims;
         if (set->kind == VXC_SET_EXPANDED || set->kind == VXC_SET_GENERATED)
             candidates *= vxc_shape_volume(&set->shape, program->dims);

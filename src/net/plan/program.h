@@ -19,7 +19,9 @@ typedef struct vxc_op_def vxc_op_def; /* see nodes/op.h */
 typedef enum vxc_resource_kind {
     VXC_SET_VOXELIZED,
     VXC_SET_SPLATTED,
-    VXC_SET_PRUNED, /* made by the first step that writes to it */
+    VXC_SET_PRUNED,   /* this and the next are made by the first step that writes to them */
+    VXC_SET_OF_BOXES, /* ragged rows */
+    VXC_SET_GRID,     /* all cells of shape.extent, shape.stride apart; it is no stage */
     VXC_SET_STRIDED,
     VXC_SET_EXPANDED,
     VXC_SET_GENERATED,
@@ -42,7 +44,8 @@ typedef struct vxc_handles {
     vxc_tensor buffer;
 } vxc_handles;
 
-/* A frame makes it in its wave, or else when it is first needed, and releases it after its last use. */
+/* A frame makes it in its wave, or else when it is first needed, and releases it after its last use. Grids
+ * and the maps between them are fixed: they are made once, with the plan. */
 typedef struct vxc_resource {
     vxc_resource_kind kind;
     int32_t from, to;       /* sets */
@@ -50,11 +53,12 @@ typedef struct vxc_resource {
     int64_t channels;
     int32_t selector; /* this and the next tell pruned sets apart */
     int64_t k;
+    int64_t item_rows;           /* the most boxes of a batch item */
     int32_t stage;               /* of a set, and else VXC_NONE */
     int32_t first_use, last_use; /* steps; the number of steps for the outputs */
     int32_t wave;                /* the step that its wave comes before, or VXC_NONE */
     int32_t ready;               /* the first step that a wave with it could come before */
-    bool is_live;
+    bool is_fixed, is_live;
     vxc_handles live;
 } vxc_resource;
 
@@ -92,6 +96,7 @@ typedef struct vxc_step {
     vxc_tensor scale, bias, mean, variance; /* on the device; no data if absent */
     bool relu;
     double negative_slope;
+    vxc_center_decoder decoder;
 } vxc_step;
 
 typedef struct vxc_stage {
@@ -108,7 +113,7 @@ typedef struct vxc_output {
 } vxc_output;
 
 typedef struct vxc_program {
-    int32_t dims;
+    int32_t dims, batch_size;
     vxc_resource *resources;
     vxc_step *steps;
     vxc_stage *stages;
@@ -118,7 +123,8 @@ typedef struct vxc_program {
     bool reads_points;
 } vxc_program;
 
-/* Fills all but the steps' weights. Free *program, which starts as {0}, after a failure too. */
+/* Fills all but the batch size and the steps' weights. Free *program, which starts as {0}, after a failure
+ * too. */
 vxc_status vxc_compile(const vxc_model *model, vxc_program *program);
 
 /* Folds, converts and packs the steps' weights onto the device. */
@@ -136,9 +142,20 @@ vxc_status vxc_add_stage(vxc_program *program, const char *name);
 /* The number of offsets of a shape that the model has checked. */
 int64_t vxc_shape_volume(const vxc_kernel_shape *shape, int32_t dims);
 
+/* The cells of a grid, in which an axis of 0 is folded. It stops at 2^32. */
+int64_t vxc_cell_count(const int32_t *extent);
+
+/* The grid of that extent and origin, with the set's batch size and with its tensor stride as the step. */
+vxc_status vxc_grid_around(const vxc_coords *set, const int32_t *extent, const int32_t *origin,
+                           vxc_dense_grid *grid);
+
+static inline bool vxc_needs_features(const vxc_resource *set) {
+    return set->kind == VXC_SET_PRUNED || set->kind == VXC_SET_OF_BOXES;
+}
+
 /* Refuses stages that grow past VXC_MAX_ROWS, before the ones that lead there take any time or memory. It
  * needs the limits and the capacity of stage 0, and leaves lower bounds as the other capacities. */
-vxc_status vxc_check_growth(vxc_program *program, int32_t batch_size);
+vxc_status vxc_check_growth(vxc_program *program);
 
 /* Sets every resource's first and last use. */
 void vxc_find_lifetimes(vxc_program *program);

@@ -2,12 +2,13 @@
 #include "net/nodes/op.h"
 #include "net/plan/runner.h"
 
-static vxc_status make_pruned_set(vxc_runner *r, const vxc_op_run *run, vxc_resource *set) {
+static vxc_status make_own_set(vxc_runner *r, vxc_op_run *run, vxc_resource *set) {
     const vxc_stage *stage = &r->plan->program.stages[set->stage];
-    vxc_op_make_set making = {run, vxc_handles_at(r, set->from)->set, stage->limit, {0}};
+    vxc_op_make_set making = {run, set, vxc_handles_at(r, set->from)->set, stage->limit, {0}};
     if (stage->top_k_column != VXC_NONE)
         making.top_k = vxc_tensor_columns(r->frame->top_k, stage->top_k_column, 1);
     set->is_live = true;
+    if (!run->step->def->run) VXC_TRY(vxc_view_of(r, run->step->out, &run->out));
     VXC_TRY(run->step->def->make_set(&making, &set->live.set));
     return vxc_record_set(r, set);
 }
@@ -34,10 +35,13 @@ static vxc_status run_step(vxc_runner *r, int32_t index) {
     VXC_TRY(vxc_need(r, step->other_map));
     run.other_rowmap = vxc_handles_at(r, step->other_map)->rowmap;
     if (step->def->make_set && !r->resources[step->out.set].is_live)
-        VXC_TRY(make_pruned_set(r, &run, &r->resources[step->out.set]));
+        VXC_TRY(make_own_set(r, &run, &r->resources[step->out.set]));
+    if (step->def->make_set && !step->def->run) return VXC_OK;
     VXC_TRY(vxc_need(r, step->map));
     VXC_TRY(vxc_view_of(r, step->out, &run.out));
     run.set = vxc_handles_at(r, step->out.set)->set;
+    run.in_set = vxc_handles_at(r, step->in.set)->set;
+    run.in_stage = vxc_stage_record(r, step->in.set);
     run.kmap = vxc_handles_at(r, step->map)->kmap;
     run.rowmap = vxc_handles_at(r, step->map)->rowmap;
     if (step->is_copy) return vxc_private_copy_rows(r->ctx, run.set, NULL, &run.in, &run.out);
@@ -47,8 +51,13 @@ static vxc_status run_step(vxc_runner *r, int32_t index) {
 /* A voxel's features are reduced before they are narrowed to 16 bits. */
 static vxc_status merge_points(void *argument) {
     vxc_runner *r = argument;
-    VXC_TRY(vxc_reduce(r->ctx, r->resources[VXC_POINT_MAP].live.rowmap, r->plan->reduction,
-                       &r->points.features, &r->reduced));
+    const vxc_plan *plan = r->plan;
+    vxc_rowmap *map = r->resources[VXC_POINT_MAP].live.rowmap;
+    const vxc_tensor *features = &r->points.features;
+    VXC_TRY(plan->max_points_per_voxel
+                ? vxc_private_reduce_first(r->ctx, map, plan->reduction, plan->max_points_per_voxel, features,
+                                           &r->reduced, plan->record.data)
+                : vxc_reduce(r->ctx, map, plan->reduction, features, &r->reduced));
     return vxc_private_copy_rows(r->ctx, r->resources[VXC_VOXELS].live.set, NULL, &r->reduced, &r->input);
 }
 
@@ -60,7 +69,7 @@ static vxc_status read_points(vxc_runner *r) {
     VXC_TRY(vxc_tensor_alloc(r->ctx, rows, plan->program.dims, VXC_F64, &r->points.positions));
     VXC_TRY(vxc_tensor_alloc(r->ctx, rows, input.channels, dtype, &r->points.features));
     VXC_TRY(vxc_tensor_alloc(r->ctx, rows, 1, VXC_I32, &r->points.batch));
-    VXC_TRY(vxc_private_load_points(r->ctx, &r->frame->in, &r->points, &plan->stages));
+    VXC_TRY(vxc_private_load_points(r->ctx, &r->frame->in, &r->points, plan->record.data));
     VXC_TRY(vxc_view_of(r, input, &r->input));
     VXC_TRY(vxc_tensor_alloc(r->ctx, r->input.rows, input.channels, dtype, &r->reduced));
     VXC_TRY(vxc_on_branch(r, merge_points));
@@ -70,21 +79,16 @@ static vxc_status read_points(vxc_runner *r) {
 /* The rows are first converted to the array's type. Their room is that of the widest, whatever the frame. */
 static vxc_status write_dense(const vxc_runner *r, const vxc_output *output, const vxc_tensor *result,
                               const vxc_tensor *dense) {
-    const vxc_resource *set = &r->resources[output->value.set];
-    vxc_coords_info info = VXC_COORDS_INFO_INIT;
-    VXC_TRY(vxc_coords_get_info(set->live.set, &info));
-    vxc_dense_grid grid = {.struct_size = sizeof grid, .batch_size = info.batch_size};
-    memcpy(grid.extent, output->described.extent, sizeof grid.extent);
-    memcpy(grid.origin, output->described.origin, sizeof grid.origin);
-    memcpy(grid.step, info.tensor_stride, sizeof grid.step);
+    const vxc_coords *set = r->resources[output->value.set].live.set;
+    vxc_dense_grid grid;
+    VXC_TRY(vxc_grid_around(set, output->described.extent, output->described.origin, &grid));
     vxc_tensor room = {0};
     VXC_TRY(vxc_tensor_alloc(r->ctx, result->rows, result->channels, VXC_F64, &room));
     const vxc_tensor rows = vxc_tensor_view(room.data, room.rows, room.channels, dense->dtype);
-    vxc_status status =
-        dense->data ? vxc_private_copy_rows(r->ctx, set->live.set, NULL, result, &rows) : VXC_OK;
+    vxc_status status = dense->data ? vxc_private_copy_rows(r->ctx, set, NULL, result, &rows) : VXC_OK;
     if (dense->data && status == VXC_OK)
-        status =
-            vxc_private_to_dense(r->ctx, set->live.set, &grid, &rows, dense, &r->plan->stages, set->stage);
+        status = vxc_private_to_dense(r->ctx, set, &grid, NULL, &rows, dense,
+                                      vxc_stage_record(r, output->value.set));
     vxc_tensor_free(r->ctx, &room);
     return status;
 }

@@ -21,7 +21,12 @@ static inline const vxc_handles *vxc_handles_at(const vxc_runner *r, int32_t ind
     return index < 0 ? &none : &r->resources[index].live;
 }
 
-/* Makes the resource, unless it is there. A pruned set must be there. */
+/* The record of a set's stage, on the device. What is no stage gets that of the points. */
+static inline vxc_set_state *vxc_stage_record(const vxc_runner *r, int32_t set) {
+    return vxc_recorded_stages(r->plan->record.data) + (set < 0 ? 0 : vxc_max(r->resources[set].stage, 0));
+}
+
+/* Makes the resource, unless it is there. A set that needs features must be there. */
 vxc_status vxc_need(vxc_runner *r, int32_t index);
 
 /* The same for a value's set and buffer. With no buffer *view has no data. */

@@ -10,6 +10,7 @@
 static double cost_of(const vxc_program *program, int32_t index) {
     enum { SET_ROW = 64, MAP_ENTRY = 8, ROWMAP_ITEM = 4 };
     const vxc_resource *resource = &program->resources[index];
+    if (resource->is_fixed) return 0;
     if (resource->stage != VXC_NONE) return (double)vxc_capacity_of(program, index) * SET_ROW;
     if (resource->kind != VXC_MAP_FORWARD && resource->kind != VXC_MAP_TRANSPOSED)
         return (double)vxc_capacity_of(program, resource->from) * ROWMAP_ITEM;
@@ -47,7 +48,7 @@ static void find_ready(vxc_program *program) {
         vxc_resource *resource = &program->resources[r];
         const int32_t sources[] = {resource->from, resource->to};
         resource->wave = VXC_NONE;
-        resource->ready = resource->kind == VXC_SET_PRUNED ? resource->first_use + 1 : 0;
+        resource->ready = vxc_needs_features(resource) ? resource->first_use + 1 : 0;
         for (int s = 0; s < 2; s++)
             if (sources[s] >= 0 && program->resources[sources[s]].ready > resource->ready)
                 resource->ready = program->resources[sources[s]].ready;
@@ -63,7 +64,7 @@ void vxc_plan_waves(vxc_program *program, vxc_dtype dtype) {
         for (int32_t r = 0; r < program->resource_count; r++) {
             vxc_resource *resource = &program->resources[r];
             if (resource->kind == VXC_BUFFER || resource->first_use != step || resource->wave == 0) continue;
-            if (r == VXC_POINT_MAP || resource->ready > step) continue;
+            if (r == VXC_POINT_MAP || resource->is_fixed || resource->ready > step) continue;
             double cost = cost_of(program, r);
             if (spent + cost > budget || resource->ready > wave) wave = step, spent = 0;
             spent += cost;

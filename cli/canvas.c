@@ -22,6 +22,20 @@ void canvas_fill(const canvas *image, int x, int y, int width, int height, colou
             image->pixels[row * image->width + column] = shade;
 }
 
+void canvas_line(const canvas *image, const double from[2], const double to[2], colour shade) {
+    const int along = fabs(to[1] - from[1]) > fabs(to[0] - from[0]), across = 1 - along;
+    const int size[2] = {image->width, image->height};
+    const double slope =
+        to[along] == from[along] ? 0 : (to[across] - from[across]) / (to[along] - from[along]);
+    const double first = fmax(round(fmin(from[along], to[along])), 0),
+                 last = round(fmax(from[along], to[along]));
+    for (int step = (int)fmin(first, size[along]); step <= fmin(last, size[along]); step++) {
+        const double other = round(from[across] + (step - from[along]) * slope);
+        if (other >= 0 && other <= size[across])
+            canvas_fill(image, (along ? (int)other : step) - 1, (along ? step : (int)other) - 1, 2, 2, shade);
+    }
+}
+
 void canvas_text(const canvas *image, int x, int y, const char *text, colour shade) {
     for (; *text; text++, x += LETTER_WIDTH) {
         const char *letter = strchr(letters, toupper((unsigned char)*text));

@@ -13,6 +13,9 @@ typedef struct canvas {
 
 void canvas_fill(const canvas *image, int x, int y, int width, int height, colour shade);
 
+/* Two pixels wide, between two (x, y). */
+void canvas_line(const canvas *image, const double from[2], const double to[2], colour shade);
+
 /* In capitals. (x, y) is the top left corner. */
 void canvas_text(const canvas *image, int x, int y, const char *text, colour shade);
 

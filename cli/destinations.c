@@ -35,7 +35,6 @@ static char *renamed(const char *folder, const char *path, const char *extension
 /* The name alone tells a file from a folder, so a pattern that matches one cloud acts like one that matches
  * many. */
 static vxc_status classify_output(const options *o, destinations *d) {
-    d->format = o->format == OUTPUT_FORMATS ? OUTPUT_PLY : o->format;
     REQUIRE(o->output || (o->format == OUTPUT_FORMATS && !o->features), "%s needs -o",
             o->features ? "--features" : "--output-format");
     if (!o->output) return VXC_OK;
@@ -45,8 +44,8 @@ static vxc_status classify_output(const options *o, destinations *d) {
     }
     int format = 0;
     while (format < OUTPUT_FORMATS && !has_extension(o->output, output_format_names[format])) format++;
-    REQUIRE(format < OUTPUT_FORMATS, "-o %s is not a .ply, .npy or .label file; for a folder, end it with /",
-            o->output);
+    REQUIRE(format < OUTPUT_FORMATS,
+            "-o %s is not a .ply, .npy, .label or .json file; for a folder, end it with /", o->output);
     REQUIRE(d->count == 1, "-o %s is one file, but there are %d clouds; give a folder", o->output, d->count);
     REQUIRE(o->format == OUTPUT_FORMATS || (int)o->format == format, "-o %s contradicts --output-format %s",
             o->output, output_format_names[o->format]);
@@ -127,8 +126,9 @@ static vxc_status name_all(const options *o, destinations *d, json_t *inputs, js
     return VXC_OK;
 }
 
-vxc_status destinations_choose(const options *o, destinations *out) {
-    *out = (destinations){.count = o->file_count - 1};
+vxc_status destinations_choose(const options *o, output_format usual, destinations *out) {
+    *out =
+        (destinations){.format = o->format == OUTPUT_FORMATS ? usual : o->format, .count = o->file_count - 1};
     TRY(classify_output(o, out));
     REQUIRE(!o->features || out->format != OUTPUT_LABEL,
             "a .label file cannot hold --features; use .npy or .ply");

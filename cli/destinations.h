@@ -15,9 +15,9 @@ typedef struct destinations {
     destination *of_cloud;
 } destinations;
 
-/* Refuses a file that is an input, or that two clouds would share. Writes nothing, and leaves something for
- * destinations_free() even if it fails. */
-vxc_status destinations_choose(const options *o, destinations *out);
+/* The `usual` format serves where the options name none. Refuses a file that is an input, or that two clouds
+ * would share. Writes nothing, and leaves something for destinations_free() even if it fails. */
+vxc_status destinations_choose(const options *o, output_format usual, destinations *out);
 
 /* Creates the folder, with its parents. */
 vxc_status destinations_prepare(const destinations *d);

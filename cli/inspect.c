@@ -110,6 +110,8 @@ static json_t *describe_input(const vxc_model_input *input) {
     }
     put(object, "tensor_stride", axes_json(input->tensor_stride, input->dims));
     put_text(object, "reduction", reductions[input->reduction]);
+    if (input->max_points_per_voxel) put_count(object, "max_points_per_voxel", input->max_points_per_voxel);
+    if (input->max_voxels) put_count(object, "max_voxels", input->max_voxels);
     return object;
 }
 
@@ -140,7 +142,7 @@ static json_t *describe_layer(const vxc_node *node, int32_t dims, int64_t parame
 }
 
 static vxc_status describe_outputs(const vxc_model *model, json_t *report) {
-    static const char *const rows[] = {"points", "voxels", "batch_items", "dense"};
+    static const char *const rows[] = {"points", "voxels", "batch_items", "dense", "boxes"};
     json_t *outputs = json_array();
     put(report, "outputs", outputs);
     for (int64_t i = 0; i < vxc_model_output_count(model); i++) {

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-const char *const output_format_names[OUTPUT_FORMATS + 1] = {"ply", "npy", "label", NULL};
+const char *const output_format_names[OUTPUT_FORMATS + 1] = {"ply", "npy", "label", "json", NULL};
 const char *const command_names[COMMANDS + 1] = {"", "info", "inspect", "run", NULL};
 static const char *const precision_names[] = {"fp32", "fp16", "bf16", NULL};
 static const vxc_dtype precisions[] = {VXC_F32, VXC_F16, VXC_BF16};

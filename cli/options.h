@@ -6,7 +6,13 @@
 
 typedef enum command { COMMAND_NONE, COMMAND_INFO, COMMAND_INSPECT, COMMAND_RUN, COMMANDS } command;
 typedef enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } device_choice;
-typedef enum output_format { OUTPUT_PLY, OUTPUT_NPY, OUTPUT_LABEL, OUTPUT_FORMATS } output_format;
+typedef enum output_format {
+    OUTPUT_PLY,
+    OUTPUT_NPY,
+    OUTPUT_LABEL,
+    OUTPUT_JSON,
+    OUTPUT_FORMATS
+} output_format;
 
 /* The first is also the files' extensions. Both end with NULL. */
 extern const char *const output_format_names[OUTPUT_FORMATS + 1];

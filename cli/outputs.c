@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "boxes.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are written as they are in memory");
 
 enum { DROPPED_IN_LABEL_FILE = 0xFFFF };
@@ -91,5 +93,23 @@ static vxc_status write_label(FILE *file, const void *content) {
     return VXC_OK;
 }
 
-file_writer *const format_writers[OUTPUT_FORMATS] = {
-    [OUTPUT_PLY] = write_ply, [OUTPUT_NPY] = write_npy, [OUTPUT_LABEL] = write_label};
+/* A box to a line. */
+static vxc_status write_json(FILE *file, const void *content) {
+    const labelled_cloud *c = content;
+    json_t *boxes = boxes_json(c->result, &c->runner->input);
+    const bool whole = (int64_t)json_array_size(boxes) == c->result->rows;
+    fputs("{\"boxes\": [", file);
+    for (size_t i = 0; i < json_array_size(boxes); i++) {
+        fputs(i ? ",\n  " : "\n  ", file);
+        json_dumpf(json_array_get(boxes, i), file, JSON_REAL_PRECISION(12));
+    }
+    fputs("\n]}\n", file);
+    json_decref(boxes);
+    REQUIRE_MEMORY(whole);
+    return VXC_OK;
+}
+
+file_writer *const format_writers[OUTPUT_FORMATS] = {[OUTPUT_PLY] = write_ply,
+                                                     [OUTPUT_NPY] = write_npy,
+                                                     [OUTPUT_LABEL] = write_label,
+                                                     [OUTPUT_JSON] = write_json};

@@ -9,7 +9,7 @@ typedef struct labelled_cloud {
     vxc_tensor positions; /* VXC_F64 [N, 3], of the points or the output's voxels */
     const runner *runner;
     const result *result;
-    const int64_t *tally; /* the points of each label */
+    const int64_t *tally; /* the points or boxes of each label */
     bool features;
 } labelled_cloud;
 

@@ -1,6 +1,7 @@
-/* The labels seen from above, x to the right and y up, with a scale bar and a legend. */
+/* The labels or boxes seen from above, x to the right and y up, with a scale bar and a legend. */
 #include <stdlib.h>
 
+#include "boxes.h"
 #include "canvas.h"
 
 enum {
@@ -46,6 +47,13 @@ static vxc_status choose_view(const labelled_cloud *c, int64_t labelled, view *v
     REQUIRE_MEMORY(samples);
     for (int axis = 0; axis < 3; axis++) find_range(c, labelled, axis, samples, v);
     free(samples);
+    for (int64_t row = 0; c->result->boxes && row < c->result->rows; row++) {
+        const double *box = c->result->boxes + row * c->result->channels;
+        for (int axis = 0; axis < 2; axis++) { /* No box is a stray. */
+            v->low[axis] = fmin(v->low[axis], box[BOX_CENTRE + axis]);
+            v->high[axis] = fmax(v->high[axis], box[BOX_CENTRE + axis]);
+        }
+    }
     double across = v->high[0] - v->low[0], down = v->high[1] - v->low[1];
     v->scale = SPAN / fmax(across, down);
     if (!isnormal(v->scale)) v->scale = 1;
@@ -56,10 +64,22 @@ static vxc_status choose_view(const labelled_cloud *c, int64_t labelled, view *v
     return VXC_OK;
 }
 
+/* A detector's points have the first colour, and its boxes the others. */
+static colour colour_of(const labelled_cloud *c, int32_t label) {
+    return label_colour(label == UNLABELLED ? 0 : label + (c->result->boxes != NULL));
+}
+
+static double pixel_x(const view *v, double x) {
+    return WIDTH / 2.0 + (x - (v->low[0] + v->high[0]) / 2) * v->scale;
+}
+
+static double pixel_y(const view *v, double y) {
+    return v->height / 2.0 - (y - (v->low[1] + v->high[1]) / 2) * v->scale;
+}
+
 /* Higher points are brighter, which shows shape within one label. */
-static colour shade_of(const view *v, int32_t label, double z) {
+static colour shade_of(const view *v, colour shade, double z) {
     double height = v->high[2] > v->low[2] ? (z - v->low[2]) / (v->high[2] - v->low[2]) : 1;
-    colour shade = label_colour(label);
     for (int i = 0; i < 3; i++)
         shade.rgb[i] = (uint8_t)(shade.rgb[i] * (0.65 + 0.35 * fmin(fmax(height, 0), 1)));
     return shade;
@@ -72,11 +92,10 @@ static vxc_status draw_points(const labelled_cloud *c, const view *v, const canv
     REQUIRE_MEMORY(top);
     for (int64_t i = 0; i < positions.rows; i++) {
         const double *p = (const double *)positions.data + 3 * i;
-        double x = (WIDTH - v->dot) / 2.0 + (p[0] - (v->low[0] + v->high[0]) / 2) * v->scale;
-        double y = (v->height - v->dot) / 2.0 - (p[1] - (v->low[1] + v->high[1]) / 2) * v->scale;
+        double x = pixel_x(v, p[0]) - v->dot / 2.0, y = pixel_y(v, p[1]) - v->dot / 2.0;
         bool visible = x >= 0 && x <= WIDTH - v->dot && y >= 0 && y <= v->height - v->dot;
         if (!visible || c->result->labels[i] == DROPPED) continue;
-        colour shade = shade_of(v, c->result->labels[i], p[2]);
+        colour shade = shade_of(v, colour_of(c, c->result->labels[i]), p[2]);
         for (int k = 0; k < v->dot * v->dot; k++) {
             int pixel = ((int)y + k / v->dot) * WIDTH + (int)x + k % v->dot;
             if (top[pixel] && top[pixel][2] >= p[2]) continue;
@@ -86,6 +105,23 @@ static vxc_status draw_points(const labelled_cloud *c, const view *v, const canv
     }
     free(top);
     return VXC_OK;
+}
+
+/* Each has its outline, and a line from its centre to its front. The best are drawn last. */
+static void draw_boxes(const labelled_cloud *c, const view *v, const canvas *image) {
+    static const double path[][2] = {{0, 0}, {1, 0}, {1, 1}, {-1, 1}, {-1, -1}, {1, -1}, {1, 0}};
+    const canvas map = {image->width, v->height, image->pixels};
+    for (int64_t row = c->result->rows; c->result->boxes && row-- > 0;) {
+        const double *box = c->result->boxes + row * c->result->channels;
+        const double cosine = cos(box[BOX_YAW]), sine = sin(box[BOX_YAW]);
+        double at[COUNT(path)][2];
+        for (int i = 0; i < COUNT(path); i++) {
+            const double ahead = path[i][0] * box[BOX_SIZE] / 2, left = path[i][1] * box[BOX_SIZE + 1] / 2;
+            at[i][0] = pixel_x(v, box[BOX_CENTRE] + ahead * cosine - left * sine);
+            at[i][1] = pixel_y(v, box[BOX_CENTRE + 1] + ahead * sine + left * cosine);
+            if (i) canvas_line(&map, at[i - 1], at[i], colour_of(c, c->result->row_labels[row]));
+        }
+    }
 }
 
 /* The length is in the file's unit, which the file does not name. */
@@ -102,10 +138,10 @@ static void draw_scale_bar(const view *v, const canvas *image) {
 /* Lists, in order, the commonest labels that the legend has room for. */
 static int choose_legend(const labelled_cloud *c, int32_t labels[LEGEND_ENTRIES]) {
     int count = 0;
-    for (int32_t label = 0; label < c->result->channels && count < LEGEND_ENTRIES; label++) {
+    for (int32_t label = 0; label < c->runner->classes && count < LEGEND_ENTRIES; label++) {
         if (!c->tally[label]) continue;
         int commoner = 0;
-        for (int32_t other = 0; other < c->result->channels; other++)
+        for (int32_t other = 0; other < c->runner->classes; other++)
             commoner += c->tally[other] > c->tally[label];
         if (commoner < LEGEND_ENTRIES) labels[count++] = label;
     }
@@ -115,16 +151,19 @@ static int choose_legend(const labelled_cloud *c, int32_t labels[LEGEND_ENTRIES]
 /* Returns the entry's width in pixels, with its swatch and a gap after it. */
 static int describe_label(const labelled_cloud *c, int32_t label, int64_t labelled, char text[LEGEND_TEXT]) {
     const char *name = runner_class(c->runner, label);
-    double share = 100.0 * (double)c->tally[label] / (double)labelled;
-    int letters = name ? snprintf(text, LEGEND_TEXT, "%.18s %.1f%%", name, share)
-                       : snprintf(text, LEGEND_TEXT, "label %d %.1f%%", label, share);
+    int letters =
+        name ? snprintf(text, LEGEND_TEXT, "%.18s", name) : snprintf(text, LEGEND_TEXT, "label %d", label);
+    const size_t room = (size_t)(LEGEND_TEXT - letters);
+    letters += c->result->boxes ? snprintf(text + letters, room, " %" PRId64, c->tally[label])
+                                : snprintf(text + letters, room, " %.1f%%",
+                                           100.0 * (double)c->tally[label] / (double)labelled);
     return LINE + (letters + 1) * LETTER_WIDTH;
 }
 
 vxc_status write_picture(FILE *file, const void *content) {
     const labelled_cloud *c = content;
     int64_t labelled = 0;
-    for (int64_t label = 0; label < c->result->channels; label++) labelled += c->tally[label];
+    for (int64_t i = 0; i < c->result->labelled; i++) labelled += c->result->labels[i] != DROPPED;
     view v = {0};
     TRY(choose_view(c, labelled, &v));
     int32_t legend[LEGEND_ENTRIES];
@@ -144,10 +183,11 @@ vxc_status write_picture(FILE *file, const void *content) {
         canvas_text(&image, MARGIN, v.height, "no labelled points", ink);
     for (int i = 0; i < entries; i++) {
         int x = MARGIN + i % columns * (SPAN / columns), y = v.height + (1 + i / columns) * LINE;
-        canvas_fill(&image, x, y, LETTER_HEIGHT, LETTER_HEIGHT, label_colour(legend[i]));
+        canvas_fill(&image, x, y, LETTER_HEIGHT, LETTER_HEIGHT, colour_of(c, legend[i]));
         canvas_text(&image, x + LINE, y, texts[i], ink);
     }
     vxc_status status = draw_points(c, &v, &image);
+    draw_boxes(c, &v, &image);
     if (status == VXC_OK) status = canvas_write_png(&image, file);
     free(image.pixels);
     return status;

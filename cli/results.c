@@ -74,5 +74,6 @@ void result_free(result *res) {
     free(res->values);
     free(res->row_labels);
     free(res->centres);
+    free(res->boxes);
     free(res->labels);
 }

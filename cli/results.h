@@ -4,19 +4,21 @@
 
 #include "sample.h"
 
-enum { DROPPED = -1 };
+enum { DROPPED = -1, UNLABELLED = -2 /* the points of a detector */ };
 
 typedef struct result {
-    int64_t rows; /* one for each point or output voxel; or if per_cloud one, and none for an empty cloud */
+    int64_t rows; /* one for each point, output voxel or box; if per_cloud one, or none for no points */
     int64_t channels;
     bool per_cloud;
     float *values;       /* [rows, channels]; NaN where dropped */
     int32_t *row_labels; /* [rows] */
     double *centres;     /* [rows, 3] of the output voxels, in the file's own coordinates; else NULL */
+    double *boxes;       /* [rows, channels], likewise */
     int64_t labelled;    /* the points, or those voxels */
     int32_t *labels;     /* [labelled] */
     int64_t voxels;      /* of the input */
     int64_t uncovered;   /* points that lie in no voxel of the output */
+    vxc_dropped capped;
 } result;
 
 /* Makes room for the values and the labels. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "boxes.h"
 #include "commands.h"
 #include "destinations.h"
 #include "device.h"
@@ -19,6 +20,8 @@ typedef struct job {
     int64_t *tally;
     double seconds;
 } job;
+
+static bool has_boxes(const runner *r) { return r->output.rows == VXC_PER_BOX; }
 
 static double now(void) {
     struct timespec time;
@@ -50,10 +53,11 @@ static vxc_status compute(runner *r, job *j) {
     double start = now();
     TRY(runner_run(r, &j->sample, &j->result));
     j->seconds = now() - start;
-    j->tally = calloc((size_t)r->output.channels, sizeof *j->tally);
+    j->tally = calloc((size_t)r->classes, sizeof *j->tally);
     REQUIRE_MEMORY(j->tally);
-    for (int64_t i = 0; i < j->result.labelled; i++)
-        if (j->result.labels[i] != DROPPED) j->tally[j->result.labels[i]]++;
+    const int32_t *labels = has_boxes(r) ? j->result.row_labels : j->result.labels;
+    for (int64_t i = 0; i < (has_boxes(r) ? j->result.rows : j->result.labelled); i++)
+        if (labels[i] != DROPPED) j->tally[labels[i]]++;
     return VXC_OK;
 }
 
@@ -72,6 +76,19 @@ static void record_dropped(const job *j) {
         say("%s: --origin can move the cloud into the model's range", j->path);
 }
 
+static void record_caps(const runner *r, const job *j) {
+    const vxc_dropped *capped = &j->result.capped;
+    json_t *counts = json_object();
+    put_count(counts, "voxels", capped->voxels);
+    put_count(counts, "points_of_voxels", capped->points_of_voxels);
+    put_count(counts, "surplus_points", capped->surplus_points);
+    put(j->report, "capped", counts);
+    if (capped->voxels)
+        say("%s: the model takes %" PRId64 " voxels, so the last %" PRId64 " were left out, with %" PRId64
+            " points",
+            j->path, r->input.max_voxels, capped->voxels, capped->points_of_voxels);
+}
+
 /* For a model with one row for a cloud. A cloud with no point left has none. */
 static void record_row(const runner *r, const job *j) {
     bool has_row = j->result.rows && j->result.row_labels[0] != DROPPED;
@@ -85,16 +102,18 @@ static void record_row(const runner *r, const job *j) {
 
 static void record(const runner *r, const job *j) {
     json_t *counts = json_array();
-    for (int64_t label = 0; label < r->output.channels; label++)
+    for (int64_t label = 0; label < r->classes; label++)
         json_array_append_new(counts, json_integer(j->tally[label]));
     put_count(j->report, "points", j->sample.count);
     put_count(j->report, "voxels", j->result.voxels);
     if (r->output.rows == VXC_PER_VOXEL) put_count(j->report, "output_voxels", j->result.rows);
     put(j->report, "voxel_size", numbers_json(r->input.grid->size, r->input.dims));
     record_dropped(j);
+    if (r->input.max_voxels || r->input.max_points_per_voxel) record_caps(r, j);
     put(j->report, "origin", numbers_json(j->sample.origin, 3));
     put(j->report, "label_counts", counts);
     if (j->result.per_cloud) record_row(r, j);
+    if (has_boxes(r)) put(j->report, "boxes", boxes_json(&j->result, &r->input));
     put(j->report, "seconds", json_real(j->seconds));
 }
 
@@ -106,15 +125,18 @@ static void print_summary(const runner *r, const job *j, bool with_labels) {
            size[0]);
     for (int32_t axis = 1; !cubic && axis < r->input.dims; axis++) printf(" x %g", size[axis]);
     if (r->output.rows == VXC_PER_VOXEL) printf(", %" PRId64 " output voxels", j->result.rows);
+    if (has_boxes(r)) printf(", %" PRId64 " box%s", j->result.rows, j->result.rows == 1 ? "" : "es");
     printf(", %.3f s", j->seconds);
     if (j->to->data) printf(", wrote %s", j->to->data);
     if (j->to->picture) printf("%s %s", j->to->data ? " and" : ", wrote", j->to->picture);
     putchar('\n');
     if (vxc_cloud_assumption(j->cloud)) printf("  assumed that %s\n", vxc_cloud_assumption(j->cloud));
-    for (int32_t label = 0; (with_labels || j->result.per_cloud) && label < r->output.channels; label++) {
+    for (int32_t label = 0; (with_labels || j->result.per_cloud) && label < r->classes; label++) {
         const char *name = runner_class(r, label);
         if (!j->tally[label]) continue;
-        if (!j->result.per_cloud) {
+        if (has_boxes(r)) {
+            printf("  %3d %-20s %10" PRId64 "\n", label, name ? name : "", j->tally[label]);
+        } else if (!j->result.per_cloud) {
             printf("  %3d %-20s %10" PRId64 " %5.1f%%\n", label, name ? name : "", j->tally[label],
                    100.0 * (double)j->tally[label] / (double)j->result.labelled);
         } else if (name) {
@@ -184,15 +206,19 @@ static exit_code process_all(const options *o, const destinations *d, runner *r,
 }
 
 static vxc_status check_format(const options *o, const destinations *d, const runner *r) {
+    REQUIRE(
+        !o->output || has_boxes(r) == (d->format == OUTPUT_JSON), "the output '%s' has %s", r->output.name,
+        has_boxes(r) ? "boxes, which only a .json file can hold" : "no boxes, and a .json file is for those");
+    REQUIRE(!o->features || !has_boxes(r), "the output '%s' has boxes, and no --features", r->output.name);
     REQUIRE(!o->output || d->format == OUTPUT_PLY || r->output.rows != VXC_PER_VOXEL,
             "the output '%s' has voxels of its own, whose positions only a PLY can hold", r->output.name);
     return VXC_OK;
 }
 
 static exit_code prepare(const options *o, destinations *d, runner *r, json_t *report) {
-    if (destinations_choose(o, d) != VXC_OK) return CODE_USAGE;
     if (runner_load(r, o->files[0], o->precision) != VXC_OK) return CODE_INPUT;
     if (runner_choose(r, o) != VXC_OK || check_settings(o, &r->input) != VXC_OK ||
+        destinations_choose(o, has_boxes(r) ? OUTPUT_JSON : OUTPUT_PLY, d) != VXC_OK ||
         check_format(o, d, r) != VXC_OK)
         return CODE_USAGE;
     if (open_device(o, r, report) != VXC_OK) return CODE_DEVICE;

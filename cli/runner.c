@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "boxes.h"
 #include "device.h"
 
 typedef struct buffers {
@@ -48,7 +49,11 @@ vxc_status runner_choose(runner *r, const options *o) {
     REQUIRE(r->output.rows != VXC_DENSE,
             "the output '%s' is a dense array, which has no labels; --select another, or use voxconv.runtime",
             r->output.name);
-    return o->axes ? choose_axes(r, o->axes) : VXC_OK;
+    if (o->axes) TRY(choose_axes(r, o->axes));
+    r->classes = r->output.channels;
+    if (r->output.rows != VXC_PER_BOX) return VXC_OK;
+    TRY(count_box_classes(r->model, r->output.node, &r->classes));
+    return check_box_settings(o, r->model, &r->input);
 }
 
 void runner_free(runner *r) {
@@ -179,7 +184,8 @@ static vxc_status fetch_voxels(const runner *r, const sample *s, vxc_tensor voxe
 static vxc_status fetch_result(const runner *r, const sample *s, const buffers *b, result *res) {
     vxc_tensor out = b->out;
     TRY(rows_of_stage(r, 1, &res->voxels));
-    if (b->voxels.data) TRY(rows_of_stage(r, r->info.stage, &out.rows));
+    TRY(vxc_plan_get_dropped(r->plan, &res->capped));
+    if (b->voxels.data || r->info.rows == VXC_PER_BOX) TRY(rows_of_stage(r, r->info.stage, &out.rows));
     TRY(result_reserve(res, out.rows, b->voxels.data ? out.rows : s->count));
     if (b->voxels.data) TRY(fetch_voxels(r, s, b->voxels, res));
     if (b->rows.data) TRY(vxc_tensor_download(r->ctx, &b->rows, res->row_labels));
@@ -214,14 +220,17 @@ static vxc_status advise(const runner *r, vxc_status status) {
 }
 
 vxc_status runner_run(runner *r, const sample *s, result *out) {
-    *out = (result){.channels = r->output.channels, .per_cloud = r->output.rows == VXC_PER_BATCH_ITEM};
+    *out = (result){.channels = r->output.channels,
+                    .per_cloud = r->output.rows == VXC_PER_BATCH_ITEM,
+                    .capped = VXC_DROPPED_INIT};
     if (!s->count) return VXC_OK;
     buffers b = {0};
     vxc_status status = advise(r, compute(r, s, &b, out));
     vxc_tensor_free(r->ctx, &b.points);
     vxc_tensor_free(r->ctx, &b.features);
     free_outputs(r, &b);
-    if (status == VXC_OK) return result_label(out, s, r->precision);
+    if (status == VXC_OK)
+        return (r->output.rows == VXC_PER_BOX ? result_place_boxes : result_label)(out, s, r->precision);
     /* Capacities that could not be met must not be asked of the next cloud. */
     drop_plan(r);
     memset(r->capacities, 0, (size_t)r->stage_limit * sizeof *r->capacities);

@@ -13,6 +13,7 @@ typedef struct runner {
     vxc_dtype precision;
     int64_t selected;
     vxc_model_output output; /* that one */
+    int64_t classes;         /* its channels, or the classes of its boxes */
 
     vxc_plan *plan;
     vxc_output_info info;

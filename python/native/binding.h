@@ -159,6 +159,7 @@ int32_t vxp_axes(vxp_call *call, int32_t *values);
 int32_t vxp_shape(vxp_call *call, vxc_kernel_shape *shape);
 vxc_dense_grid vxp_dense_grid(vxp_call *call);
 vxc_voxel_grid vxp_voxel_grid(vxp_call *call);
+vxc_center_decoder vxp_decoder(vxp_call *call);
 
 /* A tuple of the first `dims` values. */
 PyObject *vxp_axes_tuple(const int32_t *values, int32_t dims);
@@ -183,6 +184,7 @@ static inline PyObject *vxp_none_if(bool succeeded) { return succeeded ? Py_NewR
 /* ---- The functions, by the headers that they cover ---- */
 
 extern PyMethodDef vxp_tensor_methods[], vxp_context_methods[], vxp_coords_methods[], vxp_map_methods[],
-    vxp_feature_methods[], vxp_model_methods[], vxp_block_methods[], vxp_reference_methods[];
+    vxp_feature_methods[], vxp_model_methods[], vxp_block_methods[], vxp_box_methods[],
+    vxp_reference_methods[];
 
 #endif

@@ -128,6 +128,24 @@ vxc_voxel_grid vxp_voxel_grid(vxp_call *call) {
     return grid;
 }
 
+vxc_center_decoder vxp_decoder(vxp_call *call) {
+    vxc_center_decoder decoder = VXC_CENTER_DECODER_INIT;
+    PyObject *record = read_tuple(call, 13);
+    if (!record) return decoder;
+    decoder.heads = read_values(call, PyTuple_GetItem(record, 0), VXC_MAX_HEADS, decoder.classes, NULL);
+    read_values(call, PyTuple_GetItem(record, 1), VXC_MAX_HEADS, NULL, decoder.threshold);
+    decoder.kind = (vxc_box_kind)to_int32(call, PyTuple_GetItem(record, 2));
+    int32_t *const flags[] = {&decoder.by_class, &decoder.sine_first, &decoder.x_first};
+    for (int i = 0; i < 3; i++) *flags[i] = to_int32(call, PyTuple_GetItem(record, 3 + i));
+    double *const axes[] = {decoder.cell_size, decoder.origin, decoder.lower, decoder.upper};
+    for (int i = 0; i < 4; i++)
+        read_values(call, PyTuple_GetItem(record, 6 + i), i < 2 ? 2 : 3, NULL, axes[i]);
+    decoder.min_score = to_double(call, PyTuple_GetItem(record, 10));
+    decoder.max_candidates = to_int64(call, PyTuple_GetItem(record, 11));
+    decoder.max_kept = to_int64(call, PyTuple_GetItem(record, 12));
+    return decoder;
+}
+
 /* Reads a tuple of a number, three sets of axes and `more` other items. */
 static PyObject *read_record(vxp_call *call, int more, int32_t *number, int32_t *const axes[3],
                              int32_t *dims) {

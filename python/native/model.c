@@ -28,6 +28,12 @@ static int to_grid(PyObject *object, void *grid) {
     return vxp_close(&call);
 }
 
+static int to_decoder(PyObject *object, void *decoder) {
+    vxp_call call = vxp_open(NULL, &object, 1);
+    *(vxc_center_decoder *)decoder = vxp_decoder(&call);
+    return vxp_close(&call);
+}
+
 static PyObject *none_or_raise(vxc_status status) {
     return status == VXC_OK ? Py_NewRef(Py_None) : vxp_raise(status);
 }
@@ -84,10 +90,13 @@ static PyObject *model_create(PyObject *module, PyObject *args) {
     int32_t tensor_stride[VXC_MAX_DIMS] = VXC_EVERY_AXIS(1);
     PyObject *features = NULL, *classes = NULL, *axes = NULL;
     vxc_tensor scales, ranges;
-    if (!PyArg_ParseTuple(args, "iO&iO!O&O!O!dO&O&", &input.dims, to_grid, &grid, &input.reduction,
+    long long max_points = 0, max_voxels = 0;
+    if (!PyArg_ParseTuple(args, "iO&iO!O&O!O!dO&O&LL", &input.dims, to_grid, &grid, &input.reduction,
                           &PyTuple_Type, &features, to_matrix, &scales, &PyTuple_Type, &classes,
-                          &PyTuple_Type, &axes, &input.unit, to_matrix, &ranges, to_axes, tensor_stride))
+                          &PyTuple_Type, &axes, &input.unit, to_matrix, &ranges, to_axes, tensor_stride,
+                          &max_points, &max_voxels))
         return NULL;
+    input.max_points_per_voxel = max_points, input.max_voxels = max_voxels;
     input.grid = &grid;
     input.tensor_stride = tensor_stride;
     input.feature_count = PyTuple_Size(features);
@@ -132,23 +141,26 @@ static int to_op(PyObject *name, void *out) {
 }
 
 static PyObject *model_add_node(PyObject *module, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"",           "op",     "name",       "input",     "other",
-                            "weights",    "bias",   "mean",       "variance",  "kernel",
-                            "transposed", "output", "activation", "reduction", "combination",
-                            "groups",     "alpha",  "epsilon",    "function",  "reversed",
-                            "constant",   "start",  "length",     "k",         NULL};
+    static char *names[] = {"",           "op",        "name",        "input",   "other",      "weights",
+                            "bias",       "mean",      "variance",    "kernel",  "transposed", "output",
+                            "activation", "reduction", "combination", "groups",  "alpha",      "epsilon",
+                            "function",   "reversed",  "constant",    "start",   "length",     "k",
+                            "extent",     "origin",    "fold",        "decoder", NULL};
     vxc_model *model = NULL;
     vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
     PyObject *kernel = NULL;
+    vxc_center_decoder decoder = {0};
     long long groups = node.groups, start = node.start, length = node.length, k = node.k;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&ss|$sssssOpiiiiLddipsLLL", names, vxp_to_model,
-                                     &model, to_op, &node.op, &node.name, &node.input, &node.other,
-                                     &node.weights, &node.bias, &node.mean, &node.variance, &kernel,
-                                     &node.transposed, &node.output, &node.activation, &node.reduction,
-                                     &node.combination, &groups, &node.alpha, &node.epsilon, &node.function,
-                                     &node.reversed, &node.constant, &start, &length, &k))
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "O&O&ss|$sssssOpiiiiLddipsLLLO&O&O&O&", names, vxp_to_model, &model, to_op,
+            &node.op, &node.name, &node.input, &node.other, &node.weights, &node.bias, &node.mean,
+            &node.variance, &kernel, &node.transposed, &node.output, &node.activation, &node.reduction,
+            &node.combination, &groups, &node.alpha, &node.epsilon, &node.function, &node.reversed,
+            &node.constant, &start, &length, &k, to_axes, node.extent, to_axes, node.origin, to_axes,
+            node.fold, to_decoder, &decoder))
         return NULL;
     node.groups = groups, node.start = start, node.length = length, node.k = k;
+    if (decoder.struct_size) node.decoder = &decoder;
     vxp_call call = vxp_open(module, &kernel, 1);
     vxc_kernel_shape shape;
     if (kernel) {

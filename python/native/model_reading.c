@@ -34,13 +34,14 @@ static PyObject *model_get_input(PyObject *module, PyObject *capsule) {
     if (status != VXC_OK) return vxp_raise(status);
     const vxc_voxel_grid *grid = in.grid;
     return Py_BuildValue(
-        "i(NNNNii)iNNNNdNN", in.dims, tuple_of(NULL, grid->size, in.dims),
+        "i(NNNNii)iNNNNdNNLL", in.dims, tuple_of(NULL, grid->size, in.dims),
         tuple_of(NULL, grid->origin, in.dims), tuple_of(NULL, grid->lower, in.dims),
         tuple_of(NULL, grid->upper, in.dims), (int)grid->precision, (int)grid->scaling, (int)in.reduction,
         tuple_of(in.features, NULL, in.feature_count), tuple_of(NULL, in.feature_scales, in.feature_count),
         tuple_of(in.classes, NULL, in.class_count), tuple_of(in.axes, NULL, in.dims), in.unit,
         tuple_of(NULL, in.feature_ranges, in.feature_ranges ? 2 * in.feature_count : 0),
-        vxp_axes_tuple(in.tensor_stride, in.dims));
+        vxp_axes_tuple(in.tensor_stride, in.dims), (long long)in.max_points_per_voxel,
+        (long long)in.max_voxels);
 }
 
 static PyObject *model_node_count(PyObject *module, PyObject *capsule) {
@@ -57,6 +58,15 @@ static PyObject *shape_tuple(const vxc_kernel_shape *shape, int32_t dims) {
                          vxp_axes_tuple(shape->padding, dims), vxp_axes_tuple(shape->extent, dims));
 }
 
+static PyObject *decoder_tuple(const vxc_center_decoder *d) {
+    if (!d) Py_RETURN_NONE;
+    return Py_BuildValue("NNiiiiNNNNdLL", vxp_axes_tuple(d->classes, d->heads),
+                         tuple_of(NULL, d->threshold, d->heads), (int)d->kind, d->by_class, d->sine_first,
+                         d->x_first, tuple_of(NULL, d->cell_size, 2), tuple_of(NULL, d->origin, 2),
+                         tuple_of(NULL, d->lower, 3), tuple_of(NULL, d->upper, 3), d->min_score,
+                         (long long)d->max_candidates, (long long)d->max_kept);
+}
+
 static PyObject *model_get_node(PyObject *module, PyObject *args) {
     (void)module;
     vxc_model *model = NULL;
@@ -67,15 +77,17 @@ static PyObject *model_get_node(PyObject *module, PyObject *args) {
     vxc_status status = vxc_model_get_input(model, &in);
     if (status == VXC_OK) status = vxc_model_get_node(model, index, &n);
     if (status != VXC_OK) return vxp_raise(status);
-    return Py_BuildValue("{ss sz sz sz sz sz sz sz sN sN si si si si sL sd sd sL si sN sz sL sL sL}", "op",
-                         vxc_op_name(n.op), "name", n.name, "input", n.input, "other", n.other, "weights",
-                         n.weights, "bias", n.bias, "mean", n.mean, "variance", n.variance, "kernel",
-                         shape_tuple(n.shape, in.dims), "transposed", PyBool_FromLong(n.transposed), "output",
-                         (int)n.output, "activation", (int)n.activation, "reduction", (int)n.reduction,
-                         "combination", (int)n.combination, "groups", (long long)n.groups, "alpha", n.alpha,
-                         "epsilon", n.epsilon, "channels", (long long)n.channels, "function", (int)n.function,
-                         "reversed", PyBool_FromLong(n.reversed), "constant", n.constant, "start",
-                         (long long)n.start, "length", (long long)n.length, "k", (long long)n.k);
+    return Py_BuildValue(
+        "{ss sz sz sz sz sz sz sz sN sN si si si si sL sd sd sL si sN sz sL sL sL sN sN sN sN}", "op",
+        vxc_op_name(n.op), "name", n.name, "input", n.input, "other", n.other, "weights", n.weights, "bias",
+        n.bias, "mean", n.mean, "variance", n.variance, "kernel", shape_tuple(n.shape, in.dims), "transposed",
+        PyBool_FromLong(n.transposed), "output", (int)n.output, "activation", (int)n.activation, "reduction",
+        (int)n.reduction, "combination", (int)n.combination, "groups", (long long)n.groups, "alpha", n.alpha,
+        "epsilon", n.epsilon, "channels", (long long)n.channels, "function", (int)n.function, "reversed",
+        PyBool_FromLong(n.reversed), "constant", n.constant, "start", (long long)n.start, "length",
+        (long long)n.length, "k", (long long)n.k, "extent", vxp_axes_tuple(n.extent, in.dims), "origin",
+        vxp_axes_tuple(n.origin, in.dims), "fold", vxp_axes_tuple(n.fold, in.dims), "decoder",
+        decoder_tuple(n.decoder));
 }
 
 static PyObject *model_get_outputs(PyObject *module, PyObject *capsule) {

@@ -149,6 +149,16 @@ VXP_FUNCTION(plan_get_stage) {
     return Py_BuildValue("sLL", info.name, (long long)info.capacity, (long long)info.rows);
 }
 
+VXP_FUNCTION(plan_get_dropped) {
+    vxp_call call = vxp_open(module, args, count);
+    vxc_plan *plan = vxp_object(&call, VXP_PLAN);
+    vxc_dropped dropped = VXC_DROPPED_INIT;
+    if (!VXP_RUN(&call, vxc_plan_get_dropped(plan, &dropped))) return NULL;
+    return Py_BuildValue("LLLLL", (long long)dropped.non_finite, (long long)dropped.cropped,
+                         (long long)dropped.voxels, (long long)dropped.points_of_voxels,
+                         (long long)dropped.surplus_points);
+}
+
 static PyObject *take_frame(vxp_call call, bool capture) {
     vxc_plan *plan = vxp_object(&call, VXP_PLAN);
     whole_frame whole = {.frame = VXC_FRAME_INIT};
@@ -177,8 +187,14 @@ VXP_FUNCTION(plan_wait) {
     return vxp_none_if(VXP_RUN(&call, vxc_plan_wait(plan, NULL)));
 }
 
-PyMethodDef vxp_plan_methods[] = {VXP_METHOD(plan_create),    VXP_METHOD(plan_fit),
-                                  VXP_METHOD(plan_get_info),  VXP_METHOD(plan_get_output),
-                                  VXP_METHOD(plan_get_stage), VXP_METHOD(plan_run),
-                                  VXP_METHOD(plan_capture),   VXP_METHOD(plan_replay),
-                                  VXP_METHOD(plan_wait),      {0}};
+PyMethodDef vxp_plan_methods[] = {VXP_METHOD(plan_create),
+                                  VXP_METHOD(plan_fit),
+                                  VXP_METHOD(plan_get_info),
+                                  VXP_METHOD(plan_get_output),
+                                  VXP_METHOD(plan_get_stage),
+                                  VXP_METHOD(plan_run),
+                                  VXP_METHOD(plan_capture),
+                                  VXP_METHOD(plan_replay),
+                                  VXP_METHOD(plan_wait),
+                                  VXP_METHOD(plan_get_dropped),
+                                  {0}};

@@ -1,6 +1,7 @@
 """Sparse convolution.
 
-PyTorch's layers are in `voxconv.minkowski`, `.spconv` and `.torchsparse`. `voxconv.runtime` needs only NumPy.
+PyTorch's layers are in `voxconv.minkowski`, `.spconv` and `.torchsparse`, and NMS and its kin are in
+`voxconv.boxes`. `voxconv.runtime` needs only NumPy.
 """
 
 import sys as _sys
@@ -8,6 +9,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from . import boxes as boxes
     from . import minkowski as minkowski
     from . import runtime as runtime
     from . import spconv as spconv
@@ -20,7 +22,7 @@ if _TYPE_CHECKING:
     __version__: str
 
 __all__ = ["Diagnostics", "Error", "compile", "diagnostics", "explain", "export"]
-_PACKAGES = ("minkowski", "runtime", "spconv", "torchsparse")
+_PACKAGES = ("boxes", "minkowski", "runtime", "spconv", "torchsparse")
 _HOMES = {
     "Diagnostics": "_context",
     "diagnostics": "_context",

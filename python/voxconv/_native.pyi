@@ -24,6 +24,11 @@ _Matrix: TypeAlias = tuple[bytes, int, int, int]
 _View: TypeAlias = Tensor | tuple[int, int, int, int, int] | None
 # address, bytes, points, and for each field its name, offset, vxc_field_type and step
 _Buffer: TypeAlias = tuple[int, int, int, tuple[tuple[str, int, int, int], ...]] | None
+_Reals: TypeAlias = Sequence[float]
+# the fields of a vxc_center_decoder from `classes` on
+_Decoder: TypeAlias = tuple[
+    _Axes, _Reals, int, bool, bool, bool, _Reals, _Reals, _Reals, _Reals, float, int, int
+]
 _Names: TypeAlias = tuple[str, ...]
 
 @type_check_only
@@ -293,6 +298,34 @@ def block_create(context: Context, size: int, /) -> tuple[Block, int]:
 
 def block_upload(block: Block, host_address: int, size: int, /) -> None: ...
 def block_download(block: Block, host_address: int, size: int, /) -> None: ...
+def box_overlap(context: Context, kind: int, overlap: int, a: Tensor, b: Tensor, out: Tensor, /) -> None: ...
+def box_overlap_paired(
+    context: Context, kind: int, overlap: int, a: Tensor, b: Tensor, out: Tensor, /
+) -> None: ...
+def points_in_boxes(context: Context, kind: int, points: Tensor, boxes: Tensor, out: Tensor, /) -> None: ...
+def nms(
+    context: Context,
+    boxes: Tensor,
+    scores: Tensor,
+    classes: Tensor | None,
+    kind: int,
+    threshold: float,
+    min_score: float,
+    max_candidates: int,
+    max_kept: int,
+    decay: int,
+    sigma: float,
+    new_scores: Tensor | None,
+    indices: _View,
+    shown: Tensor | None,
+    out: Tensor | None,
+    /,
+) -> int:
+    """Soft if there are `new_scores`. The last three are for vxc_take_survivors(). Waits for the count."""
+
+def decode_centers(
+    context: Context, decoder: _Decoder, extent: _Axes, logits: Tensor, values: Tensor, boxes: Tensor, /
+) -> Coords: ...
 def model_create(
     dims: int,
     grid: _VoxelGrid,
@@ -304,6 +337,8 @@ def model_create(
     unit: float,
     feature_ranges: _Matrix,
     tensor_stride: _Axes,
+    max_points_per_voxel: int,
+    max_voxels: int,
     /,
 ) -> Model:
     """`axes`, `feature_ranges` and `tensor_stride` may be empty."""
@@ -336,6 +371,10 @@ def model_add_node(
     start: int = ...,
     length: int = ...,
     k: int = ...,
+    extent: _Axes = ...,
+    origin: _Axes = ...,
+    fold: _Axes = ...,
+    decoder: _Decoder = ...,
 ) -> None: ...
 def model_add_output(
     model: Model, name: str, node: str, rows: int, extent: _Axes, origin: _Axes, /
@@ -345,7 +384,18 @@ def model_load(path: bytes, /) -> Model: ...
 def model_get_input(
     model: Model, /
 ) -> tuple[
-    int, _VoxelGrid, int, _Names, tuple[float, ...], _Names, _Names, float, tuple[float, ...], tuple[int, ...]
+    int,
+    _VoxelGrid,
+    int,
+    _Names,
+    tuple[float, ...],
+    _Names,
+    _Names,
+    float,
+    tuple[float, ...],
+    tuple[int, ...],
+    int,
+    int,
 ]: ...
 def model_get_outputs(
     model: Model, /
@@ -395,6 +445,7 @@ def plan_get_info(plan: Plan, /) -> tuple[int, int, int, int, int]:
 
 def plan_get_output(plan: Plan, index: int, /) -> tuple[str, int, int, int, int]: ...
 def plan_get_stage(plan: Plan, stage: int, /) -> tuple[str, int, int]: ...
+def plan_get_dropped(plan: Plan, /) -> tuple[int, int, int, int, int]: ...
 def plan_run(
     plan: Plan,
     points: _View,

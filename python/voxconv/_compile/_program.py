@@ -99,7 +99,7 @@ class Program:
         self, call: Call, input: Example, snapshot: Snapshot, is_whole: bool, verified: Outline | None
     ) -> None:
         wide = torch.promote_types(input.features.dtype, torch.float32)
-        trace = Trace(call.module, call.run_on, input, wide)
+        trace = Trace(call.module, call.run_on, input, wide, dense_layers=False)
         _check(trace, snapshot, is_whole)
         dtype, given = _one_dtype(trace), trace.tracer.input
         self._derivations = derivations = Derivations(trace) if given.placing().store else None

@@ -31,19 +31,25 @@ def grid_size(size: Sequence[float], bounds: Sequence[float]) -> list[int]:
     return (cells + 0.5).floor().int().tolist()
 
 
+def cells_of(points: Tensor, size: Sequence[float], bounds: Sequence[float]) -> tuple[Tensor, Tensor]:
+    """Each point's floor((p - lower) / size) in float32, and whether that is on the grid."""
+    extent, dims = grid_size(size, bounds), len(size)
+    if points.ndim != 2 or points.shape[1] < dims:
+        raise ValueError(f"the points must be [N, {dims} or more], not {list(points.shape)}")
+    positions = points.detach()[:, :dims].float()
+    cells = (
+        (positions - positions.new_tensor(list(bounds[:dims]))) / positions.new_tensor(list(size))
+    ).floor()
+    return cells, ((cells >= 0) & (cells < cells.new_tensor(extent))).all(1)
+
+
 def capped_voxels(
     points: Tensor, size: Sequence[float], bounds: Sequence[float], most_voxels: int, most_points: int
 ) -> CappedVoxels:
-    """The cell is floor((p - lower) / size) in float32. The earliest voxels, and points of each, are kept."""
-    dims = len(size)
-    if points.ndim != 2 or points.shape[1] < dims:
-        raise ValueError(f"the points must be [N, {dims} or more], not {list(points.shape)}")
+    """The earliest voxels, and the earliest points of each, are kept."""
     with serial_after_fork(), torch.no_grad():
-        positions = points[:, :dims].float()
-        cells = (
-            (positions - positions.new_tensor(list(bounds[:dims]))) / positions.new_tensor(list(size))
-        ).floor()
-        inside = ((cells >= 0) & (cells < cells.new_tensor(grid_size(size, bounds)))).all(1).nonzero()[:, 0]
+        cells, on_grid = cells_of(points, size, bounds)
+        inside = on_grid.nonzero()[:, 0]
         cells = cells[inside].int()
         firsts, voxels = distinct_rows(cells)
         count = min(len(firsts), most_voxels)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from .maps import Combination, RowMap
+from .maps import Axes, Combination, RowMap
 from .sets import PointSet, VoxelSet
 
 
@@ -42,7 +42,13 @@ class Points(Enum):
     ALL = 0
 
 
-Rows: TypeAlias = VoxelSet | Sliced | Points | None  # None is a row for each batch item.
+class Cells(NamedTuple):
+    """A row for each cell of a dense grid. An axis that has been folded into the channels has 0."""
+
+    extent: Axes
+
+
+Rows: TypeAlias = VoxelSet | Sliced | Points | Cells | None  # None is a row for each batch item.
 
 
 @dataclass(eq=False)

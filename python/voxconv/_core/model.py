@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
+from .boxes import Decoder
 from .context import DTYPES
 from .maps import Axes, Combination, KernelShape, Precision, Reduction, Scaling, VoxelGrid
 
@@ -19,7 +20,7 @@ def _numbered(names: str, first: int = 0) -> dict[str, int]:
 
 # A node's fields that are given by name, with the values of their enums.
 _CHOICES = {
-    "output": _numbered("strided reached target"),
+    "output": _numbered("strided reached target grid"),
     "activation": _numbered("relu leaky_relu elu gelu silu sigmoid"),
     "function": {
         **_numbered("abs sign floor ceil round trunc square sqrt exp expm1 log log1p sin cos tan"),
@@ -37,6 +38,7 @@ class OutputRows(IntEnum):
     PER_VOXEL = 1
     PER_BATCH_ITEM = 2
     DENSE = 3
+    PER_BOX = 4
 
 
 class Matrix(NamedTuple):
@@ -74,6 +76,8 @@ class ModelInput(NamedTuple):
     unit: float = 0
     feature_ranges: Sequence[float] = ()  # two numbers for each feature
     tensor_stride: Axes = ()
+    max_points_per_voxel: int = 0
+    max_voxels: int = 0
 
 
 class ModelOutput(NamedTuple):
@@ -98,21 +102,8 @@ class Model:
 
     @staticmethod
     def create(input: ModelInput) -> "Model":
-        dims, grid, reduction, features, scales, classes, axes, unit, ranges, stride = input
-        return Model(
-            _native.model_create(
-                dims,
-                grid,
-                reduction,
-                features,
-                _doubles(scales),
-                classes,
-                axes,
-                unit,
-                _doubles(ranges),
-                stride,
-            )
-        )
+        scales, ranges = _doubles(input.feature_scales), _doubles(input.feature_ranges)
+        return Model(_native.model_create(*input[:4], scales, *input[5:8], ranges, *input[9:]))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Model":
@@ -155,4 +146,5 @@ def _named(node: dict[str, Any]) -> dict[str, Any]:
         node[key] = next(name for name, number in numbers.items() if number == node[key])
     node.update(reduction=Reduction(node["reduction"]), combination=Combination(node["combination"]))
     node["kernel"] = node["kernel"] and KernelShape(*node["kernel"])
+    node["decoder"] = node["decoder"] and Decoder(*node["decoder"])
     return {key: value for key, value in node.items() if value is not None}

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -15,8 +16,8 @@ from .._core.sets import VoxelSet
 from ._check import compare_narrowed
 from ._example import Example
 from ._file import Listing, blamed_on, build
-from ._grid import choice, numbers, rounding_of
-from ._trace import Trace, evaluating
+from ._grid import choice, numbers, rounding_of, within_its_cells
+from ._trace import Trace, evaluating, for_probes
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "us-ft": 1200 / 3937, "in": 0.0254}
 
@@ -38,6 +39,8 @@ def export(
     feature_scales: float | Sequence[float] = 1.0,
     feature_ranges: bool = False,
     reduction: str | None = None,
+    max_points_per_voxel: int | None = None,
+    max_voxels: int | None = None,
     forward: Callable[[Any], Any] | None = None,
     outputs: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
@@ -59,10 +62,13 @@ def export(
 
     Channel i is the cloud's field `features[i]`, or the constant "one", times `feature_scales[i]`; by default
     the fields are the columns after the position: "column3", "column4" and so on. `reduction` merges the
-    points of a voxel: "first", "sum", "mean" or "max", by default as the example's were merged. `classes`
-    names the first output's channels, and `dtype` is the stored type of the convolutions' and linear layers'
-    weights. With `feature_ranges` the file keeps each channel's least and greatest value in the example, so
-    that the tool can refuse a cloud on another scale.
+    points of a voxel: "first", "sum", "mean" or "max", by default as the example's were merged. Only a
+    voxel's first `max_points_per_voxel` points are merged, and only a cloud's first `max_voxels` voxels kept.
+    With `feature_ranges` the file keeps each channel's least and greatest value in the example, so that the
+    tool can refuse a cloud on another scale.
+
+    `classes` names the first output's channels, or the classes of its boxes. `dtype` is the stored type of
+    the convolutions' and linear layers' weights.
 
     Raises ValueError, naming the module, for what a file cannot express. It also does if the C runtime
     disagrees with the model on a test input, and raises OSError if `path` cannot be written. In all cases
@@ -81,6 +87,9 @@ def export(
         numbers("upper", upper, dims, math.inf),
         *rounding_of(given, sizes, origins, voxel_precision, voxel_scaling),
     )
+    if given.kind.placing and given.placing().extent:
+        grid = within_its_cells(grid)
+    caps = _cap("max_points_per_voxel", max_points_per_voxel), _cap("max_voxels", max_voxels)
     fields = _names(
         "features", [f"column{dims + i}" for i in range(channels)] if features is None else features, channels
     )
@@ -94,24 +103,28 @@ def export(
     with evaluating(model):
         trace = Trace(model, forward or model, given, torch.promote_types(dtype, torch.float32))
         merging = _reduction(reduction, trace.reduction, given)
-        channels_out = trace.leaves[0].node.channels
+        first = trace.leaves[0]
+        channels_out = (first.maps[0] if first.maps else first).node.channels
         input = ModelInput(
             dims,
             grid,
             merging,
             fields,
             scales,
-            () if classes is None else _names("classes", classes, channels_out),
+            ()
+            if classes is None
+            else _names("classes", classes, channels_out, "classes" if first.maps else "channels"),
             axis_names,
             _METRES[unit] if unit else 0,
             _ranges(given, merging) if feature_ranges else (),
             given.rows.stride,
+            *caps,
         )
         listing = trace.listing_in(dtype)
         file = build(input, _for_clouds(listing, trace, outputs))
         checked = trace.verify(input)
     if listing != trace.listing:
-        compare_narrowed(build(input._replace(grid=VoxelGrid()), listing), *checked, dtype)
+        compare_narrowed(build(for_probes(input), trace.checked_listing(dtype)), *checked, dtype)
     with blamed_on(None):
         file.save(path)
 
@@ -127,6 +140,12 @@ def _for_clouds(listing: Listing, trace: Trace, names: Sequence[str] | None) -> 
         per_point = output.rows == OutputRows.PER_VOXEL and (lone or leaf.node.rows is trace.input_voxels)
         outputs.append(output._replace(name=name, rows=OutputRows.PER_POINT if per_point else output.rows))
     return Listing(listing.entries, outputs)
+
+
+def _cap(name: str, value: int | None) -> int:
+    if value is not None and not (isinstance(value, Integral) and 0 < value <= 2**30):
+        raise ValueError(f"{name} must be None or a whole number from 1 to 2^30, not {value!r}")
+    return int(value or 0)
 
 
 def _ranges(example: Example, merging: Reduction) -> list[float]:

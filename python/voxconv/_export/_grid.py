@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from .._core.maps import Precision, Scaling
+from .._core.maps import Precision, Scaling, VoxelGrid
 from .._core.sets import PointSet
 from ._example import Example
-from ._recipes import Axis, recipe_that_made, recipes_for
+from ._recipes import Axis, Recipe, recipe_that_made, recipes_for
 
 _Choice = TypeVar("_Choice", bound=IntEnum)
 _USUAL = Precision.POINTS, Scaling.DIVIDE
@@ -112,3 +112,21 @@ def rounding_of(
             if precision is None:
                 raise
     return shown[0] if precision is None else precision, shown[1] if scaling is None else scaling
+
+
+def within_its_cells(grid: VoxelGrid) -> VoxelGrid:
+    """Voxel generators crop by the cell. In float32 a point just below `upper` can round to the next one."""
+    if grid.precision not in (Precision.FLOAT32, Precision.POINTS, Precision.POINTS_THEN_FLOAT32):
+        return grid
+    recipe, bounds = Recipe(np.float32, Precision.FLOAT32, grid.scaling), []
+    for size, origin, upper in zip(grid.size, grid.origin, grid.upper, strict=True):
+        cells, axis, bound = (upper - origin) / size, Axis(np.empty(0), size, origin), upper
+        if math.isfinite(cells) and abs(cells - round(cells)) < 1e-3:
+            # Bisects for the least float32 that is outside. Near 0 there are too many to step through.
+            low, high = np.array([upper - size / 2, upper], np.float32)
+            while low < (middle := low + (high - low) / np.float32(2)) < high:
+                is_outside = recipe.apply(np.array([middle]), axis)[0] >= round(cells)
+                low, high = (low, middle) if is_outside else (middle, high)
+            bound = float(high) if high < np.float32(upper) else upper
+        bounds.append(bound)
+    return grid._replace(upper=bounds)

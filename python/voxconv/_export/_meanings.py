@@ -15,8 +15,9 @@ import torch
 from torch import Tensor
 
 from .._core.graph import Graph, Node, Points, Rows
-from .._core.maps import DenseGrid, RowMap
+from .._core.maps import RowMap
 from .._core.sets import VoxelSet
+from ._arrays import DenseArray
 
 
 class Coordinates(NamedTuple):
@@ -25,9 +26,11 @@ class Coordinates(NamedTuple):
     rows: VoxelSet | Points
 
 
-class DenseArray(NamedTuple):
+class Decoded(NamedTuple):
+    """The values of a detector's boxes. It keeps the two maps that they came from, each with its values."""
+
     node: Node
-    grid: DenseGrid
+    maps: tuple[tuple[DenseArray, Tensor], ...]
 
 
 class NoneMarked(NamedTuple):
@@ -63,7 +66,9 @@ class Marked(NamedTuple):
     items: int
 
 
-Meaning: TypeAlias = Coordinates | DenseArray | NoneMarked | ItemRows | ItemValues | Best | Marked | None
+Meaning: TypeAlias = (
+    Coordinates | DenseArray | Decoded | NoneMarked | ItemRows | ItemValues | Best | Marked | None
+)
 
 _COPIES = {
     "to",

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._core.graph import Node, Points, Rows, Sliced
 from .._core.sets import PointSet
+from ._arrays import DenseArray
 from ._counts import BATCH_ITEMS, POINTS, Selection
 from ._meanings import Meaning
 
@@ -82,7 +83,8 @@ class Memory:
 
     def write_part(self, tensor: Tensor, refused: Refused) -> None:
         """For a slice of the rows that has all of them only because the input is small."""
-        if isinstance(self.read(tensor), Node):
+        known = self.read(tensor)
+        if isinstance(known, Node) or (known and isinstance(known.meaning, DenseArray)):
             self._parts[id(tensor)] = refused
 
     def is_part(self, args: Sequence[object]) -> bool:

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from .._core.boxes import Detections
 from .._core.front_ends import tensor_type_of
 from .._core.graph import Graph, Node, Points, Sliced, Unsupported
 from .._core.maps import DenseGrid
 from .._core.model import OutputRows
 from .._core.sets import PointSet, VoxelSet
+from ._arrays import DenseArray
 from ._example import opened
-from ._meanings import DenseArray, ItemValues
+from ._meanings import Decoded, ItemValues
 from ._memory import Known, Refused
 
 
@@ -25,10 +27,11 @@ class Leaf(NamedTuple):
     node: Node
     value: Any
     grid: DenseGrid | None = None
+    maps: tuple["Leaf", ...] = ()  # that boxes were decoded from
 
     @property
     def is_split(self) -> bool:
-        return isinstance(self.value, list | tuple)
+        return isinstance(self.value, list | tuple) and not self.maps
 
     @property
     def is_sorted(self) -> bool:
@@ -40,6 +43,8 @@ class Leaf(NamedTuple):
     def rows(self) -> OutputRows:
         if self.grid:
             return OutputRows.DENSE
+        if self.maps:
+            return OutputRows.PER_BOX
         if isinstance(self.node.rows, VoxelSet):
             return OutputRows.PER_VOXEL
         return OutputRows.PER_BATCH_ITEM if self.node.rows is None else OutputRows.PER_POINT
@@ -119,13 +124,18 @@ def filled(tree: Tree, values: Iterator[Any]) -> Any:
 class OutputReader:
     """`read(tensor)` is what the trace knows of it. Raises Unsupported, or the refusal of an earlier step."""
 
-    def __init__(self, graph: Graph, read: Callable[[Tensor], Known | None]) -> None:
-        self._graph, self._read = graph, read
+    def __init__(
+        self,
+        graph: Graph,
+        read: Callable[[Tensor], Known | None],
+        as_output: Callable[[DenseArray], DenseArray],
+    ) -> None:
+        self._graph, self._read, self._as_output = graph, read, as_output
         self.containers: list[object] = []  # that could be changed later
 
     def tree_of(self, value: object, path: tuple[object, ...] = ()) -> Tree:
         name = ".".join(map(str, path)) or "output"
-        parts = None if tensor_type_of(value) else _parts_of(value)
+        parts = None if tensor_type_of(value) or isinstance(value, Detections) else _parts_of(value)
         if parts is None:
             return None if value is None else self._leaf(name, value)
         self.containers += [value] * (not isinstance(value, tuple))
@@ -144,7 +154,7 @@ class OutputReader:
         return node if whole and all(item.shape[1:] == node.shape for item in items) else None
 
     def _leaf(self, name: str, value: object) -> Leaf:
-        features, rows = opened(value)
+        features, rows = opened(value.values if isinstance(value, Detections) else value)
         what = "its output" if name == "output" else f"its output {name!r}"
         if not isinstance(features, Tensor):
             raise Unsupported(
@@ -155,7 +165,11 @@ class OutputReader:
             raise Unsupported(f"{what} does not follow from the input's features")
         if isinstance(known, Refused):
             if isinstance(known.meaning, DenseArray):
-                return Leaf(name, known.meaning.node, value, known.meaning.grid)
+                array = self._as_output(known.meaning)
+                return Leaf(name, array.node, value, array.grid)
+            if isinstance(known.meaning, Decoded):
+                maps = (Leaf(name, array.node, values, array.grid) for array, values in known.meaning.maps)
+                return Leaf(name, known.meaning.node, value, maps=tuple(maps))
             if name == "output":
                 raise known.error
             raise ValueError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import zip_longest
 
 import torch
@@ -38,12 +39,23 @@ def evaluating(model: Module) -> Iterator[None]:
             buffer.data.copy_(values)  # unseen by autograd, which may have saved the buffer
 
 
-class Trace:
-    """The steps of `forward` on the example. `listing` has its weights in `dtype`."""
+def for_probes(input: ModelInput) -> ModelInput:
+    """Probes are in units of voxels, and nothing of them is cropped or capped."""
+    return input._replace(grid=VoxelGrid(), classes=(), max_points_per_voxel=0, max_voxels=0)
 
-    def __init__(self, model: Module, forward: Forward, example: Example, dtype: torch.dtype) -> None:
-        self._model, self._forward, self.example, self._dtype = model, forward, example, dtype
-        self.tracer = tracer = Tracer(model, forward, example.copy(), Counts())
+
+class Trace:
+    """The steps of `forward` on the example. `listing` has its weights in `dtype`.
+
+    Without `dense_layers`, a dense array can only be an output.
+    """
+
+    def __init__(
+        self, model: Module, forward: Forward, example: Example, dtype: torch.dtype, dense_layers: bool = True
+    ) -> None:
+        self.example, self._forward, self._dtype = example, forward, dtype
+        self._new_tracer = partial(Tracer, model, forward, dense_layers=dense_layers)
+        self.tracer = tracer = self._new_tracer(example.copy(), Counts())
         self._always_draws = True  # Another thread may draw random numbers during some of the runs.
         try:
             self.tree = tracer.run()
@@ -54,7 +66,7 @@ class Trace:
         self.listing = listing_of(tracer.graph, self.leaves, dtype)
         self.reduction, self.input_voxels = tracer.sparse.reduction, tracer.sparse.input_voxels
         # The model's own constants may then fit only the example's batch and bounds.
-        self.is_tied = tracer.sparse.has_top_k or any(leaf.grid for leaf in self.leaves)
+        self.is_tied = tracer.sparse.has_top_k or any(leaf.grid or leaf.maps for leaf in self.leaves)
         # TF32 keeps as many digits as fp16.
         tf32 = allows_tf32(example.features) or tracer.graph.may_use_tf32
         self._dtypes = [*tracer.translator.dtypes, *[torch.float16] * tf32]
@@ -62,9 +74,18 @@ class Trace:
     def listing_in(self, dtype: torch.dtype) -> Listing:
         return self.listing if dtype == self._dtype else listing_of(self.tracer.graph, self.leaves, dtype)
 
+    def checked_listing(self, dtype: torch.dtype) -> Listing:
+        """With the maps in the place of their boxes, which rounding decides where a map is flat."""
+        leaves = [part for leaf in self.leaves for part in leaf.maps or [leaf]]
+        if len(leaves) == len(self.leaves):
+            return self.listing_in(dtype)
+        return listing_of(
+            self.tracer.graph, [leaf._replace(name=str(n)) for n, leaf in enumerate(leaves)], dtype
+        )
+
     def _tracer_on(self, input: Example, decoy: Decoy | None = None) -> Tracer:
         most_steps = 2 * self.tracer.steps + 1000 if decoy else float("inf")
-        return Tracer(self._model, self._forward, input, Counts(self.tracer.counts, decoy), most_steps)
+        return self._new_tracer(input, Counts(self.tracer.counts, decoy), most_steps)
 
     def _repeat(self, tracer: Tracer) -> list[Leaf]:
         leaves = list(leaves_of(tracer.run()))
@@ -118,7 +139,11 @@ class Trace:
         traced = probe.input_like(self.example, reduction)
         leaves = self._repeat_on(traced)
         values = values_in(self.tree, self._forward(probe.input_like(self.example, reduction).tensor))
-        return [Output.of_model(leaf, value, probe) for leaf, value in zip(leaves, values, strict=True)]
+        return [
+            Output.of_model(part, part.value if leaf.maps else value, probe)
+            for leaf, value in zip(leaves, values, strict=True)
+            for part in leaf.maps or [leaf]
+        ]
 
     def verify(self, input: ModelInput, in_order: bool = False) -> tuple[Probe, list[Output]]:
         """Raises unless the file holds for other inputs. Returns one, with what the C runtime gives for it.
@@ -130,8 +155,7 @@ class Trace:
             min(max(self.example.rows.count, 300), 1500),
             2 + (self.example.rows.batch_size != 3),
         )
-        # The probes are in units of voxels, so that nothing is cropped.
-        file = build(input._replace(grid=VoxelGrid()), self.listing)
+        file = build(for_probes(input), self.checked_listing(self._dtype))
         jumps = self.listing.has("prune") or any(
             e.fields.get("function") in STEPS for e in self.listing.entries
         )

@@ -4,7 +4,7 @@ import math
 import pickle
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Size, Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
+from .._core.boxes import decode_centers
 from .._core.front_ends import (
     BATCH_ITEM_COUNTERS,
     ROW_COUNTERS,
@@ -25,8 +26,10 @@ from .._core.front_ends import (
 from .._core.graph import Graph, Node, Place, Unsupported
 from .._core.maps import KernelMap, RowMap
 from .._core.sets import PointSet, VoxelSet
+from ._arrays import DenseArray
 from ._callers import library_operation, user_line
 from ._counts import BATCH_ITEMS, BatchItem, Count, Counts, Selection, counts_in, plain
+from ._dense import DenseRules
 from ._example import Example, opened
 from ._meanings import Best, Coordinates, ItemRows, ItemValues, Meaning
 from ._memory import Known, Memory, Refused, counted, rows_of, storage_of
@@ -87,7 +90,13 @@ class Tracer(TorchFunctionMode):
     """After `run()`, `graph` has the nodes and `sparse.reduction` says how a field became voxels."""
 
     def __init__(
-        self, model: Module, forward: Forward, input: Example, counts: Counts, most_steps: float = math.inf
+        self,
+        model: Module,
+        forward: Forward,
+        input: Example,
+        counts: Counts,
+        most_steps: float = math.inf,
+        dense_layers: bool = True,
     ) -> None:
         super().__init__()
         self._model, self._forward, self.input, self.counts = model, forward, input, counts
@@ -98,7 +107,9 @@ class Tracer(TorchFunctionMode):
         self._memory = Memory()
         self._memory.write(input.features, self.sparse.input)
         self.translator = Translator(self.graph, self.sparse, self._memory, input.features.dtype)
-        self.outputs = OutputReader(self.graph, self._memory.read)
+        self._dense = DenseRules(self.graph, self._memory, self.translator.dtypes)
+        self._dense_layers = dense_layers
+        self.outputs = OutputReader(self.graph, self._memory.read, self._dense.as_output)
         self.has_drawn = self.has_read_extent = False
         self._input_storage = storage_of(input.features)
         self.written: set[int] = set()  # the storages that features were put into, in place
@@ -235,7 +246,8 @@ class Tracer(TorchFunctionMode):
         versions = [_version(tensor) for tensor in tensors]
         name = name_of(func)
         try:
-            result = func(*args, **kwargs)
+            zeros = self._dense.without_values(func, args, kwargs) if self.counts.decoy else None
+            result: Any = func(*args, **kwargs) if zeros is None else zeros
         except (IndexError, RuntimeError, ValueError):
             if sources or counts:
                 reason = (
@@ -281,6 +293,9 @@ class Tracer(TorchFunctionMode):
         if axis is not None and isinstance(self._size("size", *step.sources[0], axis), Count):
             raise self._stop(f"the number of tensors that {step.name}() gives depends on a count of rows")
         results = list(tensors_in(step.result)) or changed[:1]
+        if self._dense_layers and results and any(self._dense.array_of(tensor) for tensor, _ in step.sources):
+            self._record_dense(step, results, changed)
+            return
         meaning: Meaning = self.translator.meaning(step)
         try:
             nodes = self.translator.nodes(step, results)
@@ -305,7 +320,31 @@ class Tracer(TorchFunctionMode):
             if node:
                 self._memory.write(tensor, node, changed=bool(changed))
             elif error:
-                refused = Refused(error, step.rows_of(tensor), of_counts, meaning)
+                rows = BATCH_ITEMS if isinstance(meaning, DenseArray) else step.rows_of(tensor)
+                refused = Refused(error, rows, of_counts, meaning)
                 if step.func is GET_ITEM or self._memory.is_part(step.args[:1]):
                     self._memory.write_part(tensor, refused)
                 self._memory.write(tensor, refused, changed=False)
+
+    def _record_dense(self, step: Step, results: list[Tensor], changed: list[Tensor]) -> None:
+        meanings: Sequence[Meaning]
+        try:
+            meanings = self._dense.meanings(step, results)
+            error = self._refusal(
+                f"a model file cannot go on from {step.name}() in the way that the model does"
+            )
+        except Unsupported as reason:
+            cause, meanings = reason.args[0], [None] * len(results)
+            error = cause if isinstance(cause, ValueError) else self._refusal(cause)
+        if step.func is decode_centers and meanings[0]:
+            error = self._refusal("in a model file its boxes can only be an output, whole")
+        for tensor in changed:
+            self._memory.write(tensor, Refused(error, BATCH_ITEMS))
+        for tensor, meaning in zip(results, meanings, strict=True):
+            known = Refused(
+                error, Selection() if step.func is decode_centers else BATCH_ITEMS, meaning=meaning
+            )
+            if meaning or self._dense.array_of(tensor) is None:
+                self._memory.write(tensor, known, changed=any(tensor is other for other in changed))
+            else:  # It is a part of the batch, which has all of the example's.
+                self._memory.write_part(tensor, known)

@@ -13,9 +13,10 @@ from .._core.graph import RULES, Graph, Node, Unsupported
 from .._core.maps import DenseGrid
 from .._core.ops.dense import dense_array
 from .._core.sets import VoxelSet
+from ._arrays import DenseArray
 from ._callers import library_operation
 from ._counts import Count
-from ._meanings import DenseArray, Meaning, meaning_of
+from ._meanings import Meaning, meaning_of
 from ._memory import Memory, Refused
 from ._rules.elementwise import where
 from ._rules.moves import MOVES, moved
@@ -52,7 +53,7 @@ class Translator:
         fits = isinstance(node, Node) and node.rows is voxels and spacing == cast(VoxelSet, voxels).stride
         if not fits or extent is None or any(isinstance(size, Count) for size in extent):
             return None
-        return DenseArray(node, DenseGrid(len(step.result), tuple(extent), origin, spacing))
+        return DenseArray.whole(node, DenseGrid(len(step.result), tuple(extent), origin, spacing))
 
     def nodes(self, step: Step, results: Sequence[Tensor]) -> list[Node | None]:
         """One for each result. Raises Unsupported, with a reason or with an earlier step's refusal."""
@@ -82,8 +83,8 @@ class Translator:
             )
         if step.func is dense_array:
             raise Unsupported(
-                f"in a model file the array of {library_operation()} can only be an output, with a fixed "
-                "shape and the tensor stride as its step"
+                f"the array of {library_operation()} needs a fixed shape and the tensor stride as its step, "
+                "and compile() plans no layers on it"
             )
         if step.func is SET_ITEM and isinstance(args[1], Node):
             return self._assign_where(*args)

@@ -1,6 +1,6 @@
 """Runs model files on NumPy arrays, or on anything with DLPack, without PyTorch. See docs/runtime.md."""
 
 from .._native import Error
-from ._model import Model, Output, load
+from ._model import Dropped, Model, Output, Results, load
 
-__all__ = ["Error", "Model", "Output", "load"]
+__all__ = ["Dropped", "Error", "Model", "Output", "Results", "load"]

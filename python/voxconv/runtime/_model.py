@@ -12,7 +12,7 @@ from .. import _native
 from ._arrays import CPU, Array, DeviceArray, Memory, View, as_int32, fetched
 
 _PRECISIONS = {"fp32": 0, "fp64": 1, "fp16": 2, "bf16": 3, "tf32": 0}  # vxc_dtype
-_PER_POINT, _PER_VOXEL, _PER_BATCH_ITEM, _DENSE = range(4)
+_PER_POINT, _PER_VOXEL, _PER_BATCH_ITEM, _DENSE, _PER_BOX = range(5)
 _MARGIN = 0.25
 
 
@@ -20,11 +20,31 @@ class Output(NamedTuple):
     """One result of a frame, in host memory."""
 
     values: Array
-    """[rows, C], with a row for each point, voxel or batch item. A dense output is [B, C, X1..XD]."""
+    """[rows, C], with a row for each point, voxel, batch item or box. A dense output is [B, C, X1..XD]."""
     voxels: "Array | None"
     """If the rows are voxels, int32 [rows, 1 + D]: the batch item and the coordinates of each."""
     kept: "Array | None"
     """If the rows are points, bool [rows]. A point that was dropped, or is in no output voxel, has zeros."""
+    batch: "Array | None" = None
+    """If the rows are boxes, int32 [rows]: the batch item of each."""
+
+
+class Dropped(NamedTuple):
+    """What a frame left out of the model's input. No point is counted twice."""
+
+    non_finite: int
+    cropped: int
+    voxels: int
+    """Those past the model's `max_voxels`."""
+    points_of_voxels: int
+    surplus_points: int
+    """Those past its `max_points_per_voxel`."""
+
+
+class Results(dict[str, Output]):
+    """The outputs of a frame, by name."""
+
+    dropped: Dropped
 
 
 def _ordinal(device: str) -> int:
@@ -58,7 +78,7 @@ class Model:
         self._batch_size = 1
         self._capacities = [0]  # by stage
 
-        _, grid, _, features, _, classes, axes, unit, _, stride = _native.model_get_input(self._handle)
+        _, grid, _, features, _, classes, axes, unit, _, stride, *caps = _native.model_get_input(self._handle)
         self.device: str = "cpu" if self._memory.device == CPU else f"cuda:{self._memory.device}"
         self.axes: tuple[str, ...] = axes
         self.features: tuple[str, ...] = features
@@ -68,10 +88,12 @@ class Model:
         self.origin: tuple[float, ...] = tuple(grid[1])
         self.tensor_stride: tuple[int, ...] = tuple(stride)
         self.unit: float | None = unit or None
+        self.max_points_per_voxel: int | None = caps[0] or None
+        self.max_voxels: int | None = caps[1] or None
 
     def run(
         self, points: Any, columns: str | Sequence[str] | None = None, *, batch: Any = None, top_k: Any = None
-    ) -> dict[str, Output]:
+    ) -> Results:
         """Runs the model on a structured array [N], or on a matrix [N, C] whose `columns` are named.
 
         By default the columns are the model's axes, and then "column3", "column4" and so on by their place.
@@ -87,7 +109,7 @@ class Model:
             buffer = cloud.address, cloud.bytes, count, fields
             return self._run((None, None, buffer, None, view), count, batch_size, top_k)
 
-    def run_voxels(self, coordinates: Any, features: Any, *, top_k: Any = None) -> dict[str, Output]:
+    def run_voxels(self, coordinates: Any, features: Any, *, top_k: Any = None) -> Results:
         """Runs it on integer `coordinates` [N, 1 + D], batch index first, and their `features` [N, C]."""
         with self._lock:
             rows = as_int32("coordinates", coordinates)
@@ -138,7 +160,7 @@ class Model:
         self._batch_size = batch_size
         return plan
 
-    def _run(self, given: tuple[Any, ...], points: int, batch_size: int, top_k: Any) -> dict[str, Output]:
+    def _run(self, given: tuple[Any, ...], points: int, batch_size: int, top_k: Any) -> Results:
         if batch_size > self._batch_size or points > self._capacities[0]:
             self._plan = None
         planned = max(batch_size, self._batch_size)
@@ -151,24 +173,24 @@ class Model:
                     raise
         return self._run_frame(self._fit(inputs, points, planned), inputs, points, batch_size)
 
-    def _run_frame(self, plan: _native.Plan, inputs: Any, points: int, batch_size: int) -> dict[str, Output]:
+    def _run_frame(self, plan: _native.Plan, inputs: Any, points: int, batch_size: int) -> Results:
         infos = [_native.plan_get_output(plan, index) for index in range(len(self._outputs))]
         rooms, views = [], []
         for index, (_, capacity, channels, kind, _) in enumerate(infos):
             rows = points if kind == _PER_POINT else capacity
             out = self._memory.empty(f"out {index}", (rows, channels), self._dtype)
-            width = {_PER_POINT: 1, _PER_VOXEL: 1 + len(self.axes)}.get(kind, 0)
+            width = {_PER_POINT: 1, _PER_VOXEL: 1 + len(self.axes), _PER_BOX: 1}.get(kind, 0)
             places = self._memory.empty(f"places {index}", (rows, width), np.int32)
             rooms.append((out, places))
-            voxels, targets = (
-                places.view("places") if kind == one else None for one in (_PER_VOXEL, _PER_POINT)
-            )
+            view = places.view("places") if width else None
+            voxels, targets = (None, view) if kind == _PER_POINT else (view, None)
             views.append((out.view("out"), voxels, targets))
         points_view, coordinates, buffer, features, batch, top_k = inputs
         _native.plan_run(plan, points_view, coordinates, buffer, features, batch, top_k, tuple(views))
         _native.plan_wait(plan)
 
-        results = {}
+        results = Results()
+        results.dropped = Dropped(*_native.plan_get_dropped(plan))
         for (name, _, _, kind, stage), (out, places), described in zip(
             infos, rooms, self._outputs, strict=True
         ):
@@ -177,9 +199,12 @@ class Model:
             elif kind == _PER_VOXEL:
                 rows = _native.plan_get_stage(plan, stage)[2]
                 results[name] = Output(fetched(out, rows), fetched(places, rows), None)
+            elif kind == _PER_BOX:  # The plan's further batch items have no voxels, and so no boxes.
+                rows = _native.plan_get_stage(plan, stage)[2]
+                results[name] = Output(fetched(out, rows), None, None, fetched(places, rows)[:, 0])
             else:
-                channels, extent = described[-1], described[3] if kind == _DENSE else ()
-                values = fetched(out, batch_size * (channels if extent else 1))
+                channels, extent = described[-1], filter(None, described[3])
+                values = fetched(out, batch_size * (channels if kind == _DENSE else 1))
                 results[name] = Output(values.reshape(batch_size, channels, *extent), None, None)
         return results
 

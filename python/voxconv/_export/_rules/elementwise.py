@@ -311,8 +311,9 @@ _FORMULAS: dict[str, Callable[[Graph, Node], Node]] = {
     "tanhshrink": lambda g, x: g.binary("subtract", x, g.unary("tanh", x)),
     "logsigmoid": lambda g, x: _times(g, g.unary("softplus", _times(g, x, -1)), -1),
 }
-register({names: _of_one(formula) for names, formula in _FORMULAS.items()})
-register(
+ELEMENTWISE: set[object] = {torch.where, Tensor.where}
+ELEMENTWISE |= register({names: _of_one(formula) for names, formula in _FORMULAS.items()})
+ELEMENTWISE |= register(
     {
         "clone contiguous detach positive __pos__": _same,
         "float double half bfloat16 bool to type type_as cpu cuda": _same,

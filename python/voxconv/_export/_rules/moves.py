@@ -20,11 +20,11 @@ from .naming import functions_named
 
 _ROWS = 3
 _ROW_STEP = 1 << 32
-_JOINS = set(functions_named("cat concat concatenate stack hstack column_stack"))
+JOINS = set(functions_named("cat concat concatenate stack hstack column_stack"))
 _INDEXING = (GET_ITEM, SET_ITEM)
 _SHAPED_LIKE = set(functions_named("view_as reshape_as expand_as"))
 MOVES = {
-    *_JOINS,
+    *JOINS,
     *_INDEXING,
     *_SHAPED_LIKE,
     *functions_named(
@@ -114,9 +114,9 @@ def _check_index(node: Node, index: Any) -> None:
 def moved(graph: Graph, func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The node of the result, or of each result. For an assignment, that of the changed tensor."""
     stand_ins = _StandIns(graph)
-    if not args or not (func in _JOINS or isinstance(args[0], Node)):
+    if not args or not (func in JOINS or isinstance(args[0], Node)):
         raise Unsupported("its first argument is not the features")
-    first = [stand_ins.of(part) for part in args[0]] if func in _JOINS else stand_ins.of(args[0])
+    first = [stand_ins.of(part) for part in args[0]] if func in JOINS else stand_ins.of(args[0])
     if func in _INDEXING:
         _check_index(args[0], args[1])
     assigns = func is SET_ITEM

@@ -16,6 +16,8 @@ def functions_named(names: str) -> Iterator[object]:
             yield from filter(callable, (getattr(owner, name, None), getattr(owner, f"{name}_", None)))
 
 
-def register(rules: Mapping[str, Rule]) -> None:
+def register(rules: Mapping[str, Rule]) -> set[object]:
+    """Returns the functions."""
     for names, rule in rules.items():
         export_rule(*functions_named(names))(rule)
+    return set(functions_named(" ".join(rules)))

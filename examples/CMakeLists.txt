@@ -21,7 +21,7 @@ add_library(voxconv_street_model STATIC street_model.c)
 voxconv_target(voxconv_street_model)
 target_link_libraries(voxconv_street_model PUBLIC voxconv_networks voxconv_scans)
 
-foreach(example seed_model lidar_loop)
+foreach(example seed_model lidar_loop detect_frames)
     add_executable(${example} ${example}.c)
     voxconv_target(${example})
     target_link_libraries(${example} PRIVATE voxconv_street_model)

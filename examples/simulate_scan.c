@@ -1,4 +1,5 @@
-/* Writes a simulated street scan as a KITTI .bin, and on request each point's true class. */
+/* Writes a simulated street scan as a KITTI .bin, and on request each point's true class and the vehicles'
+ * boxes. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -16,19 +17,21 @@ static bool parse_seed(const char *text, uint64_t *seed) {
 
 int main(int argc, char **argv) {
     uint64_t seed = 0;
-    if (argc < 2 || argc > 4 || argv[1][0] == '-' || (argc >= 3 && !parse_seed(argv[2], &seed))) {
+    if (argc < 2 || argc > 5 || argv[1][0] == '-' || (argc >= 3 && !parse_seed(argv[2], &seed))) {
         fprintf(
             stderr,
-            "usage: simulate_scan OUT.bin [SEED [CLASSES]]\nEach SEED, a whole number, is another street.\n"
+            "usage: simulate_scan OUT.bin [SEED [CLASSES [BOXES]]]\nEach SEED, a whole number, is another "
+            "street.\n"
             "The file CLASSES gets a byte for each point: 0 ground, 1 building, 2 vehicle, 3 pole, 4 "
-            "vegetation.\n");
+            "vegetation.\nBOXES gets seven float32 for each vehicle: x, y, z, length, width, height, yaw.\n");
         return 2;
     }
 
     lidar_scan scan;
     vxc_status status = scan_simulate(seed, &scan);
     if (status == VXC_OK) status = scan_write(argv[1], &scan);
-    if (status == VXC_OK && argc == 4) status = scan_write_labels(argv[3], &scan);
+    if (status == VXC_OK && argc >= 4) status = scan_write_labels(argv[3], &scan);
+    if (status == VXC_OK && argc == 5) status = scan_write_vehicles(argv[4], &scan);
     if (status == VXC_OK)
         printf("wrote %" PRId64 " simulated points to %s\n", scan.count, argv[1]);
     else

@@ -76,16 +76,32 @@ static void measure(const echo *echoes, random_stream *random, lidar_scan *scan)
     }
 }
 
+/* As a sensor that is turned by `yaw` sees them. */
+static void list_vehicles(const street *scene, double yaw, lidar_scan *scan) {
+    scan->vehicle_count = scene->vehicle_count;
+    for (int i = 0; i < scene->vehicle_count; i++) {
+        const double *at = scene->vehicles[i].center;
+        float *box = scan->vehicles[i];
+        box[0] = (float)(at[0] * cos(yaw) + at[1] * sin(yaw));
+        box[1] = (float)(at[1] * cos(yaw) - at[0] * sin(yaw));
+        box[2] = (float)at[2];
+        for (int axis = 0; axis < 3; axis++) box[3 + axis] = (float)(2 * scene->vehicles[i].radius[axis]);
+        box[6] = (float)-yaw;
+    }
+}
+
 vxc_status scan_simulate(uint64_t seed, lidar_scan *out) {
     vxc_status status = VXC_OK;
     street *scene = malloc(sizeof *scene);
     echo *echoes = malloc(RAYS * sizeof *echoes);
-    *out = (lidar_scan){0, malloc(sizeof(float) * RAYS * SCAN_COLUMNS), malloc(RAYS)};
+    *out = (lidar_scan){.points = malloc(sizeof(float) * RAYS * SCAN_COLUMNS), .labels = malloc(RAYS)};
     if (scene && echoes && out->points && out->labels) {
         random_stream random = {random_at(1, seed), 0};
         street_build(&random, scene);
         /* The car is at an angle to the street, so that walls do not follow the voxel grid. */
-        sweep(scene, DEGREE * random_uniform(&random, -12, 12), &random, echoes);
+        const double yaw = DEGREE * random_uniform(&random, -12, 12);
+        sweep(scene, yaw, &random, echoes);
+        list_vehicles(scene, yaw, out);
         measure(echoes, &random, out);
     } else {
         scan_free(out);

@@ -58,6 +58,10 @@ vxc_status scan_write_labels(const char *path, const lidar_scan *scan) {
     return write_rows(path, scan->labels, sizeof *scan->labels, scan->count);
 }
 
+vxc_status scan_write_vehicles(const char *path, const lidar_scan *scan) {
+    return write_rows(path, scan->vehicles, sizeof *scan->vehicles, scan->vehicle_count);
+}
+
 void scan_free(lidar_scan *scan) {
     free(scan->points);
     free(scan->labels);

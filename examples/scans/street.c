@@ -19,6 +19,11 @@ typedef struct placement {
     double x, y, length, width, bottom, top;
 } placement;
 
+static solid placed(const builder *b, placement at) {
+    return (solid){.center = {at.x, b->side * at.y, (at.bottom + at.top) / 2 - SENSOR_HEIGHT},
+                   .radius = {at.length / 2, at.width / 2, (at.top - at.bottom) / 2}};
+}
+
 static void add(const builder *b, solid_shape shape, scan_class label, placement at, double free_path) {
     /* The ranges overlap, so that intensity alone does not give the class away. */
     static const double reflectance[SCAN_CLASSES][2] = {[SCAN_GROUND] = {0.2, 0.35},
@@ -27,14 +32,12 @@ static void add(const builder *b, solid_shape shape, scan_class label, placement
                                                         [SCAN_POLE] = {0.25, 0.6},
                                                         [SCAN_VEGETATION] = {0.25, 0.5}};
     if (b->street->count == STREET_MAX_SOLIDS) return;
-    b->street->solids[b->street->count++] = (solid){
-        .shape = shape,
-        .label = label,
-        .center = {at.x, b->side * at.y, (at.bottom + at.top) / 2 - SENSOR_HEIGHT},
-        .radius = {at.length / 2, at.width / 2, (at.top - at.bottom) / 2},
-        .reflectance = between(b, reflectance[label][0], reflectance[label][1]),
-        .free_path = free_path,
-    };
+    solid *added = &b->street->solids[b->street->count++];
+    *added = placed(b, at);
+    added->shape = shape;
+    added->label = label;
+    added->reflectance = between(b, reflectance[label][0], reflectance[label][1]);
+    added->free_path = free_path;
 }
 
 /* Each of the next five adds one thing that starts at x, and returns the length of street it takes. */
@@ -55,6 +58,9 @@ static double add_vehicle(const builder *b, double x, double y) {
         double wheel_y = y + (wheel & 2 ? 0.45 : -0.45) * width;
         add(b, SOLID_ELLIPSOID, SCAN_VEHICLE, (placement){wheel_x, wheel_y, 0.65, 0.3, 0, 0.65}, 0);
     }
+    if (b->street->vehicle_count < SCAN_MAX_VEHICLES)
+        b->street->vehicles[b->street->vehicle_count++] =
+            placed(b, (placement){x, y, length, width, 0, roof});
     return length;
 }
 
@@ -125,7 +131,7 @@ static void add_side(const builder *b, double kerb) {
 
 void street_build(random_stream *random, street *out) {
     builder left = {out, random, 1}, right = {out, random, -1};
-    out->count = 0;
+    out->count = out->vehicle_count = 0;
     add(&left, SOLID_BOX, SCAN_GROUND, (placement){0, 0, 2 * STREET_END, 2 * STREET_END, -1, 0}, 0);
     add_side(&left, between(&left, 8, 10));
     add_side(&right, between(&right, 5.5, 7.5));

@@ -10,6 +10,8 @@ enum { STREET_MAX_SOLIDS = 1024 };
 typedef struct street {
     int count;
     solid solids[STREET_MAX_SOLIDS];
+    int vehicle_count;
+    solid vehicles[SCAN_MAX_VEHICLES]; /* the box around each */
 } street;
 
 void street_build(random_stream *random, street *out);

@@ -222,7 +222,9 @@ def test_soft_nms(device, method):
 def test_the_other_measures(device):
     a = torch.tensor([[0, 0, 0, 4, 2, 2, 0.0]], device=device)
     b = torch.tensor([[1, 0, 1, 1, 4, 2, math.pi / 2], [9, 9, 9, 1, 1, 1, 0]], device=device)
+    ops.boxes_overlap_bev_gpu(a, b, out := a.new_empty(1, 2))
     for got, expected in (
+        (out, [3, 0]),
         (ops.boxes_overlap_bev(a, b), [3, 0]),
         (ops.boxes_iou_bev(a, b), [3 / 9, 0]),
         (ops.boxes_bev_iou_cpu(a.cpu().numpy(), b.cpu().numpy()), [3 / 9, 0]),
@@ -235,6 +237,13 @@ def test_the_other_measures(device):
     both = torch.cat((a, b))[None]
     assert ops.points_in_boxes_part(points, both).tolist() == [[0, 0, 1, -1]]
     assert ops.points_in_boxes_all(points, both).tolist() == [[[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 0]]]
+
+
+def test_a_box_holds_its_bottom_and_top_in_double(device):
+    boxes = torch.rand(500, 1, 7, dtype=torch.float64, device=device) * 3 - 1
+    points = boxes[..., :3].repeat(1, 2, 1)
+    points[:, 1, 2] += boxes[:, 0, 5].abs()
+    assert ops.points_in_boxes_all(points, boxes).all()
 
 
 def test_no_boxes_is_valid(device):
@@ -262,6 +271,10 @@ def test_no_boxes_is_valid(device):
         ("offset", lambda x: ops.nms(x[:, :4], x[:, 0], 0.5, 2)),
         ("method", lambda x: ops.soft_nms(x[:, :4], x[:, 0], method="hard")),
         ("type", lambda x: ops.batched_nms(x[:, :4], x[:, 0], x[:, 0], {"type": "nms_match"})),
+        ("iou_threshold", lambda x: ops.batched_nms(x.numpy()[:, :4], x.numpy()[:, 0], x.numpy()[:, 0], {})),
+        ("center_range", lambda x: ops.CenterDecoder(1, 0, center_range=50)),
+        ("17 heads", lambda x: ops.CenterDecoder(1, 0)([random_head(1, 1, "cpu")] * 17)),
+        ("B, H or W", lambda x: ops.CenterDecoder(1, 0)([random_head(n, 1, "cpu") for n in (1, 2)])),
         ("equally many", lambda x: ops.paired_boxes_iou3d_gpu(x, x[:1])),
         ("needs hm or heatmap", lambda x: ops.CenterDecoder(1, 0)({**random_head(1, 1, "cpu"), "iou": x})),
         ("cell_size", lambda x: ops.CenterDecoder(0, 0)(random_head(1, 1, "cpu"))),

@@ -135,7 +135,9 @@ class Folder:
     def _fold(self, array: DenseArray, factors: list[int], extent: Axes) -> Node:
         folded = [factor for factor in factors if factor != CHANNELS]
         if isinstance(array.node.rows, Cells):
-            raise Unsupported("a model file folds axes into the channels only before the first dense layer")
+            raise Unsupported(
+                "a model file folds axes into the channels only before any other operation on the array"
+            )
         if folded != sorted(folded) or CHANNELS in factors[1:-1]:
             raise Unsupported("a model file folds several axes into the channels only in their own order")
         key = array.node, array.grid, extent, CHANNELS in factors[1:]

@@ -6,6 +6,7 @@ meaning, which has the node and says where each of its axes has gone.
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -25,7 +26,8 @@ from ._rules.windows import CONVOLUTIONS, TRANSPOSED, WINDOWS, Window
 from ._step import Step, tensors_in
 from ._unseen import GET_ITEM
 
-_VIEWS = {*functions_named("view reshape flatten unflatten squeeze unsqueeze permute transpose movedim")}
+_SIZED = {*functions_named("view reshape unflatten")}
+_VIEWS = {*_SIZED, *functions_named("flatten squeeze unsqueeze permute transpose movedim")}
 _CUTS = {*functions_named("narrow select split split_with_sizes tensor_split chunk unbind __getitem__")}
 _COPIES = {*functions_named("clone contiguous detach float double half bfloat16 to type type_as cpu cuda")}
 _SOFTMAX = {*functions_named("softmax log_softmax")}
@@ -68,11 +70,12 @@ class DenseRules:
         return None
 
     def as_output(self, array: DenseArray) -> DenseArray:
-        if not array.is_in_order():
-            array = self._folder.plain(array)
+        with suppress(Unsupported):
+            array = array if array.is_in_order() else self._folder.plain(array)
         if not array.is_in_order():
             raise Unsupported(
-                "a dense output must be [B, C, X1..XN] with no padding, in the order of the voxels' axes"
+                "a dense output must be [B, C, X1..XN] with no padding, in the order of the voxels' axes; "
+                "return it before its axes are moved or merged"
             )
         return array
 
@@ -122,6 +125,14 @@ class DenseRules:
         array = self._unpadded(args[0])
         if func in _CUTS and array.layout[:1] != ((CHANNELS,),):
             array = self._folder.plain(array)
+        if func not in _SIZED:  # In a batch of one item, a cut or a move of that axis does not show.
+            viewed(
+                self._graph,
+                array._replace(grid=array.grid._replace(batch_size=1 << 24)),
+                func,
+                args[1:],
+                kwargs,
+            )
         return viewed(self._graph, array, func, args[1:], kwargs)
 
     def _layer(self, step: Step, args: Any, kwargs: dict[str, Any], result: Tensor) -> DenseArray:
@@ -146,7 +157,7 @@ class DenseRules:
             return array.with_node(_bound(RULES[func], name, self._graph, array.node, *args[1:], **kwargs))
         if func not in WINDOWS:
             raise Unsupported(f"a model file cannot express {name}() of a dense array")
-        if func in CONVOLUTIONS | TRANSPOSED and (args[1:] or [kwargs["weight"]])[0].ndim != args[0].ndim:
+        if name.endswith(("1d", "2d", "3d")) and int(name[-2]) != len(array.axes):
             raise Unsupported(f"it gives {name}() an array with no axis for the batch")
         return array.with_node(
             _bound(WINDOWS[func], name, Window(self._graph, array, result), *args[1:], **kwargs)

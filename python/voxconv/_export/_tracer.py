@@ -331,7 +331,9 @@ class Tracer(TorchFunctionMode):
         try:
             meanings = self._dense.meanings(step, results)
             error = self._refusal(
-                f"a model file cannot go on from {step.name}() in the way that the model does"
+                f"its {step.name}() changes a dense array that has another view; do that out of place"
+                if changed
+                else f"a model file cannot go on from {step.name}() in the way that the model does"
             )
         except Unsupported as reason:
             cause, meanings = reason.args[0], [None] * len(results)

@@ -13,6 +13,7 @@ _KINDS = {"rotated": BoxKind.GROUND, "3d": BoxKind.SOLID, "circle": BoxKind.CENT
 # The maps of a head with their channels: OpenPCDet's, then those of CenterPoint and mmdetection3d.
 _COSINE_FIRST = {"center": 2, "center_z": 1, "dim": 3, "rot": 2}
 _SINE_FIRST = {"reg": 2, "height": 1, "dim": 3, "rot": 2}
+_MOST_HEADS = 16  # VXC_MAX_HEADS
 _LOGITS, _EXTRAS = ("hm", "heatmap"), ("vel",)
 
 Head = Mapping[str, Tensor]
@@ -82,6 +83,10 @@ class CenterDecoder(nn.Module):
         self.cell_size, self.origin = _numbers("cell_size", cell_size, 2), _numbers("origin", origin, 2)
         everywhere = [-math.inf] * 3 + [math.inf] * 3
         self.center_range = _numbers("center_range", everywhere if center_range is None else center_range, 6)
+        if not all(self.center_range[axis] < self.center_range[3 + axis] for axis in range(3)):
+            raise ValueError(
+                f"center_range must be the least x, y and z and then the greatest, not {center_range}"
+            )
         self.score_threshold, self.max_candidates, self.max_kept = score_threshold, max_candidates, max_kept
         self.nms, self.nms_threshold, self.by_class = nms, nms_threshold, by_class
 
@@ -95,10 +100,14 @@ class CenterDecoder(nn.Module):
         heads = [heads] if isinstance(heads, Mapping) else list(heads)
         if not heads or not all(isinstance(head, Mapping) for head in heads):
             raise ValueError("heads must be a dictionary of maps, or a list with one for each head")
+        if len(heads) > _MOST_HEADS:
+            raise ValueError(f"there are {len(heads)} heads, but the limit is {_MOST_HEADS}")
         sine_first = "reg" in heads[0]
         maps = [_maps_of(head, _SINE_FIRST if sine_first else _COSINE_FIRST) for head in heads]
         if len({sum(values.shape[1] for values in own[1:]) for own in maps}) > 1:
             raise ValueError("the heads differ in their velocities")
+        if len({(len(own[0]), *own[0].shape[2:]) for own in maps}) > 1:
+            raise ValueError("the heads' maps differ in their B, H or W")
         decoder = Decoder(
             tuple(own[0].shape[1] for own in maps),
             _numbers("nms_threshold", self.nms_threshold, len(heads)),

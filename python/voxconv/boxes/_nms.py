@@ -22,7 +22,7 @@ def _classes(name: str, given: Tensor | None, boxes: Tensor) -> Tensor | None:
     """Any values will do, such as labels in floating point."""
     if given is None:
         return None
-    classes = for_each_box(name, given, boxes).to(boxes.device)
+    classes = for_each_box(name, torch.as_tensor(given, device=boxes.device), boxes)
     return classes.unique(return_inverse=True)[1] if classes.is_floating_point() else classes
 
 
@@ -161,6 +161,8 @@ def batched_nms(
     classes = None if keywords.pop("class_agnostic", class_agnostic) else idxs
     if kind not in _BY_CLASS:
         raise ValueError(f"nms_cfg['type'] must be 'nms', 'soft_nms' or 'nms_rotated', not {kind!r}")
+    if "iou_threshold" not in keywords and _BY_CLASS[kind] is not _soft_nms:
+        raise ValueError("nms_cfg needs an 'iou_threshold'")
     dets, keep = _BY_CLASS[kind](boxes, scores, classes, **keywords)
     return (dets[:most], keep[:most]) if most > 0 else (dets, keep)
 

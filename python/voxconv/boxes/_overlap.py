@@ -57,6 +57,11 @@ def boxes_overlap_bev(boxes_a: Tensor, boxes_b: Tensor) -> Tensor:
     return _of_3d(BoxKind.GROUND, Overlap.INTERSECTION, boxes_a, boxes_b)
 
 
+def boxes_overlap_bev_gpu(boxes_a: Tensor, boxes_b: Tensor, out: Tensor) -> None:
+    """The same into `out`, as OpenPCDet's extension has it."""
+    out.copy_(boxes_overlap_bev(boxes_a, boxes_b))
+
+
 def boxes_iou_bev(boxes_a: Tensor, boxes_b: Tensor) -> Tensor:
     """[N, M]: the IoU of 3D boxes that are seen from above."""
     return _of_3d(BoxKind.GROUND, Overlap.IOU, boxes_a, boxes_b)
@@ -74,7 +79,9 @@ def _holders(points: Any, boxes: Any, all_boxes: bool) -> Tensor:
         shapes = f"{list(points.shape)} and {list(boxes.shape)}"
         raise ValueError(f"points and boxes must be [B, N, 3] and [B, M, 7], not {shapes}")
     centred = boxes.detach().to(torch.float64, copy=True)
-    centred[..., 2] += centred[..., 5] / 2
+    bottom, height = centred[..., 2].clone(), centred[..., 5].abs()
+    centre = centred[..., 2] = bottom + height / 2
+    centred[..., 5] = 2 * torch.maximum(centre - bottom, bottom + height - centre)  # The centre was rounded.
     return points_in_boxes(BoxKind.SOLID, points, centred, all_boxes)
 
 

@@ -84,7 +84,7 @@ static const struct {
     {"no vxc_activation", {NODE_OF(ACTIVATION, "n", "input"), .activation = (vxc_activation)255}},
     {"no vxc_reduction", {NODE_OF(GLOBAL_POOL, "n", "input"), .reduction = (vxc_reduction)4}},
     {"no vxc_combination", {NODE_OF(COMBINE, "n", "input"), .combination = (vxc_combination)4}},
-    {"no vxc_output_rule", {CONV("input", &cell), .output = (vxc_output_rule)3}},
+    {"no vxc_output_rule", {CONV("input", &cell), .output = (vxc_output_rule)4}},
     {"alpha is inf",
      {NODE_OF(ACTIVATION, "n", "input"), .activation = VXC_ACTIVATION_ELU, .alpha = INFINITY}},
     {"kernel shape is missing", {CONV("input", NULL)}},

@@ -40,7 +40,7 @@ def main():
 
     distributed.destroy_process_group = count_and_destroy
     del sys.argv[0]
-    sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))  # as for any script
+    sys.path[0] = str(Path(sys.argv[0]).resolve().parent)  # as for any script
     runpy.run_path(sys.argv[0], run_name="__main__")
     # Older versions leave the threads unnamed.
     assert any(workers) or torch.__version__ < "2.11", "the script destroyed no group that had workers"

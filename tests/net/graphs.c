@@ -220,7 +220,8 @@ void assert_every_output(const vxc_plan *plan, const vxc_frame *frame, const ste
 
 vxc_model *small_detector(void) {
     vxc_model *model = new_graph();
-    vxc_node node = VXC_NODE_INIT(VXC_OP_DENSE, NULL, add_unary(model, VXC_OP_LAYER_NORM, "input"));
+    vxc_node node = VXC_NODE_INIT(
+        VXC_OP_DENSE, NULL, add_unary(model, VXC_OP_LAYER_NORM, add_conv(model, "input", CUBE(3, 1), 4)));
     for (int a = 0; a < 3; a++) node.extent[a] = 6, node.origin[a] = -3, node.fold[a] = a == 2;
     const vxc_kernel_shape window = {sizeof window,     VXC_REGION_PADDED, {3, 3, 1},
                                      VXC_EVERY_AXIS(1), VXC_EVERY_AXIS(1), .padding = {1, 1}};

@@ -9,12 +9,13 @@ import torch
 from safetensors.torch import load_file
 
 from voxconv import spconv
-from voxconv.torchsparse import v14
+from voxconv.torchsparse import v14, v21
 
 RECORDS = {
     "spconv/cases": (spconv, peer_cases.SPCONV),
     "spconv/gpu_cases": (spconv, {**peer_cases.SPCONV, **peer_cases.SPCONV_ON_A_GPU}),
     "torchsparse/1.4": (v14, peer_cases.TORCHSPARSE_14),
+    "torchsparse/2.1": (v21, peer_cases.TORCHSPARSE_21),
 }
 
 

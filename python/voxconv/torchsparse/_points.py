@@ -14,21 +14,19 @@ _FNV_BASIS = 14695981039346656037 - 2**64
 _FNV_PRIME = 1099511628211
 
 
-def sphash(coords: Tensor, offsets: Tensor | None = None) -> Tensor:
-    """int64 [N], or [K, N] with the offsets [K, 3] added to the first three columns.
-
-    It is 64-bit FNV-1a over the columns as 32-bit words, with the top 4 bits folded into the rest.
-    """
+def hashes_of(coords: Tensor, offsets: Tensor | None, first_axis: int) -> Tensor:
+    """64-bit FNV-1a over the columns as 32-bit words. The offsets go to the columns from `first_axis` on."""
     for name, given, width in (("coords", coords, 4), ("offsets", offsets, 3)):
         if given is not None and (given.dtype != torch.int32 or given.shape[1:] != (width,)):
             raise ValueError(f"{name} must be int32 [N, {width}], not {given.dtype} {list(given.shape)}")
     words = list(coords.long().unbind(1))
     if offsets is not None:
-        words[:3] = [word + offsets[:, axis, None] for axis, word in enumerate(words[:3])]
-    state = torch.full_like(words[0], _FNV_BASIS)
+        for axis in range(3):
+            words[first_axis + axis] = words[first_axis + axis] + offsets[:, axis, None]
+    state = torch.full_like(words[first_axis], _FNV_BASIS)
     for word in words:
         state.bitwise_xor_(word & 0xFFFFFFFF).mul_(_FNV_PRIME)
-    return (state >> 60 & 15) ^ (state & (1 << 60) - 1)
+    return state
 
 
 def sphashquery(queries: Tensor, references: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..._layers import global_avg_pool, global_max_pool, leaky_relu, relu, spcrop
-from ..._points import corner_weights, spcount, spdevoxelize, sphash, sphashquery, spvoxelize
+from ..._points import corner_weights, hashes_of, spcount, spdevoxelize, sphashquery, spvoxelize
 from ..._tensor import AnyTensor, fapply
 from .._config import (
     ConvMode,
@@ -52,3 +52,8 @@ def silu(input: AnyTensor, inplace: bool = True) -> AnyTensor:
 def calc_ti_weights(coords: Tensor, idx_query: Tensor, scale: float = 1) -> Tensor:
     """Trilinear weights [N, 8] of the corners in `idx_query` [N, 8], over their sum plus 1e-8."""
     return corner_weights(coords, idx_query, scale)
+
+
+def sphash(coords: Tensor, offsets: Tensor | None = None) -> Tensor:
+    """int64 [N] for rows (batch, x, y, z), or [K, N] with the offsets [K, 3] added."""
+    return hashes_of(coords, offsets, 1)

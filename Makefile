@@ -56,7 +56,7 @@ all: configure
 
 help:
 	@echo 'make                   build the libraries, examples, benchmark and tests'
-	@echo 'make demo [SCAN=file]  segment a simulated street scan, or a cloud; writes a PLY and a picture'
+	@echo 'make demo [SCAN=file]  label a simulated street, or a cloud, and find its vehicles; draws both'
 	@echo 'make install           install the libraries, headers and tool under PREFIX, by default /usr/local'
 	@echo 'make package           write a tarball and a .deb to dist/'
 	@echo 'make test              run the tests; VOXCONV_TEST_DATA=folder adds those on real files'
@@ -89,6 +89,8 @@ demo: configure
 	$(if $(SCAN),,"$(BUILD)/examples/simulate_scan" "$(BUILD)/street.bin")
 	"$(BUILD)/voxconv" run examples/street_segmenter.safetensors "$(or $(SCAN),$(BUILD)/street.bin)" \
 	    -o "$(BUILD)/demo.ply" --png
+	"$(BUILD)/voxconv" run examples/street_detector.safetensors "$(or $(SCAN),$(BUILD)/street.bin)" \
+	    -o "$(BUILD)/demo_boxes.json" --png
 
 install: all
 	umask 022 && cmake --install "$(BUILD)" $(if $(PREFIX),--prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))")

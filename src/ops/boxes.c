@@ -11,7 +11,8 @@ vxc_status vxc_check_box_kind(const char *field, vxc_box_kind kind, bool may_be_
 
 vxc_status vxc_check_boxes(const vxc_context *ctx, const char *name, const vxc_tensor *boxes,
                            vxc_box_kind kind, int64_t rows) {
-    const int64_t columns = boxes && boxes->rows ? vxc_box_columns(kind) : VXC_ANY;
+    VXC_REQUIRE(boxes, "%s is NULL", name);
+    const int64_t columns = boxes->rows ? vxc_box_columns(kind) : VXC_ANY;
     VXC_TRY(vxc_check_tensor(ctx, name, boxes, VXC_FLOAT_TYPES, rows, columns));
     VXC_ENSURE(boxes->rows <= VXC_MAX_ROWS, VXC_ERR_RANGE, "%s has %" PRId64 " rows, more than VXC_MAX_ROWS",
                name, boxes->rows);

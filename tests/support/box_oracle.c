@@ -129,8 +129,10 @@ static int64_t best_of(matrix scores) {
 /* The `most` highest keep their values, and the others become NaN. */
 static matrix highest(matrix scores, int64_t most) {
     matrix chosen = filled(scores.rows, 1, NAN);
-    for (int64_t best; most-- > 0 && (best = best_of(scores)) >= 0; scores.values[best] = NAN)
+    for (int64_t best; most > 0 && (best = best_of(scores)) >= 0; most--) {
         chosen.values[best] = scores.values[best];
+        scores.values[best] = NAN;
+    }
     return chosen;
 }
 

@@ -19,6 +19,7 @@ option(VOXCONV_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
 option(VOXCONV_BUILD_TOOLS "Build the voxconv tool, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(VOXCONV_BUILD_PYTHON "Build the Python package's extension module" OFF)
 option(VOXCONV_BUILD_RUNTIME "Build voxconv_runtime, which needs Jansson" ${PROJECT_IS_TOP_LEVEL})
+option(VOXCONV_BUILD_FIELDS "Build voxconv_fields, which needs Jansson" ${PROJECT_IS_TOP_LEVEL})
 option(VOXCONV_INSTALL "Add the libraries, the headers and the tool to the installation" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/bench/fields\\.c$")
 if(VOXCONV_CUDA)
     list(FILTER sources EXCLUDE REGEX "/harness/gpu_absent\\.c$")
 else()
@@ -12,3 +13,7 @@ if(VOXCONV_CUDA)
     # Streams, events and graphs come from the program's own copy of the CUDA runtime.
     target_link_libraries(voxconv_bench PRIVATE CUDA::cudart_static)
 endif()
+
+add_executable(voxconv_bench_fields fields.c)
+voxconv_target(voxconv_bench_fields)
+target_link_libraries(voxconv_bench_fields PRIVATE voxconv_scans voxconv::voxconv_fields)

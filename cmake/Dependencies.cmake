@@ -26,9 +26,14 @@ function(voxconv_find_library name header library package)
                           INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}")
 endfunction()
 
-if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)
+if(VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON) # which use both optional libraries
+    set(VOXCONV_BUILD_RUNTIME ON)
+    set(VOXCONV_BUILD_FIELDS ON)
+endif()
+if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_FIELDS)
     voxconv_find_library(jansson jansson.h jansson libjansson-dev)
-
+endif()
+if(VOXCONV_BUILD_RUNTIME)
     # Debian ships liblzf's source in place of an archive. With its decoder compiled in, a build also runs on
     # machines that lack the library.
     voxconv_find_library(lzf lzf.h lzf liblzf-dev)

@@ -68,6 +68,7 @@ list(REMOVE_DUPLICATES links)
 voxconv_install_library(voxconv DESCRIPTION "${PROJECT_DESCRIPTION}" PRIVATE_ARCHIVE "${cuda_runtime}"
                         LINKS ${links})
 
+set(header_filter "")
 if(TARGET voxconv_runtime)
     set(files "${VOXCONV_JANSSON_LIBRARY}")
     if(VOXCONV_LZF_SOURCE)
@@ -79,9 +80,15 @@ if(TARGET voxconv_runtime)
     voxconv_link_flags(links ${files})
     voxconv_install_library(voxconv_runtime DESCRIPTION "Point-cloud files, model files and plans for voxconv"
                             REQUIRES "voxconv = ${PROJECT_VERSION}" LINKS ${links} -lm)
-    set(header_filter "")
 else()
-    set(header_filter PATTERN "runtime*" EXCLUDE)
+    list(APPEND header_filter PATTERN "runtime*" EXCLUDE)
+endif()
+if(TARGET voxconv_fields)
+    voxconv_link_flags(links "${VOXCONV_JANSSON_LIBRARY}")
+    voxconv_install_library(voxconv_fields DESCRIPTION "Rays, encodings and MLPs for neural fields"
+                            REQUIRES "voxconv = ${PROJECT_VERSION}" LINKS ${links} -lm)
+else()
+    list(APPEND header_filter PATTERN "fields*" EXCLUDE)
 endif()
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/voxconv" TYPE INCLUDE ${header_filter})
 

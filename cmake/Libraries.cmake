@@ -1,4 +1,4 @@
-# The libraries: voxconv and voxconv_runtime, each shared and as <name>_static.
+# The libraries: voxconv, voxconv_runtime and voxconv_fields, each shared and as <name>_static.
 
 # Sets `result` to the sources, for this configuration, of the given folders of src/ and all below them.
 function(voxconv_sources result)
@@ -25,9 +25,10 @@ endif()
 
 # Defines <name> and <name>_static, both linked from one compilation, <name>_objects.
 function(voxconv_library name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LINKS")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;FILES;LINKS")
     voxconv_sources(sources ${arg_FOLDERS})
-    add_library(${name}_objects OBJECT ${sources})
+    list(TRANSFORM arg_FILES PREPEND "${PROJECT_SOURCE_DIR}/src/")
+    add_library(${name}_objects OBJECT ${sources} ${arg_FILES})
     voxconv_target(${name}_objects)
     set_target_properties(${name}_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
                           CUDA_VISIBILITY_PRESET hidden)
@@ -66,7 +67,7 @@ if(VOXCONV_CUDA)
     target_compile_definitions(voxconv_objects PRIVATE "VXC_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
 endif()
 
-if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCONV_BUILD_PYTHON)
+if(VOXCONV_BUILD_RUNTIME)
     voxconv_library(voxconv_runtime FOLDERS shared io net LINKS voxconv::jansson m)
     target_include_directories(voxconv_runtime_objects SYSTEM PRIVATE "${VOXCONV_LZF_INCLUDE_DIR}")
     if(VOXCONV_LZF_SOURCE)
@@ -85,4 +86,23 @@ if(VOXCONV_BUILD_RUNTIME OR VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS OR VOXCON
     endforeach()
     target_link_libraries(voxconv_runtime PUBLIC voxconv)
     target_link_libraries(voxconv_runtime_static PUBLIC voxconv_static)
+endif()
+
+if(VOXCONV_BUILD_FIELDS)
+    set(links voxconv::jansson m)
+    if(VOXCONV_CUDA)
+        list(APPEND links CUDA::cudart_static stdc++)
+    endif()
+    # Snapshots need the safetensors code, which is compiled again so that neither optional library needs the other.
+    voxconv_library(voxconv_fields LINKS ${links} FILES io/input_file.c io/json.c io/printable.c
+                    FOLDERS shared io/safetensors fields/common fields/rays fields/encoding fields/mlp
+                            fields/field fields/training)
+    target_link_libraries(voxconv_fields PUBLIC voxconv)
+    target_link_libraries(voxconv_fields_static PUBLIC voxconv_static)
+
+    # The shared library cannot link to the engine's hidden functions, and reaches them through a table.
+    target_sources(voxconv_fields PRIVATE "${PROJECT_SOURCE_DIR}/src/fields/link/engine.c"
+                   "${PROJECT_SOURCE_DIR}/src/core/gate/launch.c")
+    target_include_directories(voxconv_fields PRIVATE "${PROJECT_SOURCE_DIR}/src")
+    set_target_properties(voxconv_fields PROPERTIES C_VISIBILITY_PRESET hidden)
 endif()

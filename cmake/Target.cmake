@@ -29,7 +29,8 @@ function(voxconv_target target)
         elseif(source MATCHES "\\.cu$")
             set_property(SOURCE "${source}" PROPERTY COMPILE_OPTIONS ${VOXCONV_GENCODE})
         endif()
-        if(source MATCHES "/kernels/boxes/[^/]*\\.cu$") # so that a GPU keeps the boxes that the CPU does
+        # So that a GPU keeps the boxes and finds the samples that the CPU does.
+        if(source MATCHES "/(kernels/boxes/[^/]*|fields/rays/march_loops)\\.cu$")
             set_property(SOURCE "${source}" APPEND PROPERTY COMPILE_OPTIONS --fmad=false)
         endif()
     endforeach()

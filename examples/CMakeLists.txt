@@ -27,6 +27,15 @@ foreach(example seed_model lidar_loop detect_frames)
     target_link_libraries(${example} PRIVATE voxconv_street_model)
 endforeach()
 
+# Neural fields.
+add_executable(learn_image learn_image.c)
+add_executable(simulate_views simulate_views.c)
+foreach(example learn_image simulate_views)
+    voxconv_target(${example})
+    target_link_libraries(${example} PRIVATE voxconv_scans voxconv::png)
+endforeach()
+target_link_libraries(learn_image PRIVATE voxconv::voxconv_fields)
+
 if(VOXCONV_CUDA)
     add_executable(own_allocator own_allocator.c)
     voxconv_target(own_allocator)

@@ -11,7 +11,8 @@ unset CUDACXX CUDA_HOME CUDA_PATH CMAKE_GENERATOR MAKEFLAGS PRESET BUILD ARCHS
 
 mkdir source
 cp -r "$root"/{CMakeLists.txt,CMakePresets.json,Makefile,cmake,include,scripts,src} source
-library_only=(-DVOXCONV_BUILD_TESTS=OFF -DVOXCONV_BUILD_TOOLS=OFF -DVOXCONV_BUILD_RUNTIME=OFF)
+library_only=(-DVOXCONV_BUILD_TESTS=OFF -DVOXCONV_BUILD_TOOLS=OFF -DVOXCONV_BUILD_RUNTIME=OFF
+    -DVOXCONV_BUILD_FIELDS=OFF)
 configure() { cmake -S source -B "$@" "${library_only[@]}"; }
 make_configure() { make -C source configure "BUILD=$scratch/$1" "CMAKE_ARGS=${library_only[*]}" "${@:2}"; }
 

@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "${1:-$(dirname "$0")/..}"
 
-layers=(shared core alloc coords kernels ops io net)
+layers=(shared core alloc coords kernels ops io net fields)
 public_only=(include examples bench python)
 
 failed=0

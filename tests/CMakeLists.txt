@@ -28,8 +28,9 @@ function(voxconv_test_program target)
     target_include_directories(${target} SYSTEM PRIVATE "${VOXCONV_CHECK_INCLUDE_DIR}")
 
     # The static engine shares its CUDA runtime with the tests, and so its pending error.
-    target_link_libraries(${target} PRIVATE voxconv_runtime_static voxconv_static "${VOXCONV_CHECK_LIBRARY}"
-                          "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>" Threads::Threads m rt)
+    target_link_libraries(${target} PRIVATE voxconv_runtime_static voxconv_fields_static voxconv_static
+                          "${VOXCONV_CHECK_LIBRARY}" "$<$<BOOL:${VOXCONV_SUBUNIT_LIBRARY}>:${VOXCONV_SUBUNIT_LIBRARY}>"
+                          Threads::Threads m rt)
 endfunction()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c *.cu)
@@ -40,7 +41,7 @@ if(NOT VOXCONV_CUDA)
 endif()
 
 # The part of support/ that needs no fixture serves the fuzzer too.
-set(oracle_files "/support/(box_oracle|cuda_absent|cuda_calls|functions|matrix|numbers|oracle|scope|shapes)\\.cu?$")
+set(oracle_files "/support/(box_oracle|cuda_absent|cuda_calls|fields|functions|matrix|numbers|oracle|scope|shapes)\\.cu?$")
 set(oracle_sources ${test_sources})
 list(FILTER oracle_sources INCLUDE REGEX "${oracle_files}")
 list(FILTER test_sources EXCLUDE REGEX "${oracle_files}")

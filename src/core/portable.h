@@ -17,8 +17,10 @@
 
 #ifdef __CUDA_ARCH__
 #define VXC_UNROLL _Pragma("unroll")
+#define VXC_NO_UNROLL _Pragma("unroll 1")
 #else
 #define VXC_UNROLL
+#define VXC_NO_UNROLL
 #endif
 
 VXC_INLINE int64_t vxc_min(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -65,6 +67,7 @@ VXC_INLINE int32_t vxc_bits_below(uint64_t bits, int32_t bit) {
 #ifdef __CUDA_ARCH__
 #define VXC_ATOMIC_WORD(p) ((unsigned long long *)(p))
 VXC_INLINE int32_t vxc_atomic_add(int32_t *p, int32_t v) { return atomicAdd(p, v); }
+VXC_INLINE uint64_t vxc_atomic_add64(uint64_t *p, uint64_t v) { return atomicAdd(VXC_ATOMIC_WORD(p), v); }
 VXC_INLINE uint32_t vxc_atomic_max32(uint32_t *p, uint32_t v) { return atomicMax(p, v); }
 VXC_INLINE uint64_t vxc_atomic_max64(uint64_t *p, uint64_t v) { return atomicMax(VXC_ATOMIC_WORD(p), v); }
 VXC_INLINE uint64_t vxc_atomic_or(uint64_t *p, uint64_t v) { return atomicOr(VXC_ATOMIC_WORD(p), v); }
@@ -73,6 +76,9 @@ VXC_INLINE uint32_t vxc_atomic_claim(uint32_t *p, uint32_t v) { return atomicCAS
 #else
 // NOLINTBEGIN(readability-non-const-parameter): the builtins write through these pointers
 VXC_INLINE int32_t vxc_atomic_add(int32_t *p, int32_t v) {
+    return __atomic_fetch_add(p, v, __ATOMIC_RELAXED);
+}
+VXC_INLINE uint64_t vxc_atomic_add64(uint64_t *p, uint64_t v) {
     return __atomic_fetch_add(p, v, __ATOMIC_RELAXED);
 }
 VXC_INLINE uint64_t vxc_atomic_or(uint64_t *p, uint64_t v) {

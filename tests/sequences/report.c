@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The build lists every VXC_API function of both libraries. */
+/* The build lists every VXC_API function of the three libraries. */
 static const char *const functions[] = {
 #include "all_functions.inc"
 };

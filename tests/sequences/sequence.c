@@ -3,7 +3,7 @@
 
 static const step *const tables[] = {context_steps, tensor_steps,  set_steps,  derive_steps, map_steps,
                                      conv_steps,    feature_steps, norm_steps, dense_steps,  ragged_steps,
-                                     box_steps,     model_steps,   plan_steps};
+                                     box_steps,     model_steps,   plan_steps, ray_steps,    field_steps};
 
 void open_thread(int index) {
     report_open_thread(index);

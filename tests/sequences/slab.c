@@ -7,7 +7,7 @@
 #include "support/cuda_calls.h"
 #include "support/sanitizers.h"
 
-enum { SLAB_BYTES = 8 << 20, MOST_PADDING = 20000, GUARD = 128, PATTERN = 0xFFF5, MOST_TENSORS = 12 };
+enum { SLAB_BYTES = 8 << 20, MOST_PADDING = 20000, GUARD = 128, PATTERN = 0xFFF5, MOST_TENSORS = 16 };
 
 typedef struct slab_tensor {
     vxc_tensor passed, sound; /* the first may be spoiled */

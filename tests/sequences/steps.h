@@ -10,7 +10,8 @@ typedef struct step {
 } step;
 
 extern const step context_steps[], tensor_steps[], set_steps[], derive_steps[], map_steps[], conv_steps[],
-    feature_steps[], norm_steps[], dense_steps[], ragged_steps[], box_steps[], model_steps[], plan_steps[];
+    feature_steps[], norm_steps[], dense_steps[], ragged_steps[], box_steps[], model_steps[], plan_steps[],
+    ray_steps[], field_steps[];
 
 void make_manager_step(void);
 void make_set_step(void);

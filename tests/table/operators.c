@@ -1,6 +1,7 @@
 #include "table/operators.h"
 
 #include "table/box_entries.h"
+#include "table/field_entries.h"
 #include "table/item_maps.h"
 
 /* Kernel maps. */
@@ -349,6 +350,22 @@ const operator_entry operators[] = {
     {"nms", suppress_boxes, 0, RAGGED},
     {"soft_nms", suppress_boxes, 1, RAGGED},
     {"decode_centers", decode_boxes, 0, 0},
+    {"march_grid", march_rays, 0, 0},
+    {"march_set", march_rays, 1, 0},
+    {"ray_sum", scan_along_rays, VXC_SCAN_EXCLUSIVE_SUM, RAGGED},
+    {"ray_product", scan_along_rays, VXC_SCAN_INCLUSIVE_PRODUCT, RAGGED},
+    {"composite_alphas", composite_rays, 0, RAGGED},
+    {"composite_densities", composite_rays, 1, RAGGED},
+    {"ray_search", search_along_rays, 0, RAGGED},
+    {"field_grid", run_field, GRID_FIELD, 0},
+    {"field_fused", run_field, FUSED_FIELD, RAGGED},
+    {"field_wide", run_field, WIDE_FIELD, 0},
+    {"field_composite", run_field, COMPOSITE_FIELD, 0},
+    {"field_residual", run_field, RESIDUAL_FIELD, 0},
+    {"field_second_fused", differentiate_field, FUSED_FIELD, 0},
+    {"field_second_composite", differentiate_field, COMPOSITE_FIELD, 0},
+    {"field_total_variation", smooth_grid, GRID_FIELD, 0},
+    {"field_trainer", train_field, 0, 0},
     {"import_spconv", import_weights, VXC_LAYOUT_SPCONV_KRSC, 0},
     {"import_spconv_native", import_weights, VXC_LAYOUT_SPCONV_RSKC, 0},
     {"import_spconv_1", import_weights, VXC_LAYOUT_SPCONV_RSCK, 0},

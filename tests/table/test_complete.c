@@ -34,6 +34,8 @@ static const char *const non_operators[] = {"vxc_allocator_arena",
                                             "vxc_device_get_info",
                                             "vxc_dtype_size",
                                             "vxc_fail",
+                                            "vxc_field_get_info",
+                                            "vxc_field_release",
                                             "vxc_filter_path",
                                             "vxc_filter_release",
                                             "vxc_kmap_release",
@@ -43,6 +45,9 @@ static const char *const non_operators[] = {"vxc_allocator_arena",
                                             "vxc_rowmap_release",
                                             "vxc_status_name",
                                             "vxc_tensor_free",
+                                            "vxc_trainer_field",
+                                            "vxc_trainer_release",
+                                            "vxc_trainer_steps",
                                             "vxc_version"};
 
 /* Fails for a name that the headers lack, and so also if the build's list has lost some. */

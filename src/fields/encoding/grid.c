@@ -1,0 +1,89 @@
+/* Launches a grid's loops, for as many levels at a time as a kernel's arguments hold. */
+#include "fields/encoding/encoding.h"
+#include "fields/encoding/grid_loops.h"
+
+typedef vxc_status grid_loop(vxc_context *ctx, const vxc_grid_args *args, int64_t count, vxc_dtype dtype);
+
+/* A row has `per_row` items, and `per_level` more for each level. */
+static vxc_status over_levels(vxc_context *ctx, const vxc_grid *grid, vxc_grid_args args, grid_loop *loop,
+                              int64_t per_row, int64_t per_level) {
+    vxc_encoding_pass *p = &args.pass;
+    vxc_view *views[] = {&p->out, &p->out_tangent, &p->grad, &p->grad_tangent};
+    for (int32_t first = 0; first < grid->level_count; first += VXC_LEVELS_PER_LAUNCH) {
+        args.level_count = (int32_t)vxc_min(grid->level_count - first, VXC_LEVELS_PER_LAUNCH);
+        memcpy(args.levels, grid->levels + first, (size_t)args.level_count * sizeof *args.levels);
+        const int64_t items = per_row + per_level * vxc_round_up(args.level_count, args.together);
+        VXC_TRY(loop(ctx, &args, items * p->rows.bound, p->precision));
+        for (int i = 0; i < 4; i++) views[i]->first += VXC_LEVELS_PER_LAUNCH * grid->shape.features;
+    }
+    return VXC_OK;
+}
+
+static vxc_grid_args args_for(const vxc_grid *grid, const vxc_encoding_pass *pass) {
+    return (vxc_grid_args){.pass = *pass, .shape = grid->shape, .together = 1, .lanes = 1};
+}
+
+static bool has_words_of_pairs(const vxc_grid_shape *shape, const vxc_encoding_pass *p) {
+    const bool aligned = ((uintptr_t)p->table.data | (uintptr_t)p->out.data) % 4 == 0 &&
+                         (p->out.row_stride | p->out.first) % 2 == 0;
+    return shape->dims == 3 && shape->features == 2 && shape->interpolation != VXC_NEAREST &&
+           !p->direction.data && vxc_element_size(p->table.dtype) == 2 && p->out.dtype == p->table.dtype &&
+           aligned;
+}
+
+vxc_status vxc_grid_encode(vxc_context *ctx, const vxc_grid *grid, const vxc_encoding_pass *pass) {
+    enum { SECTOR = 32 };
+    vxc_grid_args args = args_for(grid, pass);
+    const vxc_view *out = pass->out.data ? &pass->out : &pass->out_tangent;
+    /* Into rows, a GPU writes whole sectors if it takes that many levels at once. */
+    if (vxc_on_gpu(ctx) && out->pair_stride == 2)
+        args.together = (int32_t)vxc_max(
+            1, vxc_min(grid->level_count, SECTOR / (grid->shape.features * vxc_element_size(out->dtype))));
+    return over_levels(ctx, grid, args,
+                       has_words_of_pairs(&grid->shape, pass) ? vxc_look_up_pairs : vxc_look_up_grid, 0, 1);
+}
+
+/* Zeroed sums, and the two words after them. */
+static vxc_status start_sums(vxc_context *ctx, vxc_grid_args *args) {
+    const int64_t entries = args->pass.grad_table.channels;
+    vxc_layout layout = {0};
+    VXC_LAYOUT_ADD(&layout, args->sums, entries);
+    VXC_LAYOUT_ADD(&layout, args->magnitude, 2);
+    VXC_TRY(vxc_scratch(ctx, &layout));
+    args->spoiled = args->magnitude + 1;
+    return vxc_zero(ctx, args->sums, layout.size);
+}
+
+static vxc_status finish_sums(vxc_context *ctx, const vxc_grid_args *args, const vxc_block *mark) {
+    VXC_TRY(vxc_leave_fixed_point(ctx, args, args->pass.grad_table.channels, args->pass.precision));
+    vxc_scratch_rewind(ctx, mark);
+    return VXC_OK;
+}
+
+vxc_status vxc_grid_backward(vxc_context *ctx, const vxc_grid *grid, const vxc_encoding_pass *pass) {
+    vxc_grid_args args = args_for(grid, pass);
+    if (pass->grad_in.data)
+        VXC_TRY(over_levels(ctx, grid, args, vxc_grid_input_gradient, grid->shape.dims, 0));
+    if (!pass->grad_table.data) return VXC_OK;
+    const vxc_block *mark = ctx->scratch;
+    VXC_TRY(start_sums(ctx, &args));
+    /* Smoothstep's slope reaches 1.5, on each of two sides. */
+    for (int32_t l = 0; l < grid->level_count; l++)
+        args.gain = fmaxf(args.gain, 3 * fabsf(grid->levels[l].scale));
+    VXC_TRY(over_levels(ctx, grid, args, vxc_bound_terms, 1, 0));
+    if (vxc_on_gpu(ctx)) args.lanes = 2 * grid->shape.features;
+    const bool usual = grid->shape.dims == 3 && !pass->direction.data;
+    VXC_TRY(
+        over_levels(ctx, grid, args, usual ? vxc_scatter_gradient_3d : vxc_scatter_gradient, 0, args.lanes));
+    return finish_sums(ctx, &args, mark);
+}
+
+vxc_status vxc_grid_total_variation(vxc_context *ctx, const vxc_grid *grid, const vxc_encoding_pass *pass) {
+    vxc_grid_args args = args_for(grid, pass);
+    const vxc_block *mark = ctx->scratch;
+    const int32_t magnitude = (int32_t)vxc_magnitude_of(1);
+    VXC_TRY(start_sums(ctx, &args));
+    VXC_TRY(vxc_put(ctx, (int32_t *)args.magnitude, &magnitude, 1));
+    VXC_TRY(over_levels(ctx, grid, args, vxc_scatter_variation, 0, 1));
+    return finish_sums(ctx, &args, mark);
+}

@@ -1,0 +1,2 @@
+// The kernels of grids.
+#include "fields/encoding/grid_loops.h"

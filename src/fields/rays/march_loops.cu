@@ -1,0 +1,2 @@
+// The kernels of marching.
+#include "fields/rays/march_loops.h"

@@ -1,4 +1,4 @@
-# The extension module voxconv._native, with the engine and the runtime inside.
+# The extension module voxconv._native, with the three libraries inside.
 find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
 if(NOT Python_FOUND)
     message(FATAL_ERROR "Cannot find Python 3.10 or later with its headers. Install them (Debian and Ubuntu: "
@@ -13,7 +13,7 @@ target_compile_definitions(voxconv_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(voxconv_python PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_include_directories(voxconv_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 # Jansson stays a shared library: Debian's archive is not position-independent.
-target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static)
+target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static voxconv_fields_static)
 
 set(export_list "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set(package "${CMAKE_CURRENT_BINARY_DIR}/voxconv")

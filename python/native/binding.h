@@ -112,7 +112,7 @@ void vxp_return_blocks(vxp_context *context);
 
 /* ---- Calls and their arguments (call.c, tensors.c) ---- */
 
-enum { VXP_MAX_TENSORS = 12 };
+enum { VXP_MAX_TENSORS = 14 };
 
 /* One call from Python. Each reader takes the next argument; after a failure they return zeros, and the call
  * is not made. The first argument is an object, and names the context. */
@@ -185,6 +185,6 @@ static inline PyObject *vxp_none_if(bool succeeded) { return succeeded ? Py_NewR
 
 extern PyMethodDef vxp_tensor_methods[], vxp_context_methods[], vxp_coords_methods[], vxp_map_methods[],
     vxp_feature_methods[], vxp_model_methods[], vxp_block_methods[], vxp_box_methods[],
-    vxp_reference_methods[];
+    vxp_reference_methods[], vxp_field_methods[], vxp_ray_methods[];
 
 #endif

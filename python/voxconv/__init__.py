@@ -1,7 +1,8 @@
 """Sparse convolution.
 
 PyTorch's layers are in `voxconv.minkowski`, `.spconv` and `.torchsparse`, and NMS and its kin are in
-`voxconv.boxes`. `voxconv.runtime` needs only NumPy.
+`voxconv.boxes`. Neural fields are in `voxconv.nerfacc`, `.tinycudann` and `.encoders`. `voxconv.runtime`
+needs only NumPy.
 """
 
 import sys as _sys
@@ -10,9 +11,12 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from . import boxes as boxes
+    from . import encoders as encoders
     from . import minkowski as minkowski
+    from . import nerfacc as nerfacc
     from . import runtime as runtime
     from . import spconv as spconv
+    from . import tinycudann as tinycudann
     from . import torchsparse as torchsparse
     from ._compile import compile, explain
     from ._context import Diagnostics, diagnostics
@@ -22,7 +26,7 @@ if _TYPE_CHECKING:
     __version__: str
 
 __all__ = ["Diagnostics", "Error", "compile", "diagnostics", "explain", "export"]
-_PACKAGES = ("boxes", "minkowski", "runtime", "spconv", "torchsparse")
+_PACKAGES = ("boxes", "encoders", "minkowski", "nerfacc", "runtime", "spconv", "tinycudann", "torchsparse")
 _HOMES = {
     "Diagnostics": "_context",
     "diagnostics": "_context",

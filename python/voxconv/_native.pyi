@@ -477,3 +477,51 @@ def cloud_get_info(cloud: Cloud, /) -> tuple[int, str | None, bool, _Matrix, int
     """The format, the assumption, whether in degrees, the positions, their type, and the fields' names."""
 
 def cloud_field(cloud: Cloud, name: bytes, /) -> _Matrix: ...
+def field_create(
+    inputs: int, outputs: int, encoding: str | None, network: str | None, dtype: int, /
+) -> tuple[object, int, int, int]:
+    """The field, and its numbers of outputs, encoded channels and parameters."""
+
+def field_initialize(context: Context, field: object, parameters: Tensor, seed: int, /) -> None: ...
+def field_forward(context: Context, field: object, parameters: Tensor, *tensors: Tensor | None) -> None: ...
+def field_backward(context: Context, field: object, parameters: Tensor, *tensors: Tensor | None) -> None: ...
+def field_double_backward(
+    context: Context, field: object, parameters: Tensor, *tensors: Tensor | None
+) -> None: ...
+def field_total_variation(
+    context: Context, field: object, parameters: Tensor, input: Tensor, gradient: Tensor, /
+) -> None: ...
+def ray_intersect_boxes(context: Context, *tensors: Tensor) -> None: ...
+def march_count(context: Context, t_stop: Tensor | None, *march: Any) -> Coords:
+    """A march is a set, its grid and the batch, or an occupancy, its boxes and its resolution. Then come
+    origins, directions, t_min, t_max, near_plane, far_plane, step, cone_angle and max_samples."""
+
+def march_fill(
+    context: Context, samples: Coords, t_starts: Tensor, t_ends: Tensor, cells: Tensor | None, *march: Any
+) -> None: ...
+def ray_scan_forward(samples: Coords, scan: int, input: Tensor, out: Tensor, /) -> None: ...
+def ray_scan_backward(
+    samples: Coords, scan: int, input: Tensor, grad_out: Tensor, grad_in: Tensor, /
+) -> None: ...
+def composite_forward(samples: Coords, *members: Tensor | None) -> None:
+    """It takes the members of each struct in turn, less the distortion. So does the next."""
+
+def composite_backward(samples: Coords, *members: Tensor | None) -> None: ...
+def importance_sample(
+    context: Context,
+    edge_set: Coords | None,
+    edges: Tensor,
+    cdf: Tensor,
+    jitter: Tensor | None,
+    samples: Coords | None,
+    *results: Tensor,
+) -> None: ...
+def ray_search(
+    context: Context,
+    key_set: Coords | None,
+    keys: Tensor,
+    query_set: Coords | None,
+    queries: Tensor,
+    out: Tensor,
+    /,
+) -> None: ...

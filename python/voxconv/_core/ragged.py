@@ -39,6 +39,13 @@ class RaggedRows:
         _native.ragged_starts(self.handle, starts)
         return starts
 
+    @building("read_coordinates")
+    def segment_of_rows(self) -> Tensor:
+        """int32 [count]."""
+        segments = torch.empty(self.count, dtype=torch.int32, device=self.device)
+        _native.coords_read(self.handle, segments)
+        return segments
+
     @cached_on_device
     def segment_map(self) -> RowMap:
         """Sends each row to its segment: for `reduce()`, `gather()` and the norms."""

@@ -13,7 +13,7 @@ from .rows import gather, reduce
 
 
 @building("index_map")
-def _index_map(name: str, index: torch.Tensor, rows: int, device: torch.device) -> RowMap:
+def index_map(name: str, index: torch.Tensor, rows: int, device: torch.device) -> RowMap:
     refuse_tracing()
     if index.dtype == torch.bool:
         raise TypeError(f"the {name} indices must be integers, not {index.dtype}")
@@ -51,8 +51,8 @@ def reduce_pairs(
     shapes = [list(vector.shape) for vector in (targets, sources, weights) if vector is not None]
     if targets.ndim != 1 or any(shape != shapes[0] for shape in shapes):
         raise ValueError(f"the indices and values must be vectors of one length, not {shapes}")
-    outputs = _index_map("output", targets, size[0], features.device)
+    outputs = index_map("output", targets, size[0], features.device)
     if reduction == Reduction.SUM:
         features = widened_under_autocast(features)
-    terms = gather(features, _index_map("input", sources, size[1], features.device))
+    terms = gather(features, index_map("input", sources, size[1], features.device))
     return reduce(terms if weights is None else terms * weights[:, None], outputs, reduction)

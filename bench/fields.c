@@ -11,9 +11,10 @@
 enum { RUNS = 7, CALLS = 10 };
 
 /* 16 levels, from 16 to 2048 cells on a side. */
-static const char CONFIG[] = "{\"encoding\": {\"otype\": \"HashGrid\", \"per_level_scale\": 1.3819},"
-                             " \"network\": {\"n_neurons\": 64, \"n_hidden_layers\": 2}, \"loss\": {\"otype\": \"L2\"},"
-                             " \"optimizer\": {\"learning_rate\": 0.01, \"epsilon\": 1e-15}}";
+static const char CONFIG[] =
+    "{\"encoding\": {\"otype\": \"HashGrid\", \"per_level_scale\": 1.3819},"
+    " \"network\": {\"n_neurons\": 64, \"n_hidden_layers\": 2}, \"loss\": {\"otype\": \"L2\"},"
+    " \"optimizer\": {\"learning_rate\": 0.01, \"epsilon\": 1e-15}}";
 
 static vxc_context *ctx;
 
@@ -42,14 +43,17 @@ static double milliseconds_when_idle(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static int ascending(const void *a, const void *b) { return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b); }
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
 
 /* Inference if there is an `out`. The first run is a warm-up. */
 static double time_calls(vxc_trainer *trainer, const vxc_training_batch *batch, const vxc_tensor *out) {
     double times[1 + RUNS];
     for (int run = 0; run <= RUNS; run++) {
         const double start = milliseconds_when_idle();
-        for (int call = 0; call < CALLS; call++) check(out ? vxc_trainer_infer(trainer, NULL, batch->in, out) : vxc_trainer_step(trainer, batch));
+        for (int call = 0; call < CALLS; call++)
+            check(out ? vxc_trainer_infer(trainer, NULL, batch->in, out) : vxc_trainer_step(trainer, batch));
         times[run] = (milliseconds_when_idle() - start) / CALLS;
     }
     qsort(times + 1, RUNS, sizeof *times, ascending);
@@ -64,7 +68,8 @@ int main(int argc, char **argv) {
     for (int i = 0; i < (argc > 1 ? argc - 1 : 2); i++) {
         char *end = "";
         const long power = argc > 1 ? strtol(argv[1 + i], &end, 10) : 18 + 3 * i;
-        if (*end || power < 0 || power > 28) check(vxc_fail(VXC_ERR_INVALID, "each argument is a power of 2, from 0 to 28"));
+        if (*end || power < 0 || power > 28)
+            check(vxc_fail(VXC_ERR_INVALID, "each argument is a power of 2, from 0 to 28"));
         const int64_t rows = INT64_C(1) << power;
         const vxc_tensor in = random_rows(rows, 1), target = random_rows(rows, 2), out = random_rows(rows, 3);
         const vxc_training_batch batch = {sizeof batch, &in, &target, NULL, NULL, NULL};

@@ -64,7 +64,10 @@ def time_field(name: str, model: Any, power: int) -> None:
     grad = torch.randn_like(points).half() / 1024
     with torch.no_grad():
         report(f"2^{power} rows, inference, {name}", lambda: model(points))
-    report(f"2^{power} rows, forward and backward, {name}", lambda: torch.autograd.grad(model(points), model.params, grad))
+    report(
+        f"2^{power} rows, forward and backward, {name}",
+        lambda: torch.autograd.grad(model(points), model.params, grad),
+    )
 
 
 def main() -> None:
@@ -77,7 +80,7 @@ def main() -> None:
             model = tcnn.NetworkWithInputEncoding(3, 3, GRID, MLP)
             for model.jit_fusion in (False, True)[: 1 + tcnn.supports_jit_fusion()]:
                 time_field(name + " with JIT" * model.jit_fusion, model, power)
-        # To sum a table's gradient by sorting, each level would sort 8 entries for each row, and then add them up.
+        # A table's gradient without atomics would sort 8 entries for each row at each level, and then add.
         keys = torch.randint(2**19, (8 * 2**power,), dtype=torch.int32, device="cuda")
         report(f"2^{power} rows, sorting one level's entries", keys.sort)
 

@@ -16,11 +16,12 @@
 
 enum { BATCH = 1 << 14 };
 
-static const char CONFIG[] = "{\"encoding\": {\"otype\": \"HashGrid\", \"log2_hashmap_size\": 15, \"per_level_scale\": 1.4},"
-                             " \"network\": {\"otype\": \"FullyFusedMLP\", \"n_neurons\": 64, \"n_hidden_layers\": 2},"
-                             " \"loss\": {\"otype\": \"L2\"},"
-                             " \"optimizer\": {\"otype\": \"Ema\", \"decay\": 0.9, \"nested\":"
-                             "     {\"otype\": \"Adam\", \"learning_rate\": 0.01, \"beta2\": 0.99, \"epsilon\": 1e-15}}}";
+static const char CONFIG[] =
+    "{\"encoding\": {\"otype\": \"HashGrid\", \"log2_hashmap_size\": 15, \"per_level_scale\": 1.4},"
+    " \"network\": {\"otype\": \"FullyFusedMLP\", \"n_neurons\": 64, \"n_hidden_layers\": 2},"
+    " \"loss\": {\"otype\": \"L2\"},"
+    " \"optimizer\": {\"otype\": \"Ema\", \"decay\": 0.9, \"nested\":"
+    "     {\"otype\": \"Adam\", \"learning_rate\": 0.01, \"beta2\": 0.99, \"epsilon\": 1e-15}}}";
 
 static vxc_context *ctx;
 
@@ -82,7 +83,9 @@ static double draw(vxc_trainer *trainer, picture image, const char *path) {
         rgb[i] = (uint8_t)lrintf(255 * fminf(fmaxf(values[i], 0), 1));
         squares += pow((rgb[i] - image.rgb[i]) / 255.0, 2);
     }
-    png_image png = {.version = PNG_IMAGE_VERSION, .width = (png_uint_32)image.width, .height = (png_uint_32)image.height,
+    png_image png = {.version = PNG_IMAGE_VERSION,
+                     .width = (png_uint_32)image.width,
+                     .height = (png_uint_32)image.height,
                      .format = PNG_FORMAT_RGB};
     if (!png_image_write_to_file(&png, path, 0, rgb, 0, NULL)) die(path, png.message);
     vxc_tensor_free(ctx, &in);
@@ -104,9 +107,10 @@ int main(int argc, char **argv) {
     check(vxc_trainer_create(ctx, 2, 3, CONFIG, VXC_F16, 1337, &trainer));
     printf("%zu x %zu pixels, on %s\n", image.width, image.height, vxc_context_device_name(ctx));
 
-    /* Positions and colours are columns of one tensor. Refilling it lets a GPU replay each step as a graph. */
+    /* Positions and colours are columns of one tensor. Refilling it lets a GPU replay a step as a graph. */
     static float rows[BATCH][5];
-    const vxc_tensor both = tensor(BATCH, 5), in = vxc_tensor_columns(both, 0, 2), target = vxc_tensor_columns(both, 2, 3);
+    const vxc_tensor both = tensor(BATCH, 5), in = vxc_tensor_columns(both, 0, 2),
+                     target = vxc_tensor_columns(both, 2, 3);
     vxc_training_batch batch = VXC_TRAINING_BATCH_INIT;
     batch.in = &in;
     batch.target = &target;

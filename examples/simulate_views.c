@@ -28,12 +28,15 @@ static bool cross(solid object, const double *eye, const double *direction, ray_
 
 /* A solid has its class's colour, in a chequer of two metres. */
 static void shade(const street *scene, const double *eye, const double *direction, uint8_t *rgba) {
-    static const double COLORS[SCAN_CLASSES][3] = {{120, 120, 128}, {226, 178, 128}, {226, 52, 44}, {250, 226, 70}, {70, 176, 70}};
+    static const double COLORS[SCAN_CLASSES][3] = {
+        {120, 120, 128}, {226, 178, 128}, {226, 52, 44}, {250, 226, 70}, {70, 176, 70}};
     ray_span inside, span;
     memset(rgba, 0, 4);
     if (!cross(BLOCK, eye, direction, &inside)) return;
     for (const solid *object = scene->solids; object < scene->solids + scene->count; object++) {
-        if (!cross(*object, eye, direction, &span) || span.enter >= inside.leave || span.leave <= inside.enter) continue;
+        if (!cross(*object, eye, direction, &span) || span.enter >= inside.leave ||
+            span.leave <= inside.enter)
+            continue;
         inside.leave = fmax(span.enter, inside.enter);
         long squares = 0;
         for (int d = 0; d < 3; d++) squares += lround((eye[d] + direction[d] * inside.leave) / 2);
@@ -60,7 +63,8 @@ static void photograph(const street *scene, double pose[3][4], const char *path)
     if (!png_image_write_to_file(&png, path, 0, pixels, 0, NULL)) die(path, png.message);
 }
 
-static void write_split(const street *scene, random_stream *random, const char *folder, const char *split, int views) {
+static void write_split(const street *scene, random_stream *random, const char *folder, const char *split,
+                        int views) {
     char list[PATH_MAX], path[PATH_MAX];
     (void)snprintf(list, sizeof list, "%s/transforms_%s.json", folder, split);
     FILE *file = fopen(list, "w");

@@ -30,7 +30,8 @@ class Views:
         listing = json.loads((folder / f"transforms_{split}.json").read_bytes())
         frames = listing["frames"][:most]
         files = (folder / f"{frame['file_path'].removesuffix('.png')}.png" for frame in frames)
-        self.rgba = torch.from_numpy(np.stack([Image.open(file).convert("RGBA") for file in files])).to(device)
+        images = np.stack([np.asarray(Image.open(file).convert("RGBA")) for file in files])
+        self.rgba = torch.from_numpy(images).to(device)
         self.poses = torch.tensor([frame["transform_matrix"] for frame in frames], device=device)
         _, self.height, self.width, _ = self.rgba.shape
         self.focal = self.width / (2 * math.tan(listing["camera_angle_x"] / 2))
@@ -38,10 +39,12 @@ class Views:
     def rays(self, pixels: Tensor, background: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Origins, directions and colours. Pixels are numbered through all the views."""
         poses = self.poses[pixels // (self.height * self.width), :3]
-        x, y = pixels % self.width + 0.5 - self.width / 2, self.height / 2 - pixels // self.width % self.height - 0.5
+        x = pixels % self.width + 0.5 - self.width / 2
+        y = self.height / 2 - pixels // self.width % self.height - 0.5
         directions = poses[..., 0] * x[:, None] + poses[..., 1] * y[:, None] - poses[..., 2] * self.focal
         rgba = self.rgba.view(-1, 4)[pixels] / 255
-        return poses[..., 3], torch.nn.functional.normalize(directions), background.lerp(rgba[:, :3], rgba[:, 3:])
+        colors = background.lerp(rgba[:, :3], rgba[:, 3:])
+        return poses[..., 3], torch.nn.functional.normalize(directions), colors
 
 
 class RadianceField(torch.nn.Module):
@@ -50,7 +53,12 @@ class RadianceField(torch.nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.step = 4 * REACH / width
-        grid = {"otype": "HashGrid", "n_levels": 12, "log2_hashmap_size": 19 if width > 400 else 15, "per_level_scale": (2 * width / 16) ** (1 / 11)}
+        grid = {
+            "otype": "HashGrid",
+            "n_levels": 12,
+            "log2_hashmap_size": 19 if width > 400 else 15,
+            "per_level_scale": (2 * width / 16) ** (1 / 11),
+        }
         harmonics = {"otype": "SphericalHarmonics", "n_dims_to_encode": 3}
         viewed = {"otype": "Composite", "nested": [harmonics, {"otype": "Identity"}]}
         self.shape = tcnn.NetworkWithInputEncoding(3, 16, grid, {"n_neurons": 64, "n_hidden_layers": 1})
@@ -70,7 +78,11 @@ class RadianceField(torch.nn.Module):
             return self.color(torch.cat((directions[rays] / 2 + 0.5, features), 1)).float().sigmoid(), sigmas
 
         rays, starts, ends = self.occupancy.sampling(
-            origins, directions, lambda *sample: density(*sample)[0], render_step_size=self.step, stratified=self.training
+            origins,
+            directions,
+            lambda *sample: density(*sample)[0],
+            render_step_size=self.step,
+            stratified=self.training,
         )
         return nerfacc.rendering(starts, ends, rays, len(origins), radiance, render_bkgd=background)[0]
 
@@ -83,8 +95,10 @@ def train(views: Views, steps: int, rays: int) -> RadianceField:
     for step in range(steps):
         field.occupancy.update_every_n_steps(step, lambda points: field.density(points)[0] * field.step)
         background = torch.rand(3, device=device)  # so that no fog can stand in for empty space
-        origins, directions, colors = views.rays(torch.randint(views.rgba.numel() // 4, (rays,), device=device), background)
-        loss = (field(origins, directions, background) - colors).square().sum()  # A mean would underflow fp16.
+        pixels = torch.randint(views.rgba.numel() // 4, (rays,), device=device)
+        origins, directions, colors = views.rays(pixels, background)
+        errors = field(origins, directions, background) - colors
+        loss = errors.square().sum()  # The gradient of a mean would underflow fp16.
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -97,8 +111,14 @@ def train(views: Views, steps: int, rays: int) -> RadianceField:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("output", type=Path, help="the picture to write")
-    parser.add_argument("--scene", type=Path, help="a folder with transforms_train.json and transforms_test.json")
-    parser.add_argument("--simulator", type=Path, default=Path(__file__).resolve().parents[1] / "build/examples/simulate_views")
+    parser.add_argument(
+        "--scene", type=Path, help="a folder with transforms_train.json and transforms_test.json"
+    )
+    parser.add_argument(
+        "--simulator",
+        type=Path,
+        default=Path(__file__).resolve().parents[1] / "build/examples/simulate_views",
+    )
     parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--rays", type=int, help="in each step; by default 8192 on a GPU and 1024 on the CPU")
@@ -116,11 +136,17 @@ def main() -> None:
     torch.manual_seed(0)
     rays = options.rays or (8192 if options.device.type == "cuda" else 1024)
     field, white = train(views, options.steps, rays), torch.ones(3, device=options.device)
-    origins, directions, truth = unseen.rays(torch.arange(unseen.rgba.numel() // 4, device=options.device), white)
+    origins, directions, truth = unseen.rays(
+        torch.arange(unseen.rgba.numel() // 4, device=options.device), white
+    )
     with torch.no_grad():
-        view = torch.cat([field(*some, white) for some in zip(origins.split(rays), directions.split(rays), strict=True)])
-    Image.fromarray((view.clamp(0, 1) * 255).round().byte().view(unseen.height, -1, 3).cpu().numpy()).save(options.output)
-    print(f"{options.output}: {-10 * (view - truth).square().mean().log10():.1f} dB on a view that it has not seen")
+        view = torch.cat(
+            [field(*some, white) for some in zip(origins.split(rays), directions.split(rays), strict=True)]
+        )
+    picture = (view.clamp(0, 1) * 255).round().byte().view(unseen.height, -1, 3)
+    Image.fromarray(picture.cpu().numpy()).save(options.output)
+    psnr = -10 * (view - truth).square().mean().log10()
+    print(f"{options.output}: {psnr:.1f} dB on a view that it has not seen")
 
 
 if __name__ == "__main__":

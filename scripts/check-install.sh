@@ -26,16 +26,16 @@ toolkit=$(setting VOXCONV_CUDA_COMPILER_IN_USE)
 if [[ $(setting VOXCONV_CUDA) == ON && $toolkit =~ ^CUDA\ ([0-9]+) ]]; then backend=cu${BASH_REMATCH[1]}; fi
 version=$(setting CMAKE_PROJECT_VERSION)+$backend
 
-# The program must convolve on the CPU, and on a GPU either convolve or get a plain status.
+# The program must compute on the CPU, and on a GPU either compute or get a plain status.
 try_program() {
-    local output gpu='3 7 6|VXC_ERR_NO_DEVICE: .+'
+    local output gpu='3 7 6 13|VXC_ERR_NO_DEVICE: .+'
     if [[ $backend != cpu && ${VOXCONV_REQUIRE_GPU:-} == 1 ]]; then
-        gpu='3 7 6'
+        gpu='3 7 6 13'
     elif [[ $backend != cpu && $(/sbin/ldconfig -p) != *libcuda.so.1* ]]; then
         gpu='VXC_ERR_NO_DEVICE: .*no NVIDIA driver.*'
     fi
     output=$("$1" street_segmenter.safetensors 2>&1) || fail "$1 failed: $output"
-    [[ $output =~ ^"$version"$'\n''cpu: 3 7 6'$'\n''gpu: '($gpu)$ ]] || fail "$1 printed: $output"
+    [[ $output =~ ^"$version"$'\n''cpu: 3 7 6 13'$'\n''gpu: '($gpu)$ ]] || fail "$1 printed: $output"
 }
 
 try_programs() {
@@ -54,7 +54,7 @@ try_tool() {
 
 check_libraries() {
     local name file
-    for name in voxconv voxconv_runtime; do
+    for name in voxconv voxconv_runtime voxconv_fields; do
         file=$libraries/lib$name.so
         [[ $(dynamic SONAME "$file") == "lib$name.so.0" ]] || fail "$file has the wrong SONAME"
         [[ $(dynamic NEEDED "$file") != *libcu* ]] || fail "$file cannot load without CUDA"
@@ -83,9 +83,9 @@ use_installed() {
     for tool in cc as ld make cmake pkg-config uname; do ln -s "$(command -v "$tool")" c-alone/; done
 
     with_c_alone pkg-config --exact-version="${version%+*}" voxconv || fail "voxconv.pc has another version"
-    read -ra flags < <(with_c_alone pkg-config --cflags --libs voxconv_runtime)
+    read -ra flags < <(with_c_alone pkg-config --cflags --libs voxconv_runtime voxconv_fields)
     quietly with_c_alone "${compile[@]}" "${flags[@]}" "-Wl,-rpath,$libraries" -o pkg-config/shared
-    read -ra flags < <(with_c_alone pkg-config --cflags --libs --static voxconv_runtime |
+    read -ra flags < <(with_c_alone pkg-config --cflags --libs --static voxconv_runtime voxconv_fields |
         sed -E 's/-l(voxconv\w*)/-l:lib\1.a/g')
     quietly with_c_alone "${compile[@]}" "${flags[@]}" -o pkg-config/static
     try_programs pkg-config

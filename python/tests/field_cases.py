@@ -24,14 +24,22 @@ def summary(vector):
 def through(module, parameter, x, second, by_x=True):
     out = module(x.requires_grad_())
     grad_out = uniform(3, x.device, *out.shape, low=-1).half().to(out.dtype).requires_grad_(second)
-    grad_x, grad_parameter = torch.autograd.grad(out, (x, parameter), grad_out, create_graph=second, allow_unused=True)
+    grad_x, grad_parameter = torch.autograd.grad(
+        out, (x, parameter), grad_out, create_graph=second, allow_unused=True
+    )
     found = {"out": out, "grad_x": grad_x}
     if parameter.numel():
         found["grad_parameters"] = summary(grad_parameter)
     if second:
         sources = (parameter, grad_out, x)[: 2 + by_x]
         again = torch.autograd.grad(grad_x, sources, uniform(4, x.device, *x.shape, low=-1))
-        found |= dict(zip(("second_parameters", "second_grad_out", "second_x"), (summary(again[0]), *again[1:]), strict=False))
+        found |= dict(
+            zip(
+                ("second_parameters", "second_grad_out", "second_x"),
+                (summary(again[0]), *again[1:]),
+                strict=False,
+            )
+        )
     return found
 
 
@@ -43,17 +51,34 @@ def tcnn_field(inputs, encoding, network, tcnn, device, second=False, dtype=torc
     else:
         module = tcnn.NetworkWithInputEncoding(inputs, 5, encoding, network, seed=5)
     params = module.to(device).params
-    found = {"initial": summary(params.detach()), "initial_end": params.detach()[-64:].clone()} if len(params) else {}
+    found = (
+        {"initial": summary(params.detach()), "initial_end": params.detach()[-64:].clone()}
+        if len(params)
+        else {}
+    )
     params.data = params.data.where(params.data.abs() > 1e-4, params.data * 1e4)
     return found | through(module, params, uniform(1, device, 48, inputs), second)
 
 
 def grid(**changes):
-    return {"otype": "HashGrid", "n_levels": 6, "base_resolution": 4, "per_level_scale": 1.7, "log2_hashmap_size": 10, **changes}
+    return {
+        "otype": "HashGrid",
+        "n_levels": 6,
+        "base_resolution": 4,
+        "per_level_scale": 1.7,
+        "log2_hashmap_size": 10,
+        **changes,
+    }
 
 
 def mlp(width, hidden, activation="ReLU", output="None", kind="FullyFusedMLP"):
-    return {"otype": kind, "n_neurons": width, "n_hidden_layers": hidden, "activation": activation, "output_activation": output}
+    return {
+        "otype": kind,
+        "n_neurons": width,
+        "n_hidden_layers": hidden,
+        "activation": activation,
+        "output_activation": output,
+    }
 
 
 def composite(*parts, **more):
@@ -74,7 +99,12 @@ ENCODINGS = {
     "triangle": (2, {"otype": "TriangleWave"}),
     "one_blob": (2, {"otype": "OneBlob", "n_bins": 8}),
     "identity": (3, {"otype": "Identity", "scale": 2, "offset": -1}),
-    "composite": (8, composite(HARMONICS, grid(n_dims_to_encode=3, n_features_per_level=4), {"otype": "OneBlob", "n_bins": 4})),
+    "composite": (
+        8,
+        composite(
+            HARMONICS, grid(n_dims_to_encode=3, n_features_per_level=4), {"otype": "OneBlob", "n_bins": 4}
+        ),
+    ),
     "sum": (3, composite(*PLANES, reduction="Sum")),
     "product": (3, composite(*PLANES, reduction="Product")),
     "nrc": (9, {"otype": "NRC"}),
@@ -90,7 +120,10 @@ NETWORKS = {
     "after_composite": (18, composite({**HARMONICS, "degree": 4}, {"otype": "Identity"}), mlp(64, 2, "Tanh")),
 }
 TINYCUDANN = {
-    **{name: partial(tcnn_field, 3, grid(interpolation=name), None, second=True) for name in ("Linear", "Smoothstep")},
+    **{
+        name: partial(tcnn_field, 3, grid(interpolation=name), None, second=True)
+        for name in ("Linear", "Smoothstep")
+    },
     **{name: partial(tcnn_field, *case, None) for name, case in ENCODINGS.items()},
     "fp16/grid": partial(tcnn_field, 3, grid(), None, dtype=torch.float16),
     **{f"fp16/{name}": partial(tcnn_field, *case) for name, case in NETWORKS.items()},
@@ -103,7 +136,10 @@ def encoder(kind, package, device, **options):
     table = module.embeddings
     table.data = uniform(0, device, *table.shape, low=-1)
     x = uniform(1, device, 48, module.input_dim, low=-1.6, high=1.6)
-    found = {"offsets": module.offsets, **through(lambda x: module(x, 1.5), table, x, kind == "HashEncoder", by_x=False)}
+    found = {
+        "offsets": module.offsets,
+        **through(lambda x: module(x, 1.5), table, x, kind == "HashEncoder", by_x=False),
+    }
     if kind == "GridEncoder":
         table.grad = torch.zeros_like(table)
         module.grad_total_variation(0.5, x.detach(), 1.5)
@@ -144,11 +180,17 @@ def sampling(levels, nerfacc, device, **options):
 
 def traversal(nerfacc, device):
     estimator, *rays = scene(nerfacc, device, 2)
-    edges, samples, stops = nerfacc.traverse_grids(*rays, estimator.binaries, estimator.aabbs, step_size=0.1, traverse_steps_limit=9, over_allocate=True)
+    edges, samples, stops = nerfacc.traverse_grids(
+        *rays, estimator.binaries, estimator.aabbs, step_size=0.1, traverse_steps_limit=9, over_allocate=True
+    )
     boxes = nerfacc.ray_aabb_intersect(*rays, estimator.aabbs / 2, 0.5, 4, -1)
     return {
-        "starts": edges.vals[edges.is_left], "ends": edges.vals[edges.is_right], "middles": samples.vals[samples.is_valid],
-        "counts": samples.packed_info[:, 1], "stops": stops, **dict(zip(("enter", "leave", "hits"), boxes, strict=True)),
+        "starts": edges.vals[edges.is_left],
+        "ends": edges.vals[edges.is_right],
+        "middles": samples.vals[samples.is_valid],
+        "counts": samples.packed_info[:, 1],
+        "stops": stops,
+        **dict(zip(("enter", "leave", "hits"), boxes, strict=True)),
     }
 
 
@@ -164,16 +206,27 @@ def packed(device):
 
 def rendering(kind, nerfacc, device):
     rays, starts = packed(device)
-    given = [t.requires_grad_() for t in (starts, starts + 0.04, uniform(2, device, 200, 3), uniform(3, device, 200, high=0.3))]
-    *pixels, extras = nerfacc.rendering(*given[:2], rays, 14, **{kind: lambda *_: given[2:]}, render_bkgd=uniform(4, device, 3))
+    given = [
+        t.requires_grad_()
+        for t in (starts, starts + 0.04, uniform(2, device, 200, 3), uniform(3, device, 200, high=0.3))
+    ]
+    *pixels, extras = nerfacc.rendering(
+        *given[:2], rays, 14, **{kind: lambda *_: given[2:]}, render_bkgd=uniform(4, device, 3)
+    )
     results = dict(zip(("colors", "opacity", "depth"), pixels, strict=True))
     return with_gradients(results | {key: extras[key] for key in ("weights", "trans", "alphas")}, given)
 
 
 def scans(nerfacc, device):
-    info, values = nerfacc.pack_info(packed(device)[0], 14), uniform(2, device, 200, low=0.8, high=1.2).requires_grad_()
+    info, values = (
+        nerfacc.pack_info(packed(device)[0], 14),
+        uniform(2, device, 200, low=0.8, high=1.2).requires_grad_(),
+    )
     names = ("inclusive_sum", "exclusive_sum", "inclusive_prod", "exclusive_prod")
-    return {"info": info, **with_gradients({name: getattr(nerfacc, name)(values, info) for name in names}, [values])}
+    return {
+        "info": info,
+        **with_gradients({name: getattr(nerfacc, name)(values, info) for name in names}, [values]),
+    }
 
 
 def proposals(nerfacc, device):
@@ -190,11 +243,22 @@ NERFACC = {
     "three_levels": partial(sampling, 3),
     "cone": partial(sampling, 3, cone_angle=0.04),
     "by_cell": partial(sampling, 2, render_step_size=0.0),
-    "visible": partial(sampling, 2, sigma_fn=lambda a, b, rays: 9 * (a + rays).sin().square(), alpha_thre=0.1, early_stop_eps=0.01),
+    "visible": partial(
+        sampling,
+        2,
+        sigma_fn=lambda a, b, rays: 9 * (a + rays).sin().square(),
+        alpha_thre=0.1,
+        early_stop_eps=0.01,
+    ),
     "traversal": traversal,
     "densities": partial(rendering, "rgb_sigma_fn"),
     "alphas": partial(rendering, "rgb_alpha_fn"),
     "scans": scans,
     "proposals": proposals,
 }
-BY_PEER = {"nerfacc": NERFACC, "tinycudann": TINYCUDANN, "gridencoder": GRIDENCODER, "hashencoder": HASHENCODER}
+BY_PEER = {
+    "nerfacc": NERFACC,
+    "tinycudann": TINYCUDANN,
+    "gridencoder": GRIDENCODER,
+    "hashencoder": HASHENCODER,
+}

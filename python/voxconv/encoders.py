@@ -28,9 +28,8 @@ class _Encoder(torch.nn.Module):
         **config: Any,
     ) -> None:
         super().__init__()
-        if (
-            desired_resolution is not None and num_levels > 1
-        ):  # NumPy's last bit can decide the size of a table.
+        if desired_resolution is not None and num_levels > 1:
+            # NumPy's last bit can decide the size of a table.
             per_level_scale = float(np.exp2(np.log2(desired_resolution / base_resolution) / (num_levels - 1)))
         self.input_dim, self.num_levels, self.level_dim = input_dim, num_levels, level_dim
         self.per_level_scale, self.base_resolution = per_level_scale, base_resolution

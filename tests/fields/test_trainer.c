@@ -1,4 +1,4 @@
-/* Losses, replayed steps and snapshots. reference/tinycudann has the optimizers. */
+/* Losses, replayed steps and snapshots. reference/test_tinycudann.c has the optimizers. */
 #include <stdio.h>
 #include <string.h>
 

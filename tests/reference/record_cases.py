@@ -1,9 +1,12 @@
-"""Records the cases of python/tests/peer_cases.py from an installed peer.
+"""Records the cases of peer_cases.py and field_cases.py, in python/tests, from an installed peer.
 
 python tests/reference/record_cases.py spconv cpu tests/reference/spconv/cases.safetensors
 python tests/reference/record_cases.py spconv cuda tests/reference/spconv/gpu_cases.safetensors
 python tests/reference/record_cases.py torchsparse cpu tests/reference/torchsparse/1.4.safetensors
 python tests/reference/record_cases.py torchsparse cuda tests/reference/torchsparse/2.1.safetensors
+python tests/reference/record_cases.py nerfacc cuda tests/reference/nerfacc/cases.safetensors
+
+tinycudann, gridencoder and hashencoder go like nerfacc.
 """
 
 import sys
@@ -15,6 +18,7 @@ import torch
 from safetensors.torch import save_file
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "python/tests"))
+import field_cases
 import peer_cases
 
 
@@ -38,6 +42,8 @@ def mend_on_the_cpu():
 
 def cases_of(name, peer, device):
     """Also lets the peer's backward pass run on the CPU."""
+    if name in field_cases.BY_PEER:
+        return field_cases.BY_PEER[name]
     if name == "spconv" and device == "cuda":
         return {**peer_cases.SPCONV, **peer_cases.SPCONV_ON_A_GPU}
     if name == "spconv":
@@ -59,7 +65,7 @@ def main(name, device, path):
             tensors[f"{case}/{key}"] = value.detach().cpu().contiguous().clone()
     place = torch.cuda.get_device_name() if device == "cuda" else "CPU"
     Path(path).parent.mkdir(exist_ok=True)
-    save_file(tensors, path, {name: peer.__version__, "device": place})
+    save_file(tensors, path, {name: getattr(peer, "__version__", ""), "device": place})
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from torch import Tensor
 from .. import _native
 from .building import building
 from .context import DTYPES, context_for
+from .integers import as_int32
 from .observed import observed, refuse_tracing
-from .store import as_int32
 
 _INT32 = DTYPES.index(torch.int32)
 _SCORE, _CLASS, _EXTRAS = 7, 8, 9

@@ -7,9 +7,9 @@ from .. import _native
 from .building import building
 from .caches import cached_on_device
 from .context import context_for
+from .integers import as_int32
 from .maps import RowMap
 from .observed import refuse_tracing
-from .store import as_int32
 
 
 class RaggedRows:

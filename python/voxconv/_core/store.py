@@ -13,6 +13,7 @@ from .building import building
 from .caches import capture_on
 from .context import context_for
 from .deferred import current_tape
+from .integers import INT32, as_int32
 from .maps import Axes, DenseGrid, KernelShape, RowMap, VoxelGrid
 from .observed import observed, refuse_tracing
 from .ops.dense import as_planes
@@ -21,7 +22,6 @@ from .sets import Described, Name, PointSet, VoxelSet, ascending
 from .weak import WeakValues
 
 _Set = TypeVar("_Set", VoxelSet, PointSet)
-_INT32 = torch.iinfo(torch.int32)
 _serials = count(1)  # for all stores, so that a name from one finds nothing in another
 
 
@@ -56,21 +56,9 @@ def _batch_size(batch: torch.Tensor) -> int:
     if not len(batch):
         return 0
     largest = batch.max().item()
-    if not largest < _INT32.max:  # NaN too
-        raise ValueError(f"a batch index is {largest}, but must be below {_INT32.max}")
+    if not largest < INT32.max:  # NaN too
+        raise ValueError(f"a batch index is {largest}, but must be below {INT32.max}")
     return max(int(largest), 0) + 1  # The library names a negative one.
-
-
-def as_int32(coordinates: torch.Tensor, name: str = "coordinates") -> torch.Tensor:
-    """Rounds down, and refuses what int32 cannot hold."""
-    if coordinates.dtype == torch.int32:
-        return coordinates
-    whole = coordinates.detach().floor() if coordinates.is_floating_point() else coordinates
-    if whole.numel():
-        lowest, highest = (bound.item() for bound in whole.aminmax())
-        if not _INT32.min <= lowest <= highest <= _INT32.max:
-            raise ValueError(f"{name} must be finite and fit in int32, but span {lowest} to {highest}")
-    return whole.int()
 
 
 class Store(Described):
@@ -162,7 +150,7 @@ class Store(Described):
             raise ValueError(f"tensor_stride must be positive, not {list(stride)}")
         aligned = max(stride) <= 1 or not (rows[:, 1:] % rows.new_tensor(stride)).any()
         lattice = stride if aligned and any(stride) else (1,) * self.dims
-        most = _INT32.max if batch_size is None else batch_size
+        most = INT32.max if batch_size is None else batch_size
         handle, merged = _native.coords_unique(self._handle, rows, most, lattice)
         if batch_size is None:
             _native.fit_batch_size(handle)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from .._core.store import as_int32
+from .._core.integers import as_int32
 from ._common import PerAxis, convert_to_int_tensor
 from ._enums import CoordinateMapType, RegionType
 from ._kernel import KernelGenerator

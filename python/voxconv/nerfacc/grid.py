@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from .._core.front_ends import tensor_type_of
+from .._core.integers import as_int32
 from .._core.maps import VoxelGrid
 from .._core.ops.rays import Rays, Space, intersect_boxes, march
 from .._core.ragged import RaggedRows
 from .._core.sets import VoxelSet
-from .._core.store import as_int32
 from .data_specs import RayIntervals, RaySamples
 from .pack import indices_of, info_of
 

@@ -39,9 +39,7 @@ class Module(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.dtype, self.seed = dtype or torch.float16, seed
-        self.loss_scale = (
-            128.0 if self.dtype == torch.float16 else 1.0
-        )  # as tiny-cuda-nn shows it; none is needed
+        self.loss_scale = 128.0 if self.dtype == torch.float16 else 1.0  # tiny-cuda-nn's; none is needed
         self._field = Field(inputs, outputs, as_json(encoding), as_json(network), self.dtype)
         self.n_input_dims, self.n_output_dims = inputs, self._field.outputs
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

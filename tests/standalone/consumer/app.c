@@ -1,7 +1,8 @@
-/* A user's program. It loads the model that it is given, and convolves three voxels on the CPU and on GPU 0.
- */
+/* A user's program. It loads the model that it is given, and on the CPU and on GPU 0 convolves three voxels
+ * and encodes a number. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <voxconv/fields.h>
 #include <voxconv/runtime.h>
 
 static void check(vxc_status status) {
@@ -34,10 +35,22 @@ static void convolve_line(vxc_context *ctx) {
     check(vxc_kmap_create(set, set, &shape, &map));
     check(vxc_conv_forward(ctx, map, &in, &weights, NULL, NULL, &out));
     check(vxc_tensor_download(ctx, &out, values));
-    printf("%g %g %g\n", values[0], values[1], values[2]);
+    printf("%g %g %g ", values[0], values[1], values[2]);
     vxc_kmap_release(map);
     vxc_coords_release(set);
     vxc_manager_release(manager);
+}
+
+static void encode_number(vxc_context *ctx) {
+    float value = 6;
+    vxc_tensor in = upload(ctx, &value, 1, 1, VXC_F32), out = upload(ctx, &value, 1, 1, VXC_F32);
+    vxc_field *field = NULL;
+    check(vxc_field_create(1, 0, "{\"otype\": \"Identity\", \"scale\": 2, \"offset\": 1}", NULL, VXC_F32,
+                           &field));
+    check(vxc_field_forward(ctx, field, NULL, NULL, &in, NULL, &out));
+    check(vxc_tensor_download(ctx, &out, &value));
+    printf("%g\n", value);
+    vxc_field_release(field);
 }
 
 static void try_device(const char *name, int32_t device) {
@@ -46,10 +59,12 @@ static void try_device(const char *name, int32_t device) {
     vxc_context *ctx = NULL;
     vxc_status status = vxc_context_create(&options, &ctx);
     printf("%s: ", name);
-    if (status == VXC_OK)
+    if (status == VXC_OK) {
         convolve_line(ctx);
-    else
+        encode_number(ctx);
+    } else {
         printf("%s: %s\n", vxc_status_name(status), vxc_last_error());
+    }
     vxc_context_release(ctx);
 }
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from ..._core.store import as_int32
+from ..._core.integers import as_int32
 
 Array: TypeAlias = "np.ndarray[Any, Any] | torch.Tensor"
 Device: TypeAlias = torch.device | str | int

@@ -229,6 +229,12 @@ def scans(nerfacc, device):
     }
 
 
+def search(nerfacc, device):
+    keys, values = uniform(0, device, 5, 6).sort().values, uniform(1, device, 5, 9, low=-0.2, high=1.2)
+    found = nerfacc.searchsorted(nerfacc.RayIntervals(keys), nerfacc.RayIntervals(values))
+    return dict(zip(("left", "right"), found, strict=True))
+
+
 def proposals(nerfacc, device):
     peaks = uniform(0, device, 2, 6, 1, low=1, high=3).requires_grad_()
     estimator = nerfacc.PropNetEstimator().to(device)
@@ -254,6 +260,7 @@ NERFACC = {
     "densities": partial(rendering, "rgb_sigma_fn"),
     "alphas": partial(rendering, "rgb_alpha_fn"),
     "scans": scans,
+    "search": search,
     "proposals": proposals,
 }
 BY_PEER = {

@@ -237,3 +237,26 @@ print(nerfacc.__version__, nerfacc.volrend.accumulate_along_rays_.__module__)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["0.5.3", "voxconv.nerfacc.volrend"]
+
+
+@pytest.mark.parametrize(
+    "limit", [0.5, torch.tensor([0.5]), torch.full((2, 1), 0.5)], ids=["number", "one", "column"]
+)
+def test_a_limit_serves_all_rays_and_the_ends_are_separate_tensors(limit, device):
+    grid = nerfacc.OccGridEstimator([0, 0, 0, 1, 1, 1], 4).to(device)
+    grid.binaries.fill_(True)
+    rays = torch.tensor([[0.0, 0.5, 0.5], [1, 0, 0]], device=device)[:, None].expand(2, 2, 3)
+    t_min = limit if isinstance(limit, float) else limit.to(device)
+    _, starts, ends = grid.sampling(*rays, t_min=t_min, render_step_size=0.01, stratified=True)
+    assert 0.5 <= starts.min() < 0.51
+    product = starts * torch.ones(1, device=device, requires_grad=True)
+    ends.clamp_(max=0.7)
+    product.sum().backward()
+
+
+def test_a_box_inside_out_and_another_encoders_checkpoint_are_refused():
+    with pytest.raises(ValueError, match="lower corner and then the upper"):
+        nerfacc.OccGridEstimator([1, 1, 1, 0, 0, 0])
+    encoder = encoders.GridEncoder(num_levels=2)
+    with pytest.raises(ValueError, match="settings that it was trained with"):
+        encoder.load_state_dict({**encoder.state_dict(), "offsets": encoder.offsets + 8})

@@ -43,9 +43,9 @@ def test_packed_rendering_is_that_of_each_ray_even_at_alpha_1(kind, device):
         0, torch.tensor([1, 6]), 1 if "alpha" in kind else 1e5
     )
     given = [
-        t.to(device).requires_grad_() for t in (starts, starts + 0.5, torch.rand(10, 6).double(), values)
+        t.to(device).requires_grad_() for t in (starts, starts + 0.5, torch.rand(10, 3).double(), values)
     ]
-    background = torch.rand(6).double().to(device)
+    background = torch.rand(3).double().to(device)
 
     def render(starts, ends, colors, values, *rays):
         *pixels, extras = nerfacc.rendering(
@@ -167,3 +167,45 @@ def test_bad_samples_are_refused(device):
     weights = nerfacc.render_weight_from_alpha(ones.requires_grad_(), ray_indices=indices)[0]
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.grad(weights.sum(), ones, create_graph=True)[0].sum().backward()
+
+
+def test_a_value_past_the_end_lies_in_the_last_interval(device):
+    keys = nerfacc.RayIntervals(torch.tensor([[0.0, 1, 2]], device=device))
+    values = nerfacc.RayIntervals(torch.tensor([[-1.0, 0, 1.5, 2, 9]], device=device))
+    assert [ids.tolist() for ids in nerfacc.searchsorted(keys, values)] == [
+        [[0, 0, 1, 1, 1]],
+        [[0, 1, 2, 2, 2]],
+    ]
+
+
+def test_indices_that_change_unseen_are_read_again(device):
+    rays, alphas = torch.tensor([0, 0, 1, 1], device=device), torch.full((4,), 0.5, device=device)
+    assert nerfacc.render_weight_from_alpha(alphas, ray_indices=rays, n_rays=2)[0].tolist() == [0.5, 0.25] * 2
+    rays.data[1] = 1
+    assert nerfacc.render_weight_from_alpha(alphas, ray_indices=rays, n_rays=2)[0].tolist() == [
+        0.5,
+        0.5,
+        0.25,
+        0.125,
+    ]
+
+
+def test_long_rays_composite_as_their_batched_twins(device):
+    """A GPU takes 32 samples at a time."""
+    ends = (torch.rand(3, 100) / 50).cumsum(1).to(device)
+    given = [
+        t.requires_grad_()
+        for t in (ends - 0.01, ends, torch.rand(3, 100, 3).to(device), 3 * torch.rand_like(ends))
+    ]
+    rays = torch.arange(3, device=device).repeat_interleave(100)
+    flat = [t.flatten(0, 1) for t in given]
+    packed = nerfacc.rendering(*flat[:2], rays, 3, lambda *_: flat[2:])[:3]
+    thickness = (given[3] * (given[1] - given[0])).double()
+    weights = (thickness - thickness.cumsum(1)).exp() * -(-thickness).expm1()
+    sums = [(weights[..., None] * of).sum(1) for of in (given[2], 1, (given[0] + given[1])[..., None] / 2)]
+    plain = torch.cat((*sums[:2], sums[2] / sums[1]), 1).float()
+    grad = torch.rand_like(plain)
+    torch.testing.assert_close(torch.cat(packed, 1), plain)
+    torch.testing.assert_close(
+        torch.autograd.grad(torch.cat(packed, 1), given, grad), torch.autograd.grad(plain, given, grad)
+    )

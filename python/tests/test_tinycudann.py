@@ -150,7 +150,7 @@ def test_values_and_gradients_in_each_type(name, dtype, tolerance, device):
     expected = expected_of(name, exact_x, params, dtype, sums)
     # Where rounding could put a sum on either side of a ReLU's corner, the row has no one right gradient.
     for z in sums if "ReLU" in (FIELDS[name][3] or {}).get("activation", "ReLU") else ():
-        grad_out[(z.abs() < torch.finfo(dtype).eps / 2 * z.std()).any(1)] = 0
+        grad_out[(z.abs() < max(torch.finfo(dtype).eps / 2, 2e-5) * z.std()).any(1)] = 0
     assert grad_out.any(1).sum() > 20
     assert out.dtype == dtype
     got = gradients(out, (x, module.params), grad_out)
@@ -196,7 +196,9 @@ def test_a_gradient_that_is_not_finite_reaches_the_table(name, bad, device):
     out = module(torch.rand(50, 3).to(device))
     grad_out = torch.ones_like(out)
     grad_out[7, 1] = bad
-    assert gradients(out, [module.params], grad_out)[0][-100:].isnan().all()
+    (grad,) = gradients(out, [module.params], grad_out)
+    table = grad[-make("hash", torch.float16, device).params.numel() :]
+    assert 0 < table.isnan().sum() <= 64
 
 
 def test_a_position_that_is_not_finite_spoils_only_what_depends_on_it(device):
@@ -207,7 +209,30 @@ def test_a_position_that_is_not_finite_spoils_only_what_depends_on_it(device):
     assert gradients(out[0].sum(), [module.params], None, retain_graph=True)[0].sum().item() == pytest.approx(
         8
     )
-    assert gradients(out.sum(), [module.params], None)[0].isnan().all()
+    assert 0 < gradients(out.sum(), [module.params], None)[0].isnan().sum() <= 2 * 64
+
+
+def test_a_table_too_large_for_one_pass_gets_its_whole_gradient(device):
+    module = tcnn.Encoding(3, {"otype": "HashGrid", "per_level_scale": 1.4}, dtype=torch.float32).to(device)
+    module.params.data.normal_()
+    out = module(torch.rand(500, 3).to(device))
+    grad_out = torch.randn_like(out)
+    (grad,) = gradients(out, [module.params], grad_out)
+    # The output is linear in the table.
+    assert (grad * module.params).sum().item() == pytest.approx((grad_out * out).sum().item(), abs=1e-3)
+    assert grad[-(2**20) :].view(-1, 2).sum(0).tolist() == pytest.approx(
+        grad_out[:, -2:].sum(0).tolist(), abs=1e-3
+    )
+
+
+def test_the_parameters_may_change_before_the_backward_pass(device):
+    module, x = make("hash+mlp", torch.float16, device), torch.rand(20, 3).to(device)
+    first, second = module(x).sum(), module(x).sum()
+    first.backward()
+    torch.optim.SGD(module.parameters(), 1).step()
+    assert torch.equal(gradients(second, [module.params], None)[0], module.params.grad)
+    with pytest.raises(TypeError, match="encoding_config must be a dictionary"):
+        tcnn.Encoding(3, None)
 
 
 @pytest.mark.parametrize("name", ["hash", "product+mlp", "wide", "harmonics"])

@@ -5,6 +5,7 @@
 
 #include "core/fault.h"
 #include "core/gate/gpu.h"
+#include "core/memory.h"
 
 static const char *const DTYPE_NAMES[] = {"VXC_F32", "VXC_F64", "VXC_F16", "VXC_BF16", "VXC_I32", "VXC_U8"};
 
@@ -40,6 +41,12 @@ static int64_t span_bytes(const vxc_tensor *tensor) {
     return ((tensor->rows - 1) * tensor->stride + tensor->channels) * vxc_element_size(tensor->dtype);
 }
 
+static bool is_scratch(const vxc_context *ctx, const void *data) {
+    for (const vxc_block *block = ctx->scratch; block; block = block->next)
+        if ((uintptr_t)data - (uintptr_t)block->data < block->size) return true;
+    return false;
+}
+
 static vxc_status check_data(const vxc_context *ctx, const char *name, const vxc_tensor *tensor) {
     VXC_REQUIRE(tensor->data, "%s has %" PRId64 " rows and %" PRId64 " channels, but its data is NULL", name,
                 tensor->rows, tensor->channels);
@@ -51,6 +58,8 @@ static vxc_status check_data(const vxc_context *ctx, const char *name, const vxc
     VXC_ENSURE(tensor->rows == 1 || tensor->stride <= (INT64_MAX >> 8) / tensor->rows, VXC_ERR_RANGE,
                "%s is too large: %" PRId64 " rows with a stride of %" PRId64, name, tensor->rows,
                tensor->stride);
+    /* During a capture, the scratch that one call hands to another has no memory yet. */
+    if (ctx->capture && ctx->depth > 1 && is_scratch(ctx, tensor->data)) return VXC_OK;
     /* A low address is checked all the same: it may be an offset into memory that has been taken away. */
     if (!vxc_on_gpu(ctx) || (ctx->trusts_addresses && (uintptr_t)tensor->data >> 40)) return VXC_OK;
     return VXC_IF_CUDA(vxc_cuda_check_memory(ctx->device, name, tensor->data, (size_t)span_bytes(tensor)));

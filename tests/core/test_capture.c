@@ -1,4 +1,5 @@
 /* CUDA graphs. The helpers that wait, such as input(), must not run during a capture. */
+#include "support/fields.h"
 #include "support/layers.h"
 
 static const struct {
@@ -41,6 +42,26 @@ TEST_TABLE(replays_a_convolution, ON_GPU, setups) {
         CUDA(launch_graph(graph, fx.stream));
         assert_layer(&conv);
     }
+}
+
+/* In fp32 its layers are calls of their own, on scratch that has no memory until the graph runs. */
+TEST_TABLE(replays_a_field, ON_GPU, setups) {
+    set_up(item);
+    const sample_field *kind = &sample_fields[FUSED_FIELD];
+    vxc_field *field = NULL;
+    OK(vxc_field_create(kind->inputs, kind->outputs, kind->encoding, kind->network, fx.variant.dtype,
+                        &field));
+    defer(release_field, field);
+    const vxc_tensor *parameters = input(random_matrix(1, field_info(field).parameters), fx.variant.dtype);
+    const vxc_tensor *in = input(random_matrix(50, kind->inputs), VXC_F32);
+    const vxc_tensor *replayed = output(50, kind->outputs, VXC_F32),
+                     *plain = output(50, kind->outputs, VXC_F32);
+    OK(vxc_field_forward(fx.ctx, field, NULL, parameters, in, NULL, plain));
+    CUDA(begin_capture(fx.stream));
+    OK(vxc_field_forward(fx.ctx, field, NULL, parameters, in, NULL, replayed));
+    void *graph = end_capture();
+    CUDA(launch_graph(graph, fx.stream));
+    assert_equal("the output", fetch(replayed), fetch(plain));
 }
 
 enum { POINTS = 900, CIN = 4, COUT = 16 };

@@ -51,8 +51,8 @@ VXC_API vxc_status vxc_field_forward(vxc_context *ctx, const vxc_field *field, c
  * floating type. fp16 needs no loss scale beyond what `grad_out` and `grad_parameters` need to hold their
  * values.
  *
- * A table's gradient is summed in 64-bit fixed point, in units below rows / 2^60 of the largest term. If a
- * term is not finite, that whole table's gradient is NaN. */
+ * A table's gradient is summed in 64-bit fixed point, in units below rows / 2^60 of the largest term. A term
+ * that is not finite makes its entry NaN. */
 VXC_API vxc_status vxc_field_backward(vxc_context *ctx, const vxc_field *field, const vxc_coords *set,
                                       const vxc_tensor *parameters, const vxc_tensor *in,
                                       const vxc_tensor *saved, const vxc_tensor *grad_out,

@@ -1,7 +1,7 @@
 """Between nerfacc's two descriptions of packed samples and the library's ragged rows.
 
-Making ragged rows from a tensor waits for the GPU. So the latest tensors that were made from rows, or turned
-into them, are remembered for as long as they are unchanged.
+Making ragged rows from a tensor waits for the GPU. So the latest tensors that were made from rows are remembered
+for as long as they are unchanged. On a GPU only their version can show that.
 """
 
 from collections import deque
@@ -18,6 +18,7 @@ from .._core.ragged import RaggedRows
 class _Known(NamedTuple):
     tensor: ref[Tensor]
     state: tuple[int, int, int]
+    copy: Tensor | None
     rows: RaggedRows
 
 
@@ -30,7 +31,9 @@ def _state_of(tensor: Tensor) -> tuple[int, int, int]:
 
 def _remember(tensor: Tensor, rows: RaggedRows) -> Tensor:
     if not tensor.is_inference():  # which has no version to show a change
-        _known.appendleft(_Known(ref(tensor), _state_of(tensor), rows))
+        _known.appendleft(
+            _Known(ref(tensor), _state_of(tensor), tensor.clone() if tensor.is_cpu else None, rows)
+        )
     return tensor
 
 
@@ -40,6 +43,7 @@ def known_rows(tensor: Tensor, n_rays: int | None) -> RaggedRows | None:
             entry.tensor() is tensor
             and entry.state == _state_of(tensor)
             and n_rays in (None, entry.rows.segments)
+            and (entry.copy is None or entry.copy.equal(tensor))
         ):
             return entry.rows
     return None
@@ -93,7 +97,6 @@ def rows_of(
     rows = known_rows(given, n_rays if packed_info is None else None)
     if rows is None:
         rows = _rows_from_indices(given, n_rays) if packed_info is None else _rows_from_info(given)
-        _remember(given, rows)
     return rows
 
 

@@ -25,7 +25,8 @@ def searchsorted(
 ) -> tuple[Tensor, Tensor]:
     """The two entries of its ray's sequence that each value lies between, clamped to that sequence.
 
-    They count from the start of the ray if the values are batched, and else from the start of all.
+    A value at or past the end gets the last two. They count from the start of the ray if the
+    values are batched, and else from the start of all.
     """
     keys, queries = sorted_sequence.vals, values.vals
     key_rows = _rows(sorted_sequence, queries.shape[:-1].numel() if queries.ndim > 1 else None)
@@ -37,9 +38,11 @@ def searchsorted(
         starts = torch.arange(keys.shape[:-1].numel() + 1, device=keys.device) * keys.shape[-1]
     last = (starts.diff() - 1).clamp(min=0)
     if query_rows is None:
-        return (above - 1).clamp(min=0), above.minimum(last.view(*queries.shape[:-1], 1))
+        right = above.minimum(last.view(*queries.shape[:-1], 1))
+        return (right - 1).clamp(min=0), right
     rays = query_rows.segment_of_rows()
-    return starts[rays] + (above - 1).clamp(min=0), starts[rays] + above.minimum(last[rays])
+    right = above.minimum(last[rays])
+    return starts[rays] + (right - 1).clamp(min=0), starts[rays] + right
 
 
 @torch.no_grad()

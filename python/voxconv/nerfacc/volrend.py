@@ -186,10 +186,10 @@ def rendering(
         rgbs, values = query(t_starts, t_ends, ray_indices)
     else:
         rgbs, values = t_starts.new_empty((*t_starts.shape, 3)), torch.empty_like(t_starts)
-    if values.shape != t_starts.shape or rgbs.shape[:-1] != t_starts.shape:
+    if values.shape != t_starts.shape or rgbs.shape != (*t_starts.shape, 3):
         raise ValueError(
             f"for samples {list(t_starts.shape)}, the callback gave colours {list(rgbs.shape)} "
-            f"and values {list(values.shape)}"
+            f"and values {list(values.shape)}; each sample needs 3 colours and one value"
         )
     by_density = rgb_sigma_fn is not None
     if (rows := rows_of(None, ray_indices, n_rays)) is not None:

@@ -20,6 +20,12 @@ def free_temporary_memory() -> None:
     gc.collect()
 
 
+def _required(name: str, config: Config | None) -> Config:
+    if config is None:
+        raise TypeError(f"{name} must be a dictionary, not None")
+    return config
+
+
 class Module(torch.nn.Module):
     """`params` is one fp32 vector. It starts on the current GPU if PyTorch has one, and else on the CPU."""
 
@@ -72,7 +78,7 @@ class Encoding(Module):
     def __init__(
         self, n_input_dims: int, encoding_config: Config, seed: int = 1337, dtype: torch.dtype | None = None
     ) -> None:
-        super().__init__(n_input_dims, 0, encoding_config, None, seed, dtype)
+        super().__init__(n_input_dims, 0, _required("encoding_config", encoding_config), None, seed, dtype)
         self.encoding_config = encoding_config
 
 
@@ -87,7 +93,9 @@ class Network(Module):
         seed: int = 1337,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(n_input_dims, n_output_dims, None, network_config, seed, dtype)
+        super().__init__(
+            n_input_dims, n_output_dims, None, _required("network_config", network_config), seed, dtype
+        )
         self.network_config = network_config
 
 
@@ -103,5 +111,6 @@ class NetworkWithInputEncoding(Module):
         seed: int = 1337,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(n_input_dims, n_output_dims, encoding_config, network_config, seed, dtype)
+        configs = _required("encoding_config", encoding_config), _required("network_config", network_config)
+        super().__init__(n_input_dims, n_output_dims, *configs, seed, dtype)
         self.encoding_config, self.network_config = encoding_config, network_config

@@ -149,14 +149,20 @@ template <vxc_dtype Type, int Tiles> struct Rows {
         return static_cast<int>(vxc_min(Tiles, mlp()->inputs / 16 - tile));
     }
 
+    // Only the last line depends on `t` and `p`, so the rest is worked out once for a run.
+    template <class Pair>
+    __device__ __forceinline__ Pair *pair_in(const vxc_view &view, int tile, int t, int p) const {
+        Pair *corner = static_cast<Pair *>(view.data) +
+                       (vxc_view_index(&view, first + row_of(0), tile * 16 + column_of(0)) >> 1);
+        return corner + p % 2 * 4 * view.row_stride + (2 * t + p / 2) * 2 * view.pair_stride;
+    }
+
     __device__ __forceinline__ void load_input(int tile, Words &words) const {
-        const vxc_view *in = &a.pass.in;
-        VXC_FOR(t, Tiles) VXC_FOR(p, 4) {
-            const int64_t row = first + row_of(p),
-                          index = vxc_view_index(in, row, (tile + t) * 16 + column_of(p));
-            words[t][p] =
-                t < run_from(tile) && row < live ? static_cast<const uint32_t *>(in->data)[index / 2] : 0;
-        }
+        VXC_FOR(t, Tiles)
+        VXC_FOR(p, 4)
+        words[t][p] = t < run_from(tile) && first + row_of(p) < live
+                          ? *pair_in<const uint32_t>(a.pass.in, tile, t, p)
+                          : 0;
     }
 
     template <bool Stash> __device__ __forceinline__ void activate(int next_layer, Words &words) {
@@ -198,10 +204,14 @@ template <vxc_dtype Type, int Tiles> struct Rows {
     }
 
     __device__ __forceinline__ void store_outputs() const {
-        VXC_FOR(t, Tiles)
-        VXC_FOR(e, 8)
-        if (is_output(t, e))
-            store_output(&a, first + row_of(e / 2), t * 16 + column_of(e / 2) + e % 2, sums[t][e]);
+        VXC_FOR(half, 2 * Tiles) {
+            if (half * 8 >= mlp()->outputs) return;
+            VXC_FOR(quarter, 4) {
+                const int t = half / 2, e = half % 2 * 4 + quarter;
+                if (is_output(t, e))
+                    store_output(&a, first + row_of(e / 2), t * 16 + column_of(e / 2) + e % 2, sums[t][e]);
+            }
+        }
     }
 
     // Turns the last sums into their gradient, scaled by a power of two that the whole block shares. Returns
@@ -243,6 +253,9 @@ template <vxc_dtype Type, int Tiles> struct Rows {
         for (int i = warp(); i < vxc_layer_outputs(mlp(), layer) / 16 * count; i += warps) {
             const int m = i / count * 16, n = i % count * 16;
             float product[8] = {};
+            float2 *own = reinterpret_cast<float2 *>(partial + (m + row_of(0)) * width + n + column_of(0)),
+                   old[4];
+            VXC_FOR(p, 4) old[p] = fresh ? make_float2(0, 0) : own[p % 2 * 4 * width + p / 2 * 4];
             VXC_FOR(k, warps) {
                 uint32_t left[4], right[4];
                 const int row = k * 16 + lane() % 8;
@@ -253,11 +266,9 @@ template <vxc_dtype Type, int Tiles> struct Rows {
                 mma<Type>(product, left, right[0], right[1]);
                 mma<Type>(product + 4, left, right[2], right[3]);
             }
-            VXC_FOR(p, 4) {
-                float2 *at = reinterpret_cast<float2 *>(partial + (m + row_of(p)) * width + n + column_of(p));
-                const float2 old = fresh ? make_float2(0, 0) : *at;
-                *at = make_float2(old.x + product[2 * p] * down, old.y + product[2 * p + 1] * down);
-            }
+            VXC_FOR(p, 4)
+            own[p % 2 * 4 * width + p / 2 * 4] =
+                make_float2(old[p].x + product[2 * p] * down, old[p].y + product[2 * p + 1] * down);
         }
         __syncthreads();
     }
@@ -274,10 +285,8 @@ template <vxc_dtype Type, int Tiles> struct Rows {
     }
 
     __device__ __forceinline__ void store_input_gradient(int tile, float down) const {
-        const vxc_view *to = &a.pass.grad_in;
         VXC_FOR(t, Tiles) VXC_FOR(p, 4) if (t < run_from(tile) && first + row_of(p) < live) {
-            const int64_t index = vxc_view_index(to, first + row_of(p), (tile + t) * 16 + column_of(p));
-            static_cast<float2 *>(to->data)[index / 2] =
+            *pair_in<float2>(a.pass.grad_in, tile, t, p) =
                 make_float2(sums[t][2 * p] * down, sums[t][2 * p + 1] * down);
         }
     }

@@ -34,7 +34,7 @@ static vxc_status scan_rays(vxc_context *ctx, const vxc_coords *samples, vxc_ray
                               .in = vxc_view_of(in),
                               .out = vxc_view_of(out),
                               .grad_out = vxc_view_of(grad_out)};
-    const int64_t items = args.samples.count * channels;
+    const int64_t items = args.samples.count * channels * vxc_team_size(ctx);
     if (!backward) return vxc_scan_rays(ctx, &args, items, in->dtype);
     if (args.product) VXC_TRY(real_scratch(ctx, samples->bound, channels, in->dtype, &args.earlier));
     return vxc_scan_rays_backward(ctx, &args, items, in->dtype);
@@ -111,15 +111,16 @@ static vxc_status run_compositing(vxc_context *ctx, const compositing *job) {
                                        vxc_view_of(out->weights), vxc_view_of(out->colors),
                                        vxc_view_of(out->opacity), vxc_view_of(out->depth),
                                        vxc_view_of(out->distortion)}};
-    const int64_t rays = args.samples.count, bound = job->samples->bound;
+    const int64_t items = args.samples.count * vxc_team_size(ctx), bound = job->samples->bound;
     if (job->backward) {
         if (!bound) return VXC_OK;
         VXC_TRY(real_scratch(ctx, bound, 1, dtype, &args.reached));
-        return vxc_composite_gradient(ctx, &args, rays, dtype);
+        return vxc_composite_gradient(ctx, &args, items, dtype);
     }
     const bool per_ray = args.out.colors.data || out->opacity || out->depth || out->distortion;
-    args.items_per_ray = vxc_max(1, vxc_ceil_div(args.channels, VXC_COLORS_PER_ITEM));
-    return rays && (bound || per_ray) ? vxc_composite(ctx, &args, rays * args.items_per_ray, dtype) : VXC_OK;
+    args.teams_per_ray = vxc_max(1, vxc_ceil_div(args.channels, VXC_COLORS_PER_TEAM));
+    return items && (bound || per_ray) ? vxc_composite(ctx, &args, items * args.teams_per_ray, dtype)
+                                       : VXC_OK;
 }
 
 static vxc_status composite(vxc_context *ctx, const vxc_coords *samples, const vxc_sample_values *in,

@@ -88,14 +88,15 @@ class _Evaluate(Function):
     def forward(ctx: Any, x: Tensor, parameters: Tensor, field: Field) -> Tensor:
         rounded = parameters.to(field.dtype)
         saved = new_matrix(x, x.shape[0], field.encoded, field.dtype) if field.has_network else None
-        ctx.field = field
-        ctx.save_for_backward(x, parameters, rounded, saved)
+        ctx.field, ctx.parameters = field, parameters  # whose values are not read again, and so may change
+        ctx.save_for_backward(x, rounded, saved)
         return _output(field, x, rounded, saved)
 
     @staticmethod
     def backward(ctx: Any, grad_out: Tensor) -> _Gradients:
         find = _Differentiate.apply if torch.is_grad_enabled() else _gradients
-        return *find(ctx.field, ctx.needs_input_grad, grad_out, *ctx.saved_tensors), None
+        x, *kept = ctx.saved_tensors
+        return *find(ctx.field, ctx.needs_input_grad, grad_out, x, ctx.parameters, *kept), None
 
 
 class _Differentiate(Function):

@@ -48,13 +48,13 @@ def intersect_boxes(origins: Tensor, directions: Tensor, boxes: Tensor) -> tuple
 @observed
 def march(
     space: Space, rays: Rays, t_stop: Tensor | None = None, with_cells: bool = False
-) -> tuple[RaggedRows, Tensor, Tensor | None]:
-    """The samples, their starts and ends as fp32 [2, N], and perhaps their cells. It waits once."""
+) -> tuple[RaggedRows, list[Tensor], Tensor | None]:
+    """The samples, their starts and ends in fp32, and perhaps their cells. It waits once."""
     refuse_tracing()
     device = rays.origins.device
     context = context_for(device)
     samples = RaggedRows(_native.march_count(context, t_stop, *space, *rays), device)
-    ends = new_matrix(rays.origins, 2, samples.count, torch.float32)
+    ends = [torch.empty(samples.count, dtype=torch.float32, device=device) for _ in range(2)]
     cells = torch.empty(samples.count, dtype=torch.int32, device=device) if with_cells else None
     _native.march_fill(context, samples.handle, ends[0], ends[1], cells, *space, *rays)
     return samples, ends, cells

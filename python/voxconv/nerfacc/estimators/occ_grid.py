@@ -14,6 +14,13 @@ from .base import AbstractEstimator
 _Query = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
+def _for_each_ray(limit: Tensor | float | None, rays: Tensor) -> Tensor | None:
+    if limit is None:
+        return None
+    values = limit.reshape(-1) if isinstance(limit, Tensor) else rays.new_full((1,), limit)
+    return values.to(rays).expand(len(rays)) if len(values) == 1 else values
+
+
 class OccGridEstimator(AbstractEstimator):
     """Nested grids of one resolution. Level i covers `roi_aabb` grown 2^i times about its centre.
 
@@ -43,6 +50,8 @@ class OccGridEstimator(AbstractEstimator):
             raise ValueError(
                 "roi_aabb needs 6 values, resolution 1 or 3 positive ones, and levels must be positive"
             )
+        if not (box.isfinite().all() and (box[:3] < box[3:]).all()):
+            raise ValueError(f"roi_aabb must be a finite lower corner and then the upper, not {box.tolist()}")
         sides = sides.expand(3).clone()
         self.levels, self.cells_per_lvl = levels, int(sides.prod())
         self.register_buffer("resolution", sides)
@@ -75,8 +84,8 @@ class OccGridEstimator(AbstractEstimator):
         alpha_fn: _Query | None = None,
         near_plane: float = 0.0,
         far_plane: float = 1e10,
-        t_min: Tensor | None = None,
-        t_max: Tensor | None = None,
+        t_min: Tensor | float | None = None,
+        t_max: Tensor | float | None = None,
         render_step_size: float = 1e-3,
         early_stop_eps: float = 1e-4,
         alpha_thre: float = 0.0,
@@ -87,10 +96,12 @@ class OccGridEstimator(AbstractEstimator):
 
         A callback gives their densities or alphas. Samples that are then hidden or too faint are left out.
         """
+        if rays_o.ndim != 2:
+            raise ValueError(f"the rays must be [N, 3], not {list(rays_o.shape)}")
+        t_min, t_max = _for_each_ray(t_min, rays_o), _for_each_ray(t_max, rays_o)
         if stratified:
             jitter = torch.rand(len(rays_o), device=rays_o.device).mul_(render_step_size)
             t_min = jitter.add_(near_plane if t_min is None else t_min.clamp(min=near_plane))
-        t_min, t_max = (t if t is None or t.ndim else t.expand(len(rays_o)) for t in (t_min, t_max))
         rays = Rays(rays_o, rays_d, t_min, t_max, near_plane, far_plane, max(render_step_size, 0), cone_angle)
         rows, ends, _ = march(space_of_grids(self.binaries, self.aabbs, rays_o.device), rays)
         indices, (t_starts, t_ends) = indices_of(rows), ends
@@ -102,8 +113,8 @@ class OccGridEstimator(AbstractEstimator):
         )
         least_alpha = self.occs.mean().clamp(max=alpha_thre) if alpha_thre > 0 else None
         rows, kept = rows.pruned(visible(weighed, early_stop_eps, least_alpha))
-        t_starts, t_ends = ends.index_select(1, kept.read())
-        return indices_of(rows), t_starts, t_ends
+        left = kept.read()
+        return indices_of(rows), t_starts.index_select(0, left), t_ends.index_select(0, left)
 
     def update_every_n_steps(
         self,

@@ -77,6 +77,7 @@ help:
 
 configure: $(if $(WITH_PYTHON),tools)
 	@scripts/install-packages.sh build
+	@scripts/install-laszip.sh
 	$(SAY_BACKEND)
 	@old=$$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$(BUILD)/CMakeCache.txt" 2>/dev/null); \
 	    [ -z "$$old" ] || [ "$$old" -ef . ] || \
@@ -163,4 +164,4 @@ format: lint-packages tools
 	@$(RUFF) format --no-cache --exclude "*.md" --quiet .
 
 clean:
-	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize build-fuzz $(TOOLS)
+	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize build-fuzz build-laszip $(TOOLS)

@@ -5,4 +5,4 @@ add_executable(voxconv_cli ${cli_sources} "${PROJECT_SOURCE_DIR}/src/shared/atom
 target_include_directories(voxconv_cli PRIVATE "${PROJECT_SOURCE_DIR}/src")
 voxconv_target(voxconv_cli)
 set_target_properties(voxconv_cli PROPERTIES OUTPUT_NAME voxconv RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-target_link_libraries(voxconv_cli PRIVATE voxconv::voxconv_runtime voxconv::jansson voxconv::png m)
+target_link_libraries(voxconv_cli PRIVATE voxconv::voxconv_runtime voxconv::jansson voxconv::png Threads::Threads m)

@@ -32,11 +32,12 @@ vxc_status result_place_boxes(result *res, const sample *s, vxc_dtype precision)
         double *box = res->boxes + row * res->channels;
         for (int64_t c = 0; c < res->channels; c++) box[c] = res->values[row * res->channels + c];
         for (int axis = 0; axis < 3; axis++) {
-            box[BOX_CENTRE + axis] = box[BOX_CENTRE + axis] / s->scale[axis] + s->origin[axis];
-            box[BOX_SIZE + axis] /= fabs(s->scale[axis]);
+            box[BOX_CENTRE + axis] = box[BOX_CENTRE + axis] / s->place.scale[axis] + s->place.origin[axis];
+            box[BOX_SIZE + axis] /= fabs(s->place.scale[axis]);
         }
-        if (s->scale[0] < 0 || s->scale[1] < 0)
-            box[BOX_YAW] = atan2(sin(box[BOX_YAW]) / s->scale[1], cos(box[BOX_YAW]) / s->scale[0]);
+        if (s->place.scale[0] < 0 || s->place.scale[1] < 0)
+            box[BOX_YAW] =
+                atan2(sin(box[BOX_YAW]) / s->place.scale[1], cos(box[BOX_YAW]) / s->place.scale[0]);
         for (int64_t c = 0; c < res->channels; c++)
             if (!isfinite(box[c])) return sample_fail_range(s, precision, "the boxes are not finite");
         res->row_labels[row] = (int32_t)box[VXC_BOX_CLASS];

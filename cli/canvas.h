@@ -19,6 +19,8 @@ void canvas_line(const canvas *image, const double from[2], const double to[2], 
 /* In capitals. (x, y) is the top left corner. */
 void canvas_text(const canvas *image, int x, int y, const char *text, colour shade);
 
+/* canvas_png.c, which the Python package's copy of the tool lacks. */
+extern const bool canvas_has_png;
 vxc_status canvas_write_png(const canvas *image, FILE *file);
 
 /* Whether canvas_write_png() wrote the file. */

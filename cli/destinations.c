@@ -3,16 +3,17 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "canvas.h"
 
-static bool is_folder(const char *path) {
+bool is_folder(const char *path) {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-static const char *base_name(const char *path) {
+const char *base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
@@ -23,12 +24,19 @@ static int stem_length(const char *path) {
     return (int)(dot && dot != name ? (size_t)(dot - path) : strlen(path));
 }
 
-/* `path`, inside `folder` unless that is NULL, with another extension. */
+static bool is_named_copc(const char *path) {
+    const int length = stem_length(path) - (int)strlen(".copc");
+    return length > 0 && strncasecmp(path + length, ".copc", strlen(".copc")) == 0;
+}
+
+/* `path`, inside `folder` unless that is NULL, with another extension. LAZ that we write is no COPC. */
 static char *renamed(const char *folder, const char *path, const char *extension) {
     const char *prefix = folder ? folder : "", *slash = folder && *base_name(folder) ? "/" : "";
     size_t size = strlen(prefix) + strlen(path) + strlen(extension) + 3;
     char *name = malloc(size);
-    if (name) snprintf(name, size, "%s%s%.*s.%s", prefix, slash, stem_length(path), path, extension);
+    const int dropped = strcmp(extension, "laz") == 0 && is_named_copc(path) ? (int)strlen(".copc") : 0;
+    if (name)
+        snprintf(name, size, "%s%s%.*s.%s", prefix, slash, stem_length(path) - dropped, path, extension);
     return name;
 }
 
@@ -45,7 +53,10 @@ static vxc_status classify_output(const options *o, destinations *d) {
     int format = 0;
     while (format < OUTPUT_FORMATS && !has_extension(o->output, output_format_names[format])) format++;
     REQUIRE(format < OUTPUT_FORMATS,
-            "-o %s is not a .ply, .npy, .label or .json file; for a folder, end it with /", o->output);
+            "-o %s is not a .ply, .npy, .label, .json, .las or .laz file; for a folder, end it with /",
+            o->output);
+    REQUIRE(format != OUTPUT_LAZ || !is_named_copc(o->output),
+            "-o %s would be plain LAZ, since COPC is not written; leave .copc out of the name", o->output);
     REQUIRE(d->count == 1, "-o %s is one file, but there are %d clouds; give a folder", o->output, d->count);
     REQUIRE(o->format == OUTPUT_FORMATS || (int)o->format == format, "-o %s contradicts --output-format %s",
             o->output, output_format_names[o->format]);
@@ -54,8 +65,11 @@ static vxc_status classify_output(const options *o, destinations *d) {
 }
 
 static vxc_status name_files(const options *o, const destinations *d, const char *cloud, destination *out) {
+    out->format = d->format != OUTPUT_FORMATS   ? d->format
+                  : has_extension(cloud, "laz") ? OUTPUT_LAZ
+                                                : OUTPUT_LAS;
     if (o->output) {
-        out->data = d->folder ? renamed(d->folder, base_name(cloud), output_format_names[d->format])
+        out->data = d->folder ? renamed(d->folder, base_name(cloud), output_format_names[out->format])
                               : strdup(o->output);
         REQUIRE_MEMORY(out->data);
     }
@@ -76,6 +90,11 @@ static bool identify(const char *path, char key[KEY_SIZE]) {
            snprintf(key, KEY_SIZE, "%ju:%ju", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino) > 0;
 }
 
+bool is_same_file(const char *one, const char *other) {
+    char keys[2][KEY_SIZE];
+    return identify(one, keys[0]) && identify(other, keys[1]) && strcmp(keys[0], keys[1]) == 0;
+}
+
 /* The JSON objects serve as hash tables: of the inputs by identity, and of the clouds by output name. */
 static vxc_status claim(const char *path, const char *cloud, json_t *inputs, json_t *claimed) {
     if (!path) return VXC_OK;
@@ -90,13 +109,13 @@ static vxc_status claim(const char *path, const char *cloud, json_t *inputs, jso
 }
 
 /* In the cloud's own folder, a file with the name that we made up may well be an original. */
-static vxc_status spare_namesake(const destinations *d, const char *cloud, const char *path) {
+static vxc_status spare_namesake(const destinations *d, const char *cloud, const destination *to) {
     if (!d->folder) return VXC_OK;
-    char ours[KEY_SIZE], beside[KEY_SIZE], *namesake = renamed(NULL, cloud, output_format_names[d->format]);
+    char *namesake = renamed(NULL, cloud, output_format_names[to->format]);
     REQUIRE_MEMORY(namesake);
-    bool same = identify(path, ours) && identify(namesake, beside) && strcmp(ours, beside) == 0;
+    const bool same = is_same_file(to->data, namesake);
     free(namesake);
-    REQUIRE(!same, "%s exists beside %s; to replace it, give -o that file's name", path, cloud);
+    REQUIRE(!same, "%s exists beside %s; to replace it, give -o that file's name", to->data, cloud);
     return VXC_OK;
 }
 
@@ -120,7 +139,7 @@ static vxc_status name_all(const options *o, destinations *d, json_t *inputs, js
         TRY(name_files(o, d, cloud, &d->of_cloud[i]));
         TRY(claim(d->of_cloud[i].data, cloud, inputs, claimed));
         TRY(claim(d->of_cloud[i].picture, cloud, inputs, claimed));
-        TRY(spare_namesake(d, cloud, d->of_cloud[i].data));
+        TRY(spare_namesake(d, cloud, &d->of_cloud[i]));
         TRY(spare_photograph(o, d->of_cloud[i].picture));
     }
     return VXC_OK;
@@ -129,9 +148,14 @@ static vxc_status name_all(const options *o, destinations *d, json_t *inputs, js
 vxc_status destinations_choose(const options *o, output_format usual, destinations *out) {
     *out =
         (destinations){.format = o->format == OUTPUT_FORMATS ? usual : o->format, .count = o->file_count - 1};
+    REQUIRE(!o->png || canvas_has_png,
+            "the Python package draws no --png; the tool that `make install` gives does");
     TRY(classify_output(o, out));
-    REQUIRE(!o->features || out->format != OUTPUT_LABEL,
-            "a .label file cannot hold --features; use .npy or .ply");
+    const bool to_las = o->output && (is_las(out->format) || out->format == OUTPUT_FORMATS);
+    REQUIRE(!o->features || (out->format != OUTPUT_LABEL && !to_las),
+            "a .%s file cannot hold --features; use .npy or .ply", to_las ? "las or .laz" : "label");
+    REQUIRE(to_las || !(o->confidence || o->class_codes), "%s needs a .las or .laz output",
+            o->confidence ? "--confidence" : "--class-codes");
     out->of_cloud = calloc((size_t)out->count, sizeof *out->of_cloud);
     REQUIRE_MEMORY(out->of_cloud);
     json_t *inputs = json_object(), *claimed = json_object();

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "clouds.h"
 #include "commands.h"
 #include "device.h"
+#include "source.h"
 
 /* A safetensors file starts with the length of the JSON object that follows. */
 static bool is_model(const char *path) {
@@ -21,46 +21,61 @@ static bool is_model(const char *path) {
 }
 
 /* Cells are counted from the cloud's corner, so that survey coordinates fit int32 at any voxel size. */
-static vxc_status count_cells(const vxc_cloud *cloud, const bounds *b, double size, int64_t *count) {
+static vxc_status count_cells(const source *s, const bounds *b, double size, int64_t *count) {
     for (int axis = 0; axis < 3; axis++)
         REQUIRE(b->max[axis] / size - b->min[axis] / size < INT32_MAX - 1,
                 "the cloud is over 2^31 voxels of %g across; give a larger --voxel-size", size);
-    vxc_tensor positions = vxc_cloud_positions(cloud), cells;
-    vxc_context *ctx = NULL;
-    TRY(device_open(VXC_DEVICE_CPU, &ctx));
-    vxc_status status = vxc_tensor_alloc(ctx, positions.rows, 3, VXC_F64, &cells);
-    for (int64_t i = 0; status == VXC_OK && i < 3 * positions.rows; i++)
-        ((double *)cells.data)[i] =
-            floor(((const double *)positions.data)[i] / size) - floor(b->min[i % 3] / size);
+    batch all = {0, s->count, NULL};
+    double *cells = NULL;
+    vxc_status status = source_read(s, &all);
+    if (status == VXC_OK) status = source_positions(s, &all, &cells);
+    free(all.records);
+    for (int64_t i = 0; status == VXC_OK && i < 3 * s->count; i++)
+        cells[i] = floor(cells[i] / size) - floor(b->min[i % 3] / size);
+    const vxc_tensor points = vxc_tensor_view(cells, s->count, 3, VXC_F64);
     if (status == VXC_OK)
-        status = count_voxels(ctx, &cells, &(vxc_voxel_grid)VXC_VOXEL_GRID_INIT(1), 3, count);
-    vxc_context_release(ctx);
+        status = count_voxels_on_host(0, &points, &(vxc_voxel_grid)VXC_VOXEL_GRID_INIT(1), 3, count);
+    free(cells);
     return status;
 }
 
-static exit_code inspect_cloud(const options *o, json_t *report) {
-    vxc_cloud *cloud = NULL;
-    if (vxc_cloud_read(o->files[0], &o->reader, &cloud) != VXC_OK)
-        return report_failure(report, NULL, CODE_INPUT);
-    bounds b = bounds_of(cloud);
+/* The metres in one unit of each axis are null where the file does not say, or voxconv cannot tell. */
+static void describe_system(const vxc_las_info *info, json_t *report) {
+    json_t *units = json_array();
+    for (int axis = 0; axis < 3; axis++)
+        json_array_append_new(units, info->unit[axis] > 0 ? json_real(info->unit[axis]) : json_null());
+    put_count(report, "point_format", info->point_format);
+    put_text(report, "system", info->system);
+    put(report, "epsg", info->epsg ? json_integer(info->epsg) : json_null());
+    put(report, "unit", units);
+}
+
+static exit_code describe_cloud(const options *o, source *s, json_t *report) {
+    bounds b;
     int64_t voxels = 0;
-    exit_code code = CODE_OK;
-    if (o->voxel_size && count_cells(cloud, &b, o->voxel_size, &voxels) != VXC_OK) {
-        code = report_failure(report, o->files[0], CODE_COMPUTE);
-    } else {
-        json_t *fields = json_array();
-        for (int64_t i = 0; i < vxc_cloud_field_count(cloud); i++)
-            json_array_append_new(fields, text_json(vxc_cloud_field_name(cloud, i)));
-        put_count(report, "points", vxc_cloud_positions(cloud).rows);
-        put_count(report, "finite", b.finite);
-        put(report, "min", b.finite ? numbers_json(b.min, 3) : json_null());
-        put(report, "max", b.finite ? numbers_json(b.max, 3) : json_null());
-        put(report, "fields", fields);
-        if (vxc_cloud_assumption(cloud)) put_text(report, "assumed", vxc_cloud_assumption(cloud));
-        if (vxc_cloud_in_degrees(cloud)) put(report, "degrees", json_true());
-        if (o->voxel_size) put_count(report, "voxels", voxels);
-    }
-    vxc_cloud_release(cloud);
+    TRY_AS(CODE_INPUT, source_open(o, o->files[0], s));
+    TRY_AS(CODE_INPUT, source_bounds(s, &b));
+    if (o->voxel_size) TRY_AS(CODE_COMPUTE, count_cells(s, &b, o->voxel_size, &voxels));
+    json_t *fields = json_array();
+    for (int64_t i = 0; i < vxc_cloud_field_count(s->fields); i++)
+        json_array_append_new(fields, text_json(vxc_cloud_field_name(s->fields, i)));
+    put_count(report, "points", s->count);
+    put_count(report, "finite", b.finite);
+    put(report, "min", b.finite ? numbers_json(b.min, 3) : json_null());
+    put(report, "max", b.finite ? numbers_json(b.max, 3) : json_null());
+    put(report, "fields", fields);
+    if (s->las) describe_system(&s->info, report);
+    if (vxc_cloud_assumption(s->fields)) put_text(report, "assumed", vxc_cloud_assumption(s->fields));
+    if (s->in_degrees) put(report, "degrees", json_true());
+    if (o->voxel_size) put_count(report, "voxels", voxels);
+    return CODE_OK;
+}
+
+static exit_code inspect_cloud(const options *o, json_t *report) {
+    source s;
+    const exit_code code = describe_cloud(o, &s, report);
+    if (code != CODE_OK) report_failure(report, o->files[0], code);
+    source_close(&s);
     return code;
 }
 
@@ -78,9 +93,9 @@ static json_t *limits_json(const double *limits, int32_t dims) {
     return list;
 }
 
-static json_t *axes_json(const int32_t *values, int32_t dims) {
+static json_t *integers_json(const int32_t *values, int32_t count) {
     json_t *list = json_array();
-    for (int32_t axis = 0; axis < dims; axis++) json_array_append_new(list, json_integer(values[axis]));
+    for (int32_t i = 0; i < count; i++) json_array_append_new(list, json_integer(values[i]));
     return list;
 }
 
@@ -108,9 +123,10 @@ static json_t *describe_input(const vxc_model_input *input) {
             json_array_append_new(ranges, numbers_json(input->feature_ranges + 2 * i, 2));
         put(object, "feature_ranges", ranges);
     }
-    put(object, "tensor_stride", axes_json(input->tensor_stride, input->dims));
+    put(object, "tensor_stride", integers_json(input->tensor_stride, input->dims));
     put_text(object, "reduction", reductions[input->reduction]);
     if (input->max_points_per_voxel) put_count(object, "max_points_per_voxel", input->max_points_per_voxel);
+    if (input->ground_cell != 0) put(object, "ground_cell", json_real(input->ground_cell));
     if (input->max_voxels) put_count(object, "max_voxels", input->max_voxels);
     return object;
 }
@@ -133,15 +149,16 @@ static json_t *describe_layer(const vxc_node *node, int32_t dims, int64_t parame
     put(layer, "inputs", names_json((const char *[]){node->input, node->other}, node->other ? 2 : 1));
     put_count(layer, "channels", node->channels);
     if (node->shape) {
-        if (node->shape->region != VXC_REGION_LIST) put(layer, "kernel", axes_json(node->shape->size, dims));
-        put(layer, "stride", axes_json(node->shape->stride, dims));
+        if (node->shape->region != VXC_REGION_LIST)
+            put(layer, "kernel", integers_json(node->shape->size, dims));
+        put(layer, "stride", integers_json(node->shape->stride, dims));
         if (node->transposed) put(layer, "transposed", json_true());
     }
     put_count(layer, "parameters", parameters);
     return layer;
 }
 
-static vxc_status describe_outputs(const vxc_model *model, json_t *report) {
+static vxc_status describe_outputs(const vxc_model *model, int32_t dims, json_t *report) {
     static const char *const rows[] = {"points", "voxels", "batch_items", "dense", "boxes"};
     json_t *outputs = json_array();
     put(report, "outputs", outputs);
@@ -154,6 +171,8 @@ static vxc_status describe_outputs(const vxc_model *model, json_t *report) {
         put_text(object, "node", output.node);
         put_text(object, "rows", rows[output.rows]);
         put_count(object, "channels", output.channels);
+        put(object, output.global ? "global" : "reach",
+            output.global ? text_json(output.global) : numbers_json(output.reach, dims));
     }
     return VXC_OK;
 }
@@ -164,8 +183,10 @@ static vxc_status describe_model(const vxc_model *model, json_t *report) {
     json_t *layers = json_array();
     put(report, "input", describe_input(&input));
     put(report, "classes", names_json(input.classes, input.class_count));
+    if (input.class_codes)
+        put(report, "class_codes", integers_json(input.class_codes, (int32_t)input.class_count));
     put(report, "layers", layers);
-    TRY(describe_outputs(model, report));
+    TRY(describe_outputs(model, input.dims, report));
     int64_t total = 0;
     for (int64_t i = 0; i < vxc_model_node_count(model); i++) {
         vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);

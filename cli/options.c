@@ -5,7 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-const char *const output_format_names[OUTPUT_FORMATS + 1] = {"ply", "npy", "label", "json", NULL};
+const char *const output_format_names[OUTPUT_FORMATS + 1] = {"ply", "npy", "label", "json",
+                                                             "las", "laz", NULL};
 const char *const command_names[COMMANDS + 1] = {"", "info", "inspect", "run", NULL};
 static const char *const precision_names[] = {"fp32", "fp16", "bf16", NULL};
 static const vxc_dtype precisions[] = {VXC_F32, VXC_F16, VXC_BF16};
@@ -32,6 +33,11 @@ typedef enum flag_id {
     ORIGIN,
     FILL,
     SCALE,
+    CLASS_CODES,
+    CONFIDENCE,
+    TILE_POINTS,
+    PART,
+    DRY_RUN,
     FLAGS
 } flag_id;
 
@@ -64,6 +70,11 @@ static const struct flag {
     [ORIGIN] = {"--origin", NULL, RUN, true, NULL},
     [FILL] = {"--fill", NULL, RUN, true, NULL},
     [SCALE] = {"--scale", NULL, RUN, true, NULL},
+    [CLASS_CODES] = {"--class-codes", NULL, RUN, true, NULL},
+    [CONFIDENCE] = {"--confidence", NULL, RUN, false, NULL},
+    [TILE_POINTS] = {"--tile-points", NULL, RUN, true, NULL},
+    [PART] = {"--part", NULL, RUN, true, NULL},
+    [DRY_RUN] = {"--dry-run", NULL, RUN, false, NULL},
 };
 
 bool is_setting_for(const field_setting *setting, const char *name) {
@@ -102,8 +113,7 @@ static vxc_status choose(const char *what, const char *const *choices, const cha
     return FAIL(VXC_ERR_INVALID, "%s is '%s', which is not one of %s", what, value, list);
 }
 
-/* Whether `text` is exactly `count` finite numbers with commas between them. */
-static bool parse_numbers(const char *text, double *values, int count) {
+bool parse_numbers(const char *text, double *values, int count) {
     for (int i = 0; i < count; i++) {
         char *end = NULL;
         values[i] = strtod(text, &end);
@@ -133,6 +143,15 @@ static vxc_status add_setting(options *o, flag_id id, const char *value) {
     return VXC_OK;
 }
 
+/* Whether `text` starts with a whole number from 1 to VXC_MAX_ROWS, which `ending` follows. */
+static bool parse_count(const char *text, char ending, int64_t *count) {
+    char *end = NULL;
+    const double value = strtod(text, &end);
+    if (*end != ending || !(value >= 1 && value <= VXC_MAX_ROWS) || value != floor(value)) return false;
+    *count = (int64_t)value;
+    return true;
+}
+
 static vxc_status apply_value(options *o, flag_id id, const char *value) {
     static const vxc_dtype raw_types[] = {VXC_F32, VXC_F64, VXC_I32};
     int choice = 0;
@@ -148,6 +167,16 @@ static vxc_status apply_value(options *o, flag_id id, const char *value) {
     case SELECT: o->selected = value; break;
     case AXES: o->axes = value; break;
     case UNIT: o->unit = value, o->metres = unit_metres[choice]; break;
+    case CLASS_CODES: o->class_codes = value; break;
+    case TILE_POINTS:
+        REQUIRE(parse_count(value, '\0', &o->tile_points),
+                "--tile-points is '%s', which is not a count from 1 to 2^30", value);
+        break;
+    case PART:
+        REQUIRE(parse_count(value, '/', &o->part) && parse_count(strchr(value, '/') + 1, '\0', &o->parts) &&
+                    o->part <= o->parts,
+                "--part is '%s'; give one of 1/N to N/N", value);
+        break;
     case VOXEL_SIZE:
         REQUIRE(parse_numbers(value, &o->voxel_size, 1) && o->voxel_size > 0,
                 "--voxel-size is '%s', which is not a positive number", value);
@@ -239,6 +268,8 @@ vxc_status options_parse(int argc, char **argv, options *out) {
     out->version = seen[VERSION];
     out->features = seen[FEATURES];
     out->png = seen[PNG];
+    out->confidence = seen[CONFIDENCE];
+    out->dry_run = seen[DRY_RUN];
     return out->help || out->version ? VXC_OK : check_command(out, seen);
 }
 

@@ -11,6 +11,8 @@ typedef enum output_format {
     OUTPUT_NPY,
     OUTPUT_LABEL,
     OUTPUT_JSON,
+    OUTPUT_LAS,
+    OUTPUT_LAZ,
     OUTPUT_FORMATS
 } output_format;
 
@@ -36,7 +38,10 @@ typedef struct options {
 
     const char *output;
     output_format format; /* OUTPUT_FORMATS if not given */
-    bool features, png;
+    bool features, png, confidence, dry_run;
+    const char *class_codes; /* with commas between them; NULL for the model's */
+    int64_t tile_points;     /* 0 if not given */
+    int64_t part, parts;     /* of a survey, from 1; both 0 if not given */
     const char *png_path;
     device_choice device;
     vxc_dtype precision;
@@ -59,6 +64,11 @@ const double *find_setting(const options *o, bool fills, const char *name);
 bool is_set(const options *o, const char *name);
 
 bool is_setting_for(const field_setting *setting, const char *name);
+
+/* Whether `text` is exactly `count` finite numbers with commas between them. */
+bool parse_numbers(const char *text, double *values, int count);
+
+static inline bool is_las(output_format format) { return format == OUTPUT_LAS || format == OUTPUT_LAZ; }
 
 const char *precision_name(vxc_dtype dtype);
 

@@ -45,11 +45,9 @@ static vxc_status write_ply_header(FILE *file, const labelled_cloud *c, int64_t 
     return VXC_OK;
 }
 
-static vxc_status write_ply(FILE *file, const void *content) {
-    const labelled_cloud *c = content;
+static void write_ply(FILE *file, const labelled_cloud *c) {
     const result *res = c->result;
     vxc_tensor positions = c->positions;
-    TRY(write_ply_header(file, c, positions.rows));
     for (int64_t i = 0; i < positions.rows && !ferror(file); i++) {
         fwrite((const double *)positions.data + 3 * i, sizeof(double), 3, file);
         colour shade = label_colour(res->labels[i]);
@@ -59,30 +57,30 @@ static vxc_status write_ply(FILE *file, const void *content) {
             fwrite(res->values + (res->per_cloud ? 0 : i) * res->channels, sizeof(float),
                    (size_t)res->channels, file);
     }
-    return VXC_OK;
 }
 
-static vxc_status write_npy(FILE *file, const void *content) {
+static void write_npy_header(FILE *file, const labelled_cloud *c, int64_t rows) {
     enum { PREFIX = 10, DICTIONARY = 128 - PREFIX }; /* the data must start at a multiple of 64 */
-    const labelled_cloud *c = content;
     const result *res = c->result;
     char channels[24] = "", dictionary[DICTIONARY];
     if (c->features) snprintf(channels, sizeof channels, " %" PRId64, res->channels);
     snprintf(dictionary, sizeof dictionary,
              "{'descr': '<%c4', 'fortran_order': False, 'shape': (%" PRId64 ",%s), }",
-             c->features ? 'f' : 'i', res->rows, channels);
+             c->features ? 'f' : 'i', rows, channels);
     fprintf(file, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, DICTIONARY, 0, DICTIONARY - 1, dictionary);
-    if (!res->rows) return VXC_OK;
+}
+
+static void write_npy(FILE *file, const labelled_cloud *c) {
+    const result *res = c->result;
+    if (!res->rows) return;
     if (c->features)
         fwrite(res->values, sizeof(float), (size_t)(res->rows * res->channels), file);
     else
         fwrite(res->row_labels, sizeof(int32_t), (size_t)res->rows, file);
-    return VXC_OK;
 }
 
 /* SemanticKITTI's: the class in the low 16 bits of a word, and in the high 16 the instance, here 0. */
-static vxc_status write_label(FILE *file, const void *content) {
-    const labelled_cloud *c = content;
+static vxc_status write_label(FILE *file, const labelled_cloud *c) {
     REQUIRE(c->result->channels <= DROPPED_IN_LABEL_FILE, "a .label file cannot hold %" PRId64 " classes",
             c->result->channels);
     for (int64_t i = 0, points = c->positions.rows; i < points; i++) {
@@ -94,8 +92,7 @@ static vxc_status write_label(FILE *file, const void *content) {
 }
 
 /* A box to a line. */
-static vxc_status write_json(FILE *file, const void *content) {
-    const labelled_cloud *c = content;
+static vxc_status write_json(FILE *file, const labelled_cloud *c) {
     json_t *boxes = boxes_json(c->result, &c->runner->input);
     const bool whole = (int64_t)json_array_size(boxes) == c->result->rows;
     fputs("{\"boxes\": [", file);
@@ -109,7 +106,51 @@ static vxc_status write_json(FILE *file, const void *content) {
     return VXC_OK;
 }
 
-file_writer *const format_writers[OUTPUT_FORMATS] = {[OUTPUT_PLY] = write_ply,
-                                                     [OUTPUT_NPY] = write_npy,
-                                                     [OUTPUT_LABEL] = write_label,
-                                                     [OUTPUT_JSON] = write_json};
+static vxc_status write_las(const output *out, const labelled_cloud *c) {
+    const result *res = c->result;
+    int32_t *classes = calloc((size_t)res->labelled + 1, sizeof *classes);
+    REQUIRE_MEMORY(classes);
+    for (int64_t i = 0; i < res->labelled; i++)
+        classes[i] = res->labels[i] == DROPPED ? -1 : c->runner->codes[res->labels[i]];
+    const vxc_status status = vxc_las_write(out->las, c->records, res->labelled, classes, res->confidence);
+    free(classes);
+    return status;
+}
+
+static vxc_status blame_file(const output *out, vxc_status status) {
+    return status == VXC_OK ? status : FAIL(status, "cannot write %s: %s", out->file.path, last_failure());
+}
+
+vxc_status output_open(const destination *to, const char *temporary, const source *from,
+                       const labelled_cloud *first, int64_t rows, output *out) {
+    out->format = to->format;
+    out->las = NULL;
+    TRY(whole_file_open(to->data, temporary, &out->file));
+    const int32_t flags = (to->format == OUTPUT_LAZ ? VXC_LAS_COMPRESSED : 0) |
+                          (first->runner->confidence ? VXC_LAS_CONFIDENCE : 0);
+    vxc_status status = VXC_OK;
+    if (to->format == OUTPUT_PLY) status = write_ply_header(out->file.stream, first, rows);
+    if (to->format == OUTPUT_NPY)
+        write_npy_header(out->file.stream, first, first->result->per_cloud ? first->result->rows : rows);
+    if (is_las(to->format))
+        status = blame_file(out, vxc_las_writer_create(from->las, out->file.temporary, flags, &out->las));
+    return status == VXC_OK ? status : output_close(out, status);
+}
+
+vxc_status output_add(output *out, const labelled_cloud *part) {
+    FILE *file = out->file.stream;
+    switch (out->format) {
+    case OUTPUT_PLY: write_ply(file, part); break;
+    case OUTPUT_NPY: write_npy(file, part); break;
+    case OUTPUT_LABEL: TRY(write_label(file, part)); break;
+    case OUTPUT_JSON: TRY(write_json(file, part)); break;
+    default: return blame_file(out, write_las(out, part));
+    }
+    return ferror(file) ? VXC_ERR_IO : VXC_OK; /* Closing it names the cause. */
+}
+
+vxc_status output_close(output *out, vxc_status status) {
+    if (out->las && status == VXC_OK) status = blame_file(out, vxc_las_writer_finish(out->las));
+    vxc_las_writer_release(out->las);
+    return whole_file_close(&out->file, status);
+}

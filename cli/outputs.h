@@ -1,7 +1,8 @@
-/* The forms that a result is written in. Each writer's content is a labelled_cloud. */
+/* The forms that a result is written in. A large cloud comes in parts, in its own order. */
 #ifndef CLI_OUTPUTS_H
 #define CLI_OUTPUTS_H
 
+#include "destinations.h"
 #include "runner.h"
 #include "whole_file.h"
 
@@ -11,6 +12,7 @@ typedef struct labelled_cloud {
     const result *result;
     const int64_t *tally; /* the points or boxes of each label */
     bool features;
+    const char *records; /* of those points, if they are from a LAS file */
 } labelled_cloud;
 
 typedef struct colour {
@@ -19,7 +21,21 @@ typedef struct colour {
 
 colour label_colour(int32_t label);
 
-extern file_writer *const format_writers[OUTPUT_FORMATS];
-file_writer write_picture;
+typedef struct output {
+    output_format format;
+    vxc_atomic_file file;
+    vxc_las_writer *las;
+} output;
+
+/* `first` is the first part, and `rows` are those of all parts. If it succeeds, output_close() must follow.
+ */
+vxc_status output_open(const destination *to, const char *temporary, const source *from,
+                       const labelled_cloud *first, int64_t rows, output *out);
+vxc_status output_add(output *out, const labelled_cloud *part);
+
+/* The file appears only if `status` is VXC_OK. */
+vxc_status output_close(output *out, vxc_status status);
+
+vxc_status write_picture(FILE *file, const labelled_cloud *c);
 
 #endif

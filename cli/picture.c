@@ -160,10 +160,9 @@ static int describe_label(const labelled_cloud *c, int32_t label, int64_t labell
     return LINE + (letters + 1) * LETTER_WIDTH;
 }
 
-vxc_status write_picture(FILE *file, const void *content) {
-    const labelled_cloud *c = content;
+vxc_status write_picture(FILE *file, const labelled_cloud *c) {
     int64_t labelled = 0;
-    for (int64_t i = 0; i < c->result->labelled; i++) labelled += c->result->labels[i] != DROPPED;
+    for (int64_t label = 0; label < c->runner->classes; label++) labelled += c->tally[label];
     view v = {0};
     TRY(choose_view(c, labelled, &v));
     int32_t legend[LEGEND_ENTRIES];

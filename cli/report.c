@@ -4,13 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "progress.h"
+
 void say(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
+    flockfile(stderr);
     fflush(stdout);
+    progress_hide();
     fputs("voxconv: ", stderr);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
+    funlockfile(stderr);
     va_end(arguments);
 }
 
@@ -20,10 +25,17 @@ const char *last_failure(void) {
     return strncmp(message, "vxc_", 4) == 0 && strncmp(end, ": ", 2) == 0 ? end + 2 : message;
 }
 
+const char *without_file(const char *message, const char *file) {
+    const size_t length = strlen(file);
+    return strncmp(message, file, length) == 0 && strncmp(message + length, ": ", 2) == 0
+               ? message + length + 2
+               : message;
+}
+
 exit_code report_failure(json_t *report, const char *file, exit_code code) {
     const char *message = last_failure();
     if (file)
-        say("%s: %s", file, message);
+        say("%s: %s", file, without_file(message, file));
     else
         say("%s", message);
     put_text(report, "error", message);

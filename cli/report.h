@@ -37,14 +37,24 @@ typedef enum exit_code {
     CODE_DEVICE = 5
 } exit_code;
 
+/* For a function that gives an exit code. */
+#define TRY_AS(code, call)                                                                                   \
+    do {                                                                                                     \
+        if ((call) != VXC_OK) return code;                                                                   \
+    } while (0)
+
 /* Prints a line on stderr, after the tool's name. */
 void say(const char *format, ...) VXC_PRINTF(1);
 
 /* vxc_last_error() without the name of the library call, which means nothing to the tool's user. */
 const char *last_failure(void);
 
+/* The messages of the library's readers start with their file's name. This gives the rest, or all of another.
+ */
+const char *without_file(const char *message, const char *file);
+
 /* Says the latest failure on stderr, after `file` unless that is NULL, and records it in `report`. Returns
- * `code`. The messages of the library's readers name their file already. */
+ * `code`. */
 exit_code report_failure(json_t *report, const char *file, exit_code code);
 
 /* A JSON string, with '?' for the bytes of a text that is not UTF-8. Null for NULL. */

@@ -21,7 +21,8 @@ vxc_status result_place_voxels(result *res, const vxc_model_input *input, const 
         for (int64_t row = 0; axis >= 0 && row < res->rows; row++) {
             const double middle = voxels[row * (1 + input->dims) + 1 + a] + output->tensor_stride[a] / 2.0;
             res->centres[3 * row + axis] =
-                (middle * input->grid->size[a] + input->grid->origin[a]) / s->scale[axis] + s->origin[axis];
+                (middle * input->grid->size[a] + input->grid->origin[a]) / s->place.scale[axis] +
+                s->place.origin[axis];
         }
     }
     return VXC_OK;
@@ -70,7 +71,22 @@ vxc_status result_label(result *res, const sample *s, vxc_dtype precision) {
     return VXC_OK;
 }
 
+vxc_status result_weigh(result *res, bool probabilities) {
+    res->confidence = calloc((size_t)res->labelled + 1, sizeof *res->confidence);
+    REQUIRE_MEMORY(res->confidence);
+    for (int64_t i = 0; i < res->labelled; i++) {
+        if (res->labels[i] == DROPPED) continue;
+        const float *values = res->values + (res->per_cloud ? 0 : i) * res->channels,
+                    best = values[res->labels[i]];
+        float sum = 0;
+        for (int64_t c = 0; !probabilities && c < res->channels; c++) sum += expf(values[c] - best);
+        res->confidence[i] = probabilities ? best : 1 / sum;
+    }
+    return VXC_OK;
+}
+
 void result_free(result *res) {
+    free(res->confidence);
     free(res->values);
     free(res->row_labels);
     free(res->centres);

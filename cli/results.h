@@ -16,6 +16,7 @@ typedef struct result {
     double *boxes;       /* [rows, channels], likewise */
     int64_t labelled;    /* the points, or those voxels */
     int32_t *labels;     /* [labelled] */
+    float *confidence;   /* [labelled] if it is asked for; 0 where dropped */
     int64_t voxels;      /* of the input */
     int64_t uncovered;   /* points that lie in no voxel of the output */
     vxc_dropped capped;
@@ -30,6 +31,9 @@ vxc_status result_place_voxels(result *res, const vxc_model_input *input, const 
 
 /* On entry `row_labels` is negative for each point that is in no output voxel. */
 vxc_status result_label(result *res, const sample *s, vxc_dtype precision);
+
+/* Sets the confidence: the label's share of a softmax, or its own value if those are `probabilities`. */
+vxc_status result_weigh(result *res, bool probabilities);
 
 void result_free(result *res);
 

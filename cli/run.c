@@ -1,33 +1,10 @@
 /* voxconv run */
 #include <stdlib.h>
-#include <time.h>
 
-#include "boxes.h"
 #include "commands.h"
-#include "destinations.h"
 #include "device.h"
-#include "outputs.h"
-#include "units.h"
-
-/* One cloud on its way through. */
-typedef struct job {
-    const char *path;
-    const destination *to;
-    json_t *report;
-    vxc_cloud *cloud;
-    sample sample;
-    result result;
-    int64_t *tally;
-    double seconds;
-} job;
-
-static bool has_boxes(const runner *r) { return r->output.rows == VXC_PER_BOX; }
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
+#include "stamp.h"
+#include "survey.h"
 
 static vxc_status open_device(const options *o, runner *r, json_t *report) {
     bool gpu = o->device != DEVICE_CPU && device_open(0, &r->ctx) == VXC_OK;
@@ -48,161 +25,53 @@ static vxc_status open_device(const options *o, runner *r, json_t *report) {
     return VXC_OK;
 }
 
-static vxc_status compute(runner *r, job *j) {
-    TRY(sample_check_range(&j->sample, r->precision, j->path));
-    double start = now();
-    TRY(runner_run(r, &j->sample, &j->result));
-    j->seconds = now() - start;
-    j->tally = calloc((size_t)r->classes, sizeof *j->tally);
-    REQUIRE_MEMORY(j->tally);
-    const int32_t *labels = has_boxes(r) ? j->result.row_labels : j->result.labels;
-    for (int64_t i = 0; i < (has_boxes(r) ? j->result.rows : j->result.labelled); i++)
-        if (labels[i] != DROPPED) j->tally[labels[i]]++;
-    return VXC_OK;
+/* The outcome of all clouds so far. */
+typedef struct outcome {
+    json_t *report, *files;
+    exit_code first;
+    int count, failed;
+} outcome;
+
+static outcome start_outcome(json_t *report) {
+    const outcome made = {report, json_array(), CODE_OK, 0, 0};
+    put(report, "files", made.files);
+    return made;
 }
 
-static void record_dropped(const job *j) {
-    int64_t non_finite = j->sample.non_finite, cropped = j->sample.cropped, uncovered = j->result.uncovered;
-    int64_t dropped = non_finite + cropped + uncovered;
-    put_count(j->report, "dropped", dropped);
-    put_count(j->report, "non_finite", non_finite);
-    put_count(j->report, "cropped", cropped);
-    put_count(j->report, "uncovered", uncovered);
-    if (!dropped) return;
-    say("%s: dropped %" PRId64 " of %" PRId64 " points: %" PRId64 " not finite, %" PRId64
-        " outside the model's range, %" PRId64 " in no output voxel",
-        j->path, dropped, j->sample.count, non_finite, cropped, uncovered);
-    if (cropped && dropped == j->sample.count)
-        say("%s: --origin can move the cloud into the model's range", j->path);
+static void add_outcome(outcome *all, json_t *of_cloud, exit_code code) {
+    json_array_append(all->files, of_cloud);
+    all->count++;
+    if (code == CODE_OK || all->failed++) return;
+    all->first = code;
+    json_object_set(all->report, "error", json_object_get(of_cloud, "error"));
+    put_count(all->report, "exit_code", code);
 }
 
-static void record_caps(const runner *r, const job *j) {
-    const vxc_dropped *capped = &j->result.capped;
-    json_t *counts = json_object();
-    put_count(counts, "voxels", capped->voxels);
-    put_count(counts, "points_of_voxels", capped->points_of_voxels);
-    put_count(counts, "surplus_points", capped->surplus_points);
-    put(j->report, "capped", counts);
-    if (capped->voxels)
-        say("%s: the model takes %" PRId64 " voxels, so the last %" PRId64 " were left out, with %" PRId64
-            " points",
-            j->path, r->input.max_voxels, capped->voxels, capped->points_of_voxels);
+static exit_code end_outcome(const options *o, const runner *r, const outcome *all) {
+    put_count(all->report, "failed", all->failed);
+    put_count(all->report, "plans", r->plans_made);
+    if (all->failed && all->count > 1) say("%d of %d clouds failed", all->failed, all->count);
+    if (!all->failed && !o->output && !o->png && !o->json && !o->dry_run)
+        say("no file was written; -o names one");
+    return all->first;
 }
 
-/* For a model with one row for a cloud. A cloud with no point left has none. */
-static void record_row(const runner *r, const job *j) {
-    bool has_row = j->result.rows && j->result.row_labels[0] != DROPPED;
-    json_t *row = has_row ? json_array() : json_null();
-    for (int64_t c = 0; has_row && c < r->output.channels; c++)
-        json_array_append_new(row, json_real(j->result.values[c]));
-    put(j->report, "label", has_row ? json_integer(j->result.row_labels[0]) : json_null());
-    put_text(j->report, "class", has_row ? runner_class(r, j->result.row_labels[0]) : NULL);
-    put(j->report, "row", row);
-}
-
-static void record(const runner *r, const job *j) {
-    json_t *counts = json_array();
-    for (int64_t label = 0; label < r->classes; label++)
-        json_array_append_new(counts, json_integer(j->tally[label]));
-    put_count(j->report, "points", j->sample.count);
-    put_count(j->report, "voxels", j->result.voxels);
-    if (r->output.rows == VXC_PER_VOXEL) put_count(j->report, "output_voxels", j->result.rows);
-    put(j->report, "voxel_size", numbers_json(r->input.grid->size, r->input.dims));
-    record_dropped(j);
-    if (r->input.max_voxels || r->input.max_points_per_voxel) record_caps(r, j);
-    put(j->report, "origin", numbers_json(j->sample.origin, 3));
-    put(j->report, "label_counts", counts);
-    if (j->result.per_cloud) record_row(r, j);
-    if (has_boxes(r)) put(j->report, "boxes", boxes_json(&j->result, &r->input));
-    put(j->report, "seconds", json_real(j->seconds));
-}
-
-static void print_summary(const runner *r, const job *j, bool with_labels) {
-    const double *size = r->input.grid->size;
-    bool cubic = true;
-    for (int32_t axis = 1; axis < r->input.dims; axis++) cubic &= size[axis] == size[0];
-    printf("%s: %" PRId64 " points in %" PRId64 " voxels of %g", j->path, j->sample.count, j->result.voxels,
-           size[0]);
-    for (int32_t axis = 1; !cubic && axis < r->input.dims; axis++) printf(" x %g", size[axis]);
-    if (r->output.rows == VXC_PER_VOXEL) printf(", %" PRId64 " output voxels", j->result.rows);
-    if (has_boxes(r)) printf(", %" PRId64 " box%s", j->result.rows, j->result.rows == 1 ? "" : "es");
-    printf(", %.3f s", j->seconds);
-    if (j->to->data) printf(", wrote %s", j->to->data);
-    if (j->to->picture) printf("%s %s", j->to->data ? " and" : ", wrote", j->to->picture);
-    putchar('\n');
-    if (vxc_cloud_assumption(j->cloud)) printf("  assumed that %s\n", vxc_cloud_assumption(j->cloud));
-    for (int32_t label = 0; (with_labels || j->result.per_cloud) && label < r->classes; label++) {
-        const char *name = runner_class(r, label);
-        if (!j->tally[label]) continue;
-        if (has_boxes(r)) {
-            printf("  %3d %-20s %10" PRId64 "\n", label, name ? name : "", j->tally[label]);
-        } else if (!j->result.per_cloud) {
-            printf("  %3d %-20s %10" PRId64 " %5.1f%%\n", label, name ? name : "", j->tally[label],
-                   100.0 * (double)j->tally[label] / (double)j->result.labelled);
-        } else if (name) {
-            printf("  class %d, %s\n", label, name);
-        } else {
-            printf("  row");
-            for (int64_t c = 0; c < r->output.channels; c++) printf(" %.9g", j->result.values[c]);
-            putchar('\n');
-        }
-    }
-}
-
-static vxc_status write_output(const job *j, const char *key, const char *path, file_writer *writer,
-                               const labelled_cloud *content) {
-    if (path) TRY(write_whole_file(path, writer, content));
-    put_text(j->report, key, path);
-    return VXC_OK;
-}
-
-static exit_code process(const options *o, output_format format, runner *r, job *j) {
-    if (vxc_cloud_read(j->path, &o->reader, &j->cloud) != VXC_OK ||
-        sample_make(o, &r->input, j->cloud, &j->sample) != VXC_OK ||
-        check_units(o, &r->input, &j->sample, j->path) != VXC_OK)
-        return CODE_INPUT;
-    const char *assumption = vxc_cloud_assumption(j->cloud);
-    if (assumption) put_text(j->report, "assumed", assumption);
-    if (compute(r, j) != VXC_OK) return CODE_COMPUTE;
-    record(r, j);
-    const vxc_tensor positions = j->result.centres
-                                     ? vxc_tensor_view(j->result.centres, j->result.rows, 3, VXC_F64)
-                                     : vxc_cloud_positions(j->cloud);
-    labelled_cloud content = {positions, r, &j->result, j->tally, o->features};
-    if (write_output(j, "output", j->to->data, format_writers[format], &content) != VXC_OK ||
-        write_output(j, "picture", j->to->picture, write_picture, &content) != VXC_OK)
-        return CODE_OUTPUT;
-    if (!o->json) print_summary(r, j, o->file_count == 2 || !o->output);
-    return CODE_OK;
-}
-
-static exit_code process_all(const options *o, const destinations *d, runner *r, json_t *report) {
-    json_t *files = json_array();
-    put(report, "files", files);
-    exit_code first = CODE_OK;
-    int failed = 0;
+static exit_code run_clouds(const options *o, const destinations *d, runner *r, json_t *report) {
+    outcome all = start_outcome(report);
     for (int i = 0; i < d->count; i++) {
-        job j = {.path = o->files[i + 1], .to = &d->of_cloud[i], .report = json_object()};
+        job j = {o, r, o->files[i + 1], &d->of_cloud[i], .report = json_object()};
         if (d->count > 1) say("[%d/%d] %s", i + 1, d->count, j.path);
         put_text(j.report, "input", j.path);
-        exit_code code = process(o, d->format, r, &j);
-        if (code != CODE_OK) report_failure(j.report, j.cloud ? j.path : NULL, code);
-        if (code != CODE_OK && !failed++) {
-            first = code;
-            put_text(report, "error", last_failure());
-            put_count(report, "exit_code", code);
-        }
-        json_array_append_new(files, j.report);
-        free(j.tally);
-        result_free(&j.result);
-        sample_free(&j.sample);
-        vxc_cloud_release(j.cloud);
+        exit_code code = job_open(&j, NULL);
+        if (code == CODE_OK) code = job_run(&j);
+        if (code == CODE_OK) job_record(&j);
+        if (code == CODE_OK && !o->json) job_print(&j, o->file_count == 2 || !o->output);
+        if (code != CODE_OK) report_failure(j.report, j.path, code);
+        add_outcome(&all, j.report, code);
+        json_decref(j.report);
+        job_free(&j);
     }
-    put_count(report, "failed", failed);
-    put_count(report, "plans", r->plans_made);
-    if (failed && d->count > 1) say("%d of %d clouds failed", failed, d->count);
-    if (!failed && !o->output && !o->png && !o->json) say("no file was written; -o names one");
-    return first;
+    return end_outcome(o, r, &all);
 }
 
 static vxc_status check_format(const options *o, const destinations *d, const runner *r) {
@@ -212,27 +81,72 @@ static vxc_status check_format(const options *o, const destinations *d, const ru
     REQUIRE(!o->features || !has_boxes(r), "the output '%s' has boxes, and no --features", r->output.name);
     REQUIRE(!o->output || d->format == OUTPUT_PLY || r->output.rows != VXC_PER_VOXEL,
             "the output '%s' has voxels of its own, whose positions only a PLY can hold", r->output.name);
+    REQUIRE(!o->output || !(is_las(d->format) || d->format == OUTPUT_FORMATS) || r->codes,
+            "the model does not say which LAS code each of its %" PRId64
+            " classes has. Give them with --class-codes, as in --class-codes 2,1 "
+            "for ground and other; 'voxconv inspect MODEL' lists its classes",
+            r->classes);
     return VXC_OK;
 }
 
-static exit_code prepare(const options *o, destinations *d, runner *r, json_t *report) {
-    if (runner_load(r, o->files[0], o->precision) != VXC_OK) return CODE_INPUT;
-    if (runner_choose(r, o) != VXC_OK || check_settings(o, &r->input) != VXC_OK ||
-        destinations_choose(o, has_boxes(r) ? OUTPUT_JSON : OUTPUT_PLY, d) != VXC_OK ||
-        check_format(o, d, r) != VXC_OK)
-        return CODE_USAGE;
-    if (open_device(o, r, report) != VXC_OK) return CODE_DEVICE;
+static vxc_status check_tiling(const options *o, runner *r) {
+    find_obstacle(r);
+    REQUIRE(is_survey(o) || !(o->parts || o->dry_run), "%s is for a survey, which is a folder",
+            o->parts ? "--part" : "--dry-run");
+    REQUIRE(!r->why_whole[0] || !(o->tile_points || is_survey(o)),
+            "the model cannot run in tiles, because %s%s", r->why_whole,
+            is_survey(o) ? ". To run each file by itself, name the files and not their folder" : "");
+    if (!is_survey(o)) return VXC_OK;
+    REQUIRE(!o->png, "a survey gets no --png; name the files, to draw each by itself");
+    REQUIRE(!o->output || !is_same_file(o->output, o->files[1]),
+            "-o is the survey's own folder; give another");
+    return VXC_OK;
+}
+
+/* `files` are the options, with a survey's files in place of its folder. */
+static exit_code prepare(const options *o, const options *files, runner *r, destinations *d, json_t *report) {
+    TRY_AS(CODE_USAGE, runner_choose(r, o));
+    TRY_AS(CODE_USAGE, check_settings(o, &r->input));
+    TRY_AS(CODE_USAGE, check_tiling(o, r));
+    TRY_AS(CODE_USAGE, destinations_choose(files,
+                                           is_survey(o)   ? OUTPUT_FORMATS
+                                           : has_boxes(r) ? OUTPUT_JSON
+                                                          : OUTPUT_PLY,
+                                           d));
+    if (is_survey(o) && o->output && !d->folder)
+        return vxc_fail(VXC_ERR_INVALID, "-o %s is one file, but a survey needs a folder", o->output),
+               CODE_USAGE;
+    TRY_AS(CODE_USAGE, check_format(o, d, r));
+    if (o->dry_run) return CODE_OK;
+    TRY_AS(CODE_DEVICE, open_device(o, r, report));
+    tiled_share_machine(r);
     return destinations_prepare(d) == VXC_OK ? CODE_OK : CODE_OUTPUT;
+}
+
+static exit_code run_survey(const options *o, survey *s, destinations *d, json_t *report) {
+    exit_code code = survey_list(o, s) == VXC_OK ? prepare(o, &s->o, s->runner, d, report) : CODE_INPUT;
+    if (code == CODE_OK && survey_map(s) != VXC_OK) code = CODE_INPUT;
+    if (code == CODE_OK) code = survey_run(s, d, report);
+    if (code != CODE_OK) return report_failure(report, NULL, code);
+    outcome all = start_outcome(report);
+    for (const member *m = s->members; m < s->members + s->count; m++)
+        if (m->report) add_outcome(&all, m->report, m->code);
+    return end_outcome(o, s->runner, &all);
 }
 
 exit_code command_run(const options *o, json_t *report) {
     destinations d = {0};
     runner r = {0};
-    exit_code code = prepare(o, &d, &r, report);
-    if (code == CODE_OK)
-        code = process_all(o, &d, &r, report);
-    else
+    survey s = {.runner = &r,
+                .model = describe_file(o->files[0])}; /* before it is read, in case it changes */
+    exit_code code = runner_load(&r, o->files[0], o->precision) == VXC_OK ? CODE_OK : CODE_INPUT;
+    if (code == CODE_OK && !is_survey(o)) code = prepare(o, o, &r, &d, report);
+    if (code != CODE_OK)
         report_failure(report, code == CODE_INPUT && r.model ? o->files[0] : NULL, code);
+    else
+        code = is_survey(o) ? run_survey(o, &s, &d, report) : run_clouds(o, &d, &r, report);
+    json_decref(s.model);
+    survey_free(&s);
     runner_free(&r);
     destinations_free(&d);
     return code;

@@ -14,7 +14,8 @@ vxc_status runner_load(runner *r, const char *path, vxc_dtype precision) {
     *r = (runner){.input = VXC_MODEL_INPUT_INIT,
                   .output.struct_size = sizeof r->output,
                   .info = VXC_OUTPUT_INFO_INIT,
-                  .precision = precision};
+                  .precision = precision,
+                  .lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(vxc_model_load(path, &r->model));
     TRY(vxc_model_get_input(r->model, &r->input));
     r->stage_limit = vxc_model_node_count(r->model) + 2;
@@ -38,6 +39,40 @@ static vxc_status choose_axes(runner *r, const char *names) {
     return VXC_OK;
 }
 
+static vxc_status choose_codes(runner *r, const char *list) {
+    const int32_t *own = r->input.class_count == r->classes ? r->input.class_codes : NULL;
+    if (!list && !own) return VXC_OK;
+    r->codes = calloc((size_t)r->classes, sizeof *r->codes);
+    double *given = calloc((size_t)r->classes, sizeof *given);
+    const bool allocated = r->codes && given;
+    bool sound = allocated && (!list || parse_numbers(list, given, (int)r->classes));
+    for (int64_t i = 0; sound && i < r->classes; i++) {
+        sound = given[i] >= 0 && given[i] <= UINT8_MAX && given[i] == floor(given[i]);
+        if (sound) r->codes[i] = list ? (int32_t)given[i] : own[i];
+    }
+    free(given);
+    REQUIRE_MEMORY(allocated);
+    REQUIRE(sound,
+            "--class-codes is '%s'; give a code from 0 to 255 for each of the model's %" PRId64
+            " classes, with commas between them",
+            list, r->classes);
+    return VXC_OK;
+}
+
+/* Looks through the steps that only carry rows to the points. */
+static bool gives_probabilities(const runner *r) {
+    const char *name = r->output.node;
+    for (int64_t i = vxc_model_node_count(r->model); i-- > 0;) {
+        vxc_node node = VXC_NODE_INIT(VXC_OP_CONV, NULL, NULL);
+        if (vxc_model_get_node(r->model, i, &node) != VXC_OK || strcmp(node.name, name) != 0) continue;
+        if (node.op != VXC_OP_SLICE && node.op != VXC_OP_INTERPOLATE)
+            return (node.op == VXC_OP_ALONG_CHANNELS && node.function == VXC_FUNCTION_SOFTMAX) ||
+                   (node.op == VXC_OP_ACTIVATION && node.activation == VXC_ACTIVATION_SIGMOID);
+        name = node.input;
+    }
+    return false;
+}
+
 vxc_status runner_choose(runner *r, const options *o) {
     for (;; r->selected++) {
         REQUIRE(r->selected < vxc_model_output_count(r->model),
@@ -51,7 +86,9 @@ vxc_status runner_choose(runner *r, const options *o) {
             r->output.name);
     if (o->axes) TRY(choose_axes(r, o->axes));
     r->classes = r->output.channels;
-    if (r->output.rows != VXC_PER_BOX) return VXC_OK;
+    r->confidence = o->confidence;
+    r->probabilities = gives_probabilities(r);
+    if (r->output.rows != VXC_PER_BOX) return choose_codes(r, o->class_codes);
     TRY(count_box_classes(r->model, r->output.node, &r->classes));
     return check_box_settings(o, r->model, &r->input);
 }
@@ -61,6 +98,7 @@ void runner_free(runner *r) {
     vxc_model_release(r->model);
     vxc_context_release(r->ctx);
     free(r->axis_text);
+    free(r->codes);
     free(r->capacities);
 }
 
@@ -81,18 +119,37 @@ static void reserve(runner *r, int64_t first, int64_t end, int64_t rows) {
         if (r->capacities[stage] < roomy) r->capacities[stage] = roomy;
 }
 
-static vxc_status make_plan(runner *r) {
-    vxc_plan_options wanted = VXC_PLAN_OPTIONS_INIT(r->capacities[0]);
+static vxc_status create_plan(const runner *r, const int64_t *capacities, vxc_plan **plan) {
+    vxc_plan_options wanted = VXC_PLAN_OPTIONS_INIT(capacities[0]);
     wanted.dtype = r->precision;
     wanted.capacity_count = r->stage_limit - 1;
-    wanted.capacities = r->capacities + 1;
-    drop_plan(r);
-    vxc_status status = vxc_plan_create(r->ctx, r->model, &wanted, &r->plan);
+    wanted.capacities = capacities + 1;
+    vxc_status status = vxc_plan_create(r->ctx, r->model, &wanted, plan);
     /* A plan sees no coordinates yet, so what is out of range is a size. */
-    if (status != VXC_OK) return status == VXC_ERR_RANGE ? VXC_ERR_OVERFLOW : status;
+    return status == VXC_ERR_RANGE ? VXC_ERR_OVERFLOW : status;
+}
+
+static vxc_status make_plan(runner *r) {
+    drop_plan(r);
+    TRY(create_plan(r, r->capacities, &r->plan));
     r->plans_made++;
     TRY(vxc_plan_get_output(r->plan, r->selected, &r->info));
     return vxc_plan_bind(r->plan, NULL, 0);
+}
+
+vxc_status runner_measure(const runner *r, double *bytes) {
+    enum { ROWS = 1 << 16 };
+    int64_t *capacities = calloc((size_t)r->stage_limit, sizeof *capacities);
+    REQUIRE_MEMORY(capacities);
+    for (int64_t stage = 0; stage < r->stage_limit; stage++) capacities[stage] = ROWS + ROWS / 4;
+    vxc_plan *plan = NULL;
+    vxc_plan_info info = VXC_PLAN_INFO_INIT;
+    vxc_status status = create_plan(r, capacities, &plan);
+    if (status == VXC_OK) status = vxc_plan_get_info(plan, &info);
+    *bytes = (double)info.workspace_bytes / ROWS;
+    vxc_plan_release(plan);
+    free(capacities);
+    return status;
 }
 
 /* Every stage starts with room for the input's voxels, which a strided set never exceeds. Left open, each
@@ -101,6 +158,11 @@ static vxc_status fit_plan(runner *r, const vxc_tensor *points) {
     if (r->plan && points->rows <= r->capacities[0]) return VXC_OK;
     int64_t voxels = 0;
     TRY(count_voxels(r->ctx, points, r->input.grid, r->input.dims, &voxels));
+    /* The system would grant the memory, and kill the process when it is used. */
+    if (r->voxel_bytes * (double)voxels > r->memory)
+        return FAIL(VXC_ERR_NO_MEMORY,
+                    "its %" PRId64 " voxels need about %.0f GB at once, and there are %.0f", voxels,
+                    r->voxel_bytes * (double)voxels / 1e9, r->memory / 1e9);
     reserve(r, 0, 1, points->rows);
     reserve(r, 1, r->stage_limit, voxels);
     return make_plan(r);
@@ -206,17 +268,19 @@ static vxc_status compute(runner *r, const sample *s, buffers *b, result *res) {
     }
 }
 
-static vxc_status advise(const runner *r, vxc_status status) {
+vxc_status runner_advise(const runner *r, vxc_status status) {
     bool gpu = vxc_context_device(r->ctx) != VXC_DEVICE_CPU;
     if (status == VXC_ERR_RANGE)
         return FAIL(
             status,
             "%s. If the cloud is far from 0, move it with --origin mean; if a stray point is, remove it",
             last_failure());
-    if (status == VXC_ERR_NO_MEMORY)
-        return FAIL(status, "%s. Split the cloud, or try --precision fp16%s", last_failure(),
-                    gpu ? " or --device cpu" : "");
-    return status;
+    if (status != VXC_ERR_NO_MEMORY) return status;
+    if (r->why_whole[0])
+        return FAIL(status, "%s. It cannot run in tiles, because %s. Try --precision fp16%s", last_failure(),
+                    r->why_whole, gpu ? " or --device cpu" : "");
+    return FAIL(status, "%s. Try smaller tiles with --tile-points, or --precision fp16%s", last_failure(),
+                gpu ? " or --device cpu" : "");
 }
 
 vxc_status runner_run(runner *r, const sample *s, result *out) {
@@ -225,14 +289,18 @@ vxc_status runner_run(runner *r, const sample *s, result *out) {
                     .capped = VXC_DROPPED_INIT};
     if (!s->count) return VXC_OK;
     buffers b = {0};
-    vxc_status status = advise(r, compute(r, s, &b, out));
+    pthread_mutex_lock(&r->lock);
+    const vxc_status status = runner_advise(r, compute(r, s, &b, out));
     vxc_tensor_free(r->ctx, &b.points);
     vxc_tensor_free(r->ctx, &b.features);
     free_outputs(r, &b);
-    if (status == VXC_OK)
-        return (r->output.rows == VXC_PER_BOX ? result_place_boxes : result_label)(out, s, r->precision);
-    /* Capacities that could not be met must not be asked of the next cloud. */
-    drop_plan(r);
-    memset(r->capacities, 0, (size_t)r->stage_limit * sizeof *r->capacities);
-    return status;
+    if (status != VXC_OK) { /* Capacities that could not be met must not be asked of the next cloud. */
+        drop_plan(r);
+        memset(r->capacities, 0, (size_t)r->stage_limit * sizeof *r->capacities);
+    }
+    pthread_mutex_unlock(&r->lock);
+    TRY(status);
+    if (r->output.rows == VXC_PER_BOX) return result_place_boxes(out, s, r->precision);
+    TRY(result_label(out, s, r->precision));
+    return r->confidence ? result_weigh(out, r->probabilities) : VXC_OK;
 }

@@ -2,6 +2,8 @@
 #ifndef CLI_RUNNER_H
 #define CLI_RUNNER_H
 
+#include <pthread.h>
+
 #include "results.h"
 
 typedef struct runner {
@@ -14,7 +16,14 @@ typedef struct runner {
     int64_t selected;
     vxc_model_output output; /* that one */
     int64_t classes;         /* its channels, or the classes of its boxes */
+    int32_t *codes; /* of those classes in a LAS file; NULL if neither the model nor an option has them */
+    bool confidence, probabilities; /* results get it; the output has them */
 
+    char why_whole[400];        /* the reason that it cannot run in tiles, or empty */
+    int64_t tile_points;        /* 0 until it is needed */
+    double voxel_bytes, memory; /* what a plan takes for each voxel, and what the device has; likewise */
+
+    pthread_mutex_t lock; /* guards the context, and all below */
     vxc_plan *plan;
     vxc_output_info info;
     int64_t plans_made;
@@ -26,10 +35,16 @@ typedef struct runner {
 vxc_status runner_load(runner *r, const char *path, vxc_dtype precision);
 void runner_free(runner *r);
 
-/* Applies --select and --axes. */
+/* Applies --select, --axes, --class-codes and --confidence. */
 vxc_status runner_choose(runner *r, const options *o);
 
-/* Leaves something for result_free() even if it fails. */
+/* The bytes of workspace that a plan takes for each point that has a voxel of its own. */
+vxc_status runner_measure(const runner *r, double *bytes);
+
+/* Adds the remedy to a failure. */
+vxc_status runner_advise(const runner *r, vxc_status status);
+
+/* Threads take turns. Leaves something for result_free() even if it fails. */
 vxc_status runner_run(runner *r, const sample *s, result *out);
 
 /* The class's name, or NULL if the model gives none. */

@@ -4,85 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "clouds.h"
-
 static const double largest_half = 65504;
-static const char *const axis_names[3] = {"x", "y", "z"};
 
-/* Where a feature comes from: point i has data[i * stride] * scale. */
-typedef struct source {
+/* Where an input comes from: point i has data[i * stride] * scale. */
+typedef struct column {
     const double *data;
     int64_t stride;
     double scale;
-} source;
-
-int axis_of(const char *name) {
-    int axis = 2;
-    while (axis >= 0 && strcmp(name, axis_names[axis]) != 0) axis--;
-    return axis;
-}
-
-static double scale_of(const options *o, const char *name) {
-    const double *scale = find_setting(o, false, name);
-    return scale ? *scale : 1;
-}
-
-vxc_status check_settings(const options *o, const vxc_model_input *input) {
-    REQUIRE(
-        o->metres == 0 || input->unit != 0,
-        "the model does not state its unit, so --unit %s cannot be converted; give --scale for x, y and z",
-        o->unit);
-    for (int i = 0; i < o->setting_count; i++) {
-        const field_setting *setting = &o->settings[i];
-        bool used = setting->fills;
-        for (int axis = 0; axis < 3; axis++) used |= is_setting_for(setting, axis_names[axis]);
-        for (int32_t a = 0; a < input->dims; a++) used |= is_setting_for(setting, input->axes[a]);
-        for (int64_t f = 0; f < input->feature_count; f++)
-            used |= is_setting_for(setting, input->features[f]);
-        REQUIRE(
-            used,
-            "--scale names '%.*s', which the model does not use; 'voxconv inspect MODEL' lists its features",
-            setting->name_length, setting->name);
-    }
-    return VXC_OK;
-}
-
-static vxc_status find_source(const options *o, const vxc_cloud *cloud, const sample *s, const char *name,
-                              source *out) {
-    static const double one = 1;
-    const double *fill = find_setting(o, true, name);
-    int axis = axis_of(name);
-    vxc_tensor field;
-    const vxc_status found = vxc_cloud_field(cloud, name, &field);
-    if (axis >= 0)
-        *out = (source){s->positions + axis, 3, 1};
-    else if (strcmp(name, "one") == 0)
-        *out = (source){&one, 0, scale_of(o, name)};
-    else if (found == VXC_OK)
-        *out = (source){field.data, field.stride, scale_of(o, name)};
-    else if (found == VXC_ERR_FORMAT) /* the cloud may have the field, so no constant stands in */
-        return FAIL(found, "the model needs the field '%s', but %s", name, last_failure());
-    else if (fill)
-        *out = (source){fill, 0, 1};
-    else
-        return FAIL(VXC_ERR_INVALID,
-                    "the model needs the field '%s': %s. Give a constant with --fill %s=VALUE, or name the "
-                    "file's columns with --columns",
-                    name, last_failure(), name);
-    return VXC_OK;
-}
-
-static void place_points(const options *o, const vxc_model_input *input, const vxc_cloud *cloud, sample *s) {
-    const double *given = vxc_cloud_positions(cloud).data;
-    bounds b = o->mean_origin ? bounds_of(cloud) : (bounds){0};
-    for (int axis = 0; axis < 3; axis++) {
-        const double scale = s->scale[axis] =
-            scale_of(o, axis_names[axis]) * (o->metres != 0 ? o->metres / input->unit : 1);
-        s->origin[axis] = o->mean_origin ? b.mean[axis] : o->origin[axis];
-        for (int64_t i = axis; i < 3 * s->count; i += 3)
-            s->positions[i] = (given[i] - s->origin[axis]) * scale;
-    }
-}
+} column;
 
 /* Rounds as the plan will. */
 static bool is_inside(const vxc_model_input *input, const sample *s, const double *p) {
@@ -97,25 +26,27 @@ static bool is_inside(const vxc_model_input *input, const sample *s, const doubl
     return true;
 }
 
-/* `sources` has the features, then the axes. One NaN feature would spread to every voxel around it, so its
+/* `columns` has the features, then the axes. One NaN feature would spread to every voxel around it, so its
  * point is dropped too. */
-static void take_point(const vxc_model_input *input, const source *sources, int64_t i, sample *s) {
-    double *p = s->positions + 3 * i, *coordinates = s->coordinates + input->dims * i;
-    bool finite = is_finite_point(p);
+static void take_point(const vxc_model_input *input, const column *columns, const double *position, int64_t i,
+                       sample *s) {
+    double *coordinates = s->coordinates + input->dims * i;
+    bool finite = is_finite_point(position);
     for (int64_t f = 0; f < input->feature_count; f++)
-        finite &= isfinite(sources[f].data[i * sources[f].stride]) != 0;
+        finite &= isfinite(columns[f].data[i * columns[f].stride]) != 0;
     for (int32_t a = 0; a < input->dims; a++) {
-        const source *axis = &sources[input->feature_count + a];
+        const column *axis = &columns[input->feature_count + a];
         coordinates[a] = axis->data[i * axis->stride] * axis->scale;
         finite &= isfinite(axis->data[i * axis->stride]) != 0;
     }
     if (!finite || !is_inside(input, s, coordinates)) {
         ++*(finite ? &s->cropped : &s->non_finite);
-        p[0] = p[1] = p[2] = coordinates[0] = NAN;
+        s->fates[i] = finite ? CROPPED : NOT_FINITE;
+        coordinates[0] = NAN;
         return;
     }
     for (int64_t f = 0; f < input->feature_count; f++) {
-        double value = sources[f].data[i * sources[f].stride] * sources[f].scale;
+        double value = columns[f].data[i * columns[f].stride] * columns[f].scale;
         if (fabs(value) <= FLT_MAX) s->features[i * input->feature_count + f] = (float)value;
         if (fabs(value) <= s->largest) continue;
         s->largest = fabs(value);
@@ -125,14 +56,14 @@ static void take_point(const vxc_model_input *input, const source *sources, int6
 
 /* A file in double can hold survey coordinates that a model's float32 arithmetic would heap into a few
  * voxels. Stray points do not count. */
-static vxc_status check_resolution(const vxc_model_input *input, const sample *s, vxc_dtype stored) {
+vxc_status sample_check_resolution(const vxc_model_input *input, const sample *s) {
     enum { LEAST_STEPS = 8 }; /* of float32 in a voxel */
     const vxc_voxel_grid *grid = input->grid;
     const bool single = s->position_type == VXC_F32 || grid->precision == VXC_PRECISION_F32;
     if (!single && (grid->precision == VXC_PRECISION_F64 || grid->precision == VXC_PRECISION_OF_POINTS))
         return VXC_OK;
     for (int32_t axis = 0; axis < input->dims; axis++) {
-        if (stored == VXC_F32 && axis_of(input->axes[axis]) >= 0)
+        if (s->place.position_type == VXC_F32 && axis_of(input->axes[axis]) >= 0)
             continue; /* It has no more digits to lose. */
         const double origin = single ? 0 : grid->origin[axis];
         const double reach = grid->size[axis] / (LEAST_STEPS * (double)FLT_EPSILON);
@@ -149,44 +80,51 @@ static vxc_status check_resolution(const vxc_model_input *input, const sample *s
     return VXC_OK;
 }
 
-vxc_status sample_make(const options *o, const vxc_model_input *input, const vxc_cloud *cloud, sample *out) {
-    *out = (sample){.count = vxc_cloud_positions(cloud).rows, .largest_name = input->features[0]};
+static vxc_status take_points(const options *o, const vxc_model_input *input, const point_rows *r,
+                              column *columns, double *heights, sample *s) {
+    static const double one = 1;
+    if (heights)
+        TRY(vxc_heights_above_ground(&(vxc_tensor){r->values, r->count, 3, r->width, VXC_F64},
+                                     input->ground_cell, &(vxc_tensor){heights, r->count, 1, 1, VXC_F64}));
+    for (int64_t index = 0, own = FIRST_FIELD_COLUMN; index < input->feature_count + input->dims; index++) {
+        const char *name = input_name(input, index);
+        if (axis_of(name) >= 0 || has_own_column(input, name))
+            columns[index] = (column){r->values + (axis_of(name) >= 0 ? axis_of(name) : own++), r->width, 1};
+        else
+            columns[index] = is_height(input, name) ? (column){heights, 1, scale_of(o, name)}
+                                                    : (column){&one, 0, scale_of(o, name)};
+        if (index < input->feature_count && input->feature_scales)
+            columns[index].scale *= input->feature_scales[index];
+    }
+    for (int64_t i = 0; i < s->count; i++) take_point(input, columns, r->values + i * r->width, i, s);
+    return VXC_OK;
+}
+
+vxc_status sample_make(const options *o, const vxc_model_input *input, const placement *place,
+                       const point_rows *r, sample *out) {
+    *out = (sample){.count = r->count, .place = *place, .largest_name = input->features[0]};
     if (!out->count) return VXC_OK;
-    REQUIRE(!vxc_cloud_in_degrees(cloud) || (find_setting(o, false, "x") && find_setting(o, false, "y")),
-            "its x and y are longitude and latitude, by their names, system or extent, and degrees cannot be "
-            "voxelised as lengths. "
-            "Project the cloud, or give the length of a unit with --scale x=FACTOR --scale y=FACTOR");
     const bool of_points = input->grid->precision == VXC_PRECISION_OF_POINTS ||
                            input->grid->precision == VXC_PRECISION_OF_POINTS_THEN_F32;
-    out->position_type = of_points ? vxc_cloud_position_type(cloud) : VXC_F64;
-    out->positions = calloc((size_t)out->count, 3 * sizeof(double));
+    out->position_type = of_points ? place->position_type : VXC_F64;
     out->features = calloc((size_t)out->count, (size_t)input->feature_count * sizeof(float));
     out->coordinates = calloc((size_t)out->count, (size_t)input->dims * sizeof(double));
-    REQUIRE_MEMORY(out->positions && out->features && out->coordinates);
-    place_points(o, input, cloud, out);
-
-    source *sources = calloc((size_t)(input->feature_count + input->dims), sizeof *sources);
-    REQUIRE_MEMORY(sources);
-    vxc_status status = VXC_OK;
-    for (int64_t f = 0; status == VXC_OK && f < input->feature_count; f++) {
-        status = find_source(o, cloud, out, input->features[f], &sources[f]);
-        if (input->feature_scales) sources[f].scale *= input->feature_scales[f];
-    }
-    for (int32_t a = 0; status == VXC_OK && a < input->dims; a++) {
-        status = find_source(o, cloud, out, input->axes[a], &sources[input->feature_count + a]);
-        if (status == VXC_ERR_INVALID)
-            vxc_fail(status, "%s. It is axis %d; --axes names other fields", last_failure(), a);
-    }
-    for (int64_t i = 0; status == VXC_OK && i < out->count; i++) take_point(input, sources, i, out);
-    free(sources);
-    TRY(status);
-    return check_resolution(input, out, vxc_cloud_position_type(cloud));
+    out->fates = calloc((size_t)out->count, 1);
+    REQUIRE_MEMORY(out->features && out->coordinates && out->fates);
+    column *columns = calloc((size_t)(input->feature_count + input->dims), sizeof *columns);
+    double *heights = input->ground_cell != 0 ? calloc((size_t)out->count, sizeof *heights) : NULL;
+    const vxc_status status = columns && (heights || input->ground_cell == 0)
+                                  ? take_points(o, input, r, columns, heights, out)
+                                  : FAIL(VXC_ERR_NO_MEMORY, "out of memory");
+    free(columns);
+    free(heights);
+    return status;
 }
 
 void sample_free(sample *s) {
-    free(s->positions);
     free(s->coordinates);
     free(s->features);
+    free(s->fates);
 }
 
 vxc_status sample_fail_range(const sample *s, vxc_dtype precision, const char *problem) {
@@ -203,7 +141,7 @@ vxc_status sample_fail_range(const sample *s, vxc_dtype precision, const char *p
 vxc_status sample_check_range(const sample *s, vxc_dtype precision, const char *file) {
     if (s->largest > (precision == VXC_F16 ? largest_half : FLT_MAX))
         return sample_fail_range(s, precision, "the input does not fit");
-    if (s->largest > largest_half && axis_of(s->largest_name) >= 0)
+    if (file && s->largest > largest_half && axis_of(s->largest_name) >= 0)
         say("%s: warning: the model takes '%s' as a feature, and it reaches %.9g. Unless the model was "
             "trained at such coordinates, use --origin mean",
             file, s->largest_name, s->largest);

@@ -15,11 +15,7 @@ static vxc_status count_cells(const vxc_model_input *input, const sample *s, dou
         grid.origin[axis] = input->grid->origin[axis];
     }
     const vxc_tensor points = vxc_tensor_view(s->coordinates, s->count, input->dims, VXC_F64);
-    vxc_context *ctx = NULL;
-    TRY(device_open(VXC_DEVICE_CPU, &ctx));
-    vxc_status status = count_voxels(ctx, &points, &grid, dims, count);
-    vxc_context_release(ctx);
-    return status;
+    return count_voxels_on_host(0, &points, &grid, dims, count);
 }
 
 /* Sets *problem if the network would see no shapes: each voxel by itself, or the whole cloud in a few. */
@@ -40,6 +36,11 @@ static vxc_status check_positions(const options *o, const vxc_model_input *input
     if (status == VXC_ERR_RANGE) return VXC_OK; /* The plan will say which point is too far out. */
     TRY(status);
     if (!problem) return VXC_OK;
+    if (s->place.has_unit && input->unit != 0) {
+        say("%s: warning: the model's voxels of %g m do not suit it: %s", file,
+            input->grid->size[0] * input->unit, problem);
+        return VXC_OK;
+    }
     REQUIRE(input->unit == 0,
             "it seems to be in another unit than the model, whose voxels are %g m: %s. Give its unit, as in "
             "--unit mm, or --unit model to run it as it is",
@@ -72,9 +73,11 @@ static vxc_status check_feature(const vxc_model_input *input, const sample *s, i
 }
 
 vxc_status check_units(const options *o, const vxc_model_input *input, const sample *s, const char *file) {
+    if (s->count) TRY(sample_check_resolution(input, s));
     if (kept_points(s) < LEAST_POINTS) return VXC_OK;
     TRY(check_positions(o, input, s, file));
     for (int64_t f = 0; input->feature_ranges && f < input->feature_count; f++)
-        if (!is_set(o, input->features[f])) TRY(check_feature(input, s, f));
+        if (!is_set(o, input->features[f]) && !is_height(input, input->features[f]))
+            TRY(check_feature(input, s, f));
     return VXC_OK;
 }

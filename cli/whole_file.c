@@ -2,13 +2,12 @@
 
 #include <unistd.h>
 
-#include "shared/atomic_file.h"
-
-static vxc_atomic_file output;
+static vxc_atomic_file *volatile guarded;
 
 /* Dying of the same signal lets a shell's loop see the interruption. */
 static void clean_up_and_die(int number) {
-    if (output.pending) unlink(output.temporary);
+    const vxc_atomic_file *file = guarded;
+    if (file && file->pending) unlink(file->temporary);
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -22,11 +21,20 @@ static void catch_signals(void) {
         action.sa_handler = clean_up_and_die;
         sigaction(fatal[i], &action, NULL);
     }
-    signal(SIGXFSZ, SIG_IGN); /* a limit on file size then fails the write, like a full disk */
 }
 
-vxc_status write_whole_file(const char *path, file_writer *writer, const void *content) {
+vxc_status whole_file_open(const char *path, const char *temporary, vxc_atomic_file *file) {
+    if (temporary) return vxc_atomic_open(path, temporary, file);
+    file->pending = 0;
+    guarded = file;
     catch_signals();
-    TRY(vxc_atomic_open(path, &output));
-    return vxc_atomic_close(&output, writer(output.stream, content));
+    const vxc_status status = vxc_atomic_open(path, NULL, file);
+    if (status != VXC_OK) guarded = NULL;
+    return status;
+}
+
+vxc_status whole_file_close(vxc_atomic_file *file, vxc_status status) {
+    status = vxc_atomic_close(file, status);
+    if (guarded == file) guarded = NULL;
+    return status;
 }

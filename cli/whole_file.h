@@ -3,12 +3,14 @@
 #define CLI_WHOLE_FILE_H
 
 #include "report.h"
+#include "shared/atomic_file.h"
 
-/* Need not check its writes: the stream's error flag is read afterwards. */
-typedef vxc_status file_writer(FILE *file, const void *content);
+/* Opens a temporary file, in which to write what is to be at `path`. Writes need no check: the stream's error
+ * flag is read at the end. One file at a time may have NULL for `temporary`. It is then beside `path`, and a
+ * signal that can be caught removes it. */
+vxc_status whole_file_open(const char *path, const char *temporary, vxc_atomic_file *file);
 
-/* Writes a temporary file beside `path`, then renames it. After a failure, or a signal that can be caught,
- * the temporary file is gone and what was at `path` is untouched. */
-vxc_status write_whole_file(const char *path, file_writer *writer, const void *content);
+/* Renames it if `status` and the writes were all right. Otherwise it is gone, and `path` is untouched. */
+vxc_status whole_file_close(vxc_atomic_file *file, vxc_status status);
 
 #endif

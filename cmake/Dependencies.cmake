@@ -44,6 +44,16 @@ if(VOXCONV_BUILD_RUNTIME)
     if(NOT VOXCONV_LZF_NOTICE) # The source begins with its licence.
         set(VOXCONV_LZF_NOTICE "${VOXCONV_LZF_SOURCE}")
     endif()
+
+    # LASzip is loaded on first use, so a build needs none. scripts/install-laszip.sh may have put one here.
+    find_file(VOXCONV_LASZIP_LIBRARY liblaszip.so.8 NO_CMAKE_FIND_ROOT_PATH NO_DEFAULT_PATH
+              PATHS "${PROJECT_SOURCE_DIR}/build-laszip" DOC "A LASzip that packages include; OFF for none")
+    cmake_path(GET VOXCONV_LASZIP_LIBRARY PARENT_PATH laszip_folder)
+    find_file(VOXCONV_LASZIP_NOTICE laszip.txt NO_CMAKE_FIND_ROOT_PATH NO_DEFAULT_PATH PATHS "${laszip_folder}"
+              DOC "Its licence")
+    if(VOXCONV_LASZIP_LIBRARY AND NOT VOXCONV_LASZIP_NOTICE)
+        message(FATAL_ERROR "Packages include VOXCONV_LASZIP_LIBRARY, so set VOXCONV_LASZIP_NOTICE to its licence.")
+    endif()
 endif()
 if(VOXCONV_BUILD_TESTS OR VOXCONV_BUILD_TOOLS)
     voxconv_find_library(png png.h png libpng-dev)

@@ -68,7 +68,10 @@ if(VOXCONV_CUDA)
 endif()
 
 if(VOXCONV_BUILD_RUNTIME)
-    voxconv_library(voxconv_runtime FOLDERS shared io net LINKS voxconv::jansson m)
+    voxconv_library(voxconv_runtime FOLDERS shared io net LINKS voxconv::jansson Threads::Threads ${CMAKE_DL_LIBS} m)
+    if(VOXCONV_LASZIP_LIBRARY)
+        target_compile_definitions(voxconv_runtime_objects PRIVATE "VXC_LASZIP_LIBRARY=\"${VOXCONV_LASZIP_LIBRARY}\"")
+    endif()
     target_include_directories(voxconv_runtime_objects SYSTEM PRIVATE "${VOXCONV_LZF_INCLUDE_DIR}")
     if(VOXCONV_LZF_SOURCE)
         # The code is not ours, so our warnings and the linter, which reads the compile commands, pass it over.

@@ -71,6 +71,9 @@ check_libraries() {
     if [[ -f $(setting VOXCONV_LZF_SOURCE) ]]; then
         grep -q Lehmann prefix/share/doc/voxconv/liblzf.txt || fail "liblzf's notice is missing"
     fi
+    if [[ -f $(setting VOXCONV_LASZIP_LIBRARY) ]]; then
+        [[ -f $libraries/voxconv/liblaszip.so.8 && -s prefix/share/doc/voxconv/laszip.txt ]] || fail "LASzip is missing"
+    fi
     try_tool prefix
     echo "libraries: ok, $(wc -l <declared) functions"
 }

@@ -25,7 +25,7 @@ for argument in "$@"; do
 done
 ((${#targets[@]})) || targets=("${all[@]}")
 
-cmake -S "$root/fuzz" -B "$build" -DCMAKE_C_COMPILER=clang --log-level=WARNING
+cmake -S "$root/fuzz" -B "$build" -DCMAKE_C_COMPILER=clang -DVOXCONV_LASZIP_LIBRARY=OFF --log-level=WARNING
 MAKEFLAGS=--no-print-directory cmake --build "$build" --parallel "${JOBS:-$(getconf _NPROCESSORS_ONLN)}"
 
 # Every input is written to a file, and every save waits for the disk, so memory is the better place.

@@ -9,8 +9,9 @@ lint) wanted=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellch
 fuzz) wanted=(clang:clang libclang-rt-dev libomp-dev llvm:llvm-symbolizer) ;;
 package) wanted=(dpkg-dev:dpkg-shlibdeps file:file) ;;
 python) wanted=(python3-venv python3-dev) ;;
+laszip) wanted=(liblaszip8) ;;
 *)
-    echo "usage: $0 build|lint|fuzz|package|python" >&2
+    echo "usage: $0 build|lint|fuzz|package|python|laszip" >&2
     exit 2
     ;;
 esac

@@ -3,6 +3,7 @@
 #define VOXCONV_RUNTIME_H
 
 #include "runtime/cloud.h"
+#include "runtime/las.h"
 #include "runtime/model.h"
 #include "runtime/plan.h"
 #include "voxconv.h"

@@ -28,3 +28,9 @@ vxc_status vxc_open_regular(const char *path, int *descriptor, size_t *size) {
     *descriptor = -1;
     return status;
 }
+
+bool vxc_is_same_file(int descriptor, const char *path) {
+    struct stat one, other;
+    return fstat(descriptor, &one) == 0 && stat(path, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}

@@ -8,4 +8,7 @@
  * *descriptor, which is -1 after a failure. */
 vxc_status vxc_open_regular(const char *path, int *descriptor, size_t *size);
 
+/* False also if `path` does not exist. */
+bool vxc_is_same_file(int descriptor, const char *path);
+
 #endif

@@ -38,7 +38,12 @@ static vxc_status find_target(vxc_atomic_file *file) {
 }
 
 /* mkstemp() would give a new file mode 0600 whatever the umask. */
-static int create_temporary(vxc_atomic_file *file, mode_t mode) {
+static int create_temporary(vxc_atomic_file *file, const char *name, mode_t mode) {
+    if (name) {
+        (void)snprintf(file->temporary, sizeof file->temporary, "%s", name);
+        (void)unlink(name);
+        return open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    }
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         if (snprintf(file->temporary, sizeof file->temporary, "%.*s.voxconv-%ld-%d.tmp",
                      (int)folder_length(file->target), file->target, (long)getpid(), attempt) >= PATH_MAX) {
@@ -71,7 +76,7 @@ static void copy_permissions(const char *from, const struct stat *old, int to) {
     (void)fchmod(to, mode); /* FAT has no modes */
 }
 
-vxc_status vxc_atomic_open(const char *path, vxc_atomic_file *file) {
+vxc_status vxc_atomic_open(const char *path, const char *temporary, vxc_atomic_file *file) {
     *file = (vxc_atomic_file){.path = path};
     struct stat old;
     const bool exists = stat(path, &old) == 0;
@@ -81,7 +86,7 @@ vxc_status vxc_atomic_open(const char *path, vxc_atomic_file *file) {
     if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0) return cannot_write(path, errno);
     if (find_target(file) != VXC_OK) return VXC_ERR_IO;
 
-    const int descriptor = create_temporary(file, exists ? old.st_mode & 0600 : 0666);
+    const int descriptor = create_temporary(file, temporary, exists ? old.st_mode & 0600 : 0666);
     if (descriptor < 0) return refuse(path, "cannot create a file in its folder: ", strerror(errno));
     if (exists) copy_permissions(file->target, &old, descriptor);
     if ((file->stream = fdopen(descriptor, "wb"))) return VXC_OK;
@@ -106,6 +111,6 @@ vxc_status vxc_atomic_close(vxc_atomic_file *file, vxc_status status) {
 
 vxc_status vxc_write_atomically(const char *path, vxc_file_writer writer, const void *contents) {
     vxc_atomic_file file;
-    if (vxc_atomic_open(path, &file) != VXC_OK) return VXC_ERR_IO;
+    if (vxc_atomic_open(path, NULL, &file) != VXC_OK) return VXC_ERR_IO;
     return vxc_atomic_close(&file, writer(file.stream, contents) ? VXC_OK : cannot_write(path, errno));
 }

@@ -16,8 +16,11 @@ typedef struct vxc_atomic_file {
 } vxc_atomic_file;
 
 /* Opens a temporary file beside the target. It takes the permissions of a file that it will replace, and is
- * never open to more users than that one. A file that the caller may not write is refused. */
-vxc_status vxc_atomic_open(const char *path, vxc_atomic_file *file);
+ * never open to more users than that one. A file that the caller may not write is refused.
+ *
+ * `temporary` may be NULL. A caller who has that name to itself gives it, to replace what a killed run left.
+ */
+vxc_status vxc_atomic_open(const char *path, const char *temporary, vxc_atomic_file *file);
 
 /* Closes the stream. If `status`, the caller's so far, is VXC_OK and no write failed, flushes the file to the
  * disk and renames it. After a failure the target is as it was and the temporary file is gone. */

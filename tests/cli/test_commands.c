@@ -30,7 +30,7 @@ static const struct {
     {"bad_origin", "run model a.bin --origin 1,2", "X,Y,Z"},
     {"bad_fill", "run model a.bin --fill intensity=nan", "a field and a number"},
     {"misspelt_field", "run model a.bin --scale intensty=2", "'intensty'"},
-    {"unknown_extension", "run model a.bin -o a.las", "not a .ply"},
+    {"unknown_extension", "run model a.bin -o a.e57", "not a .ply"},
     {"file_for_many", "run model a.bin b.bin -o a.ply", "give a folder"},
     {"picture_for_many", "run model a.bin b.bin --png a.png", "would both be written"},
     {"two_formats", "run model a.bin -o a.ply --output-format npy", "contradicts"},

@@ -21,7 +21,7 @@ static void put_fitted_model(vxc_model_input input) {
     const vxc_model_output outputs[] = {
         VXC_MODEL_OUTPUT_INIT("same", "input", VXC_PER_POINT),
         VXC_MODEL_OUTPUT_INIT("coarse", "pool", VXC_PER_VOXEL),
-        {sizeof(vxc_model_output), "array", "pool", VXC_DENSE, {20, 20, 1, 1}, {0}, {0}, 0}};
+        {sizeof(vxc_model_output), "array", "pool", VXC_DENSE, .extent = {20, 20, 1, 1}}};
     for (int i = 0; i < COUNT(outputs); i++) OK(vxc_model_add_output(model, &outputs[i]));
     OK(vxc_model_save(model, in_folder("model")));
 }

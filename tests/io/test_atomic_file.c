@@ -18,7 +18,7 @@ static struct stat about(const char *path) {
 static mode_t write_three_bytes(const char *path) {
     vxc_atomic_file *file = scratch(sizeof *file);
     const mode_t mask = umask(022);
-    const vxc_status status = vxc_atomic_open(path, file);
+    const vxc_status status = vxc_atomic_open(path, NULL, file);
     umask(mask);
     OK(status);
     const mode_t mode = about(file->temporary).st_mode & 0777;
@@ -45,7 +45,7 @@ TEST(a_new_file_has_the_umask_and_may_be_behind_a_link, ON_CPU) {
     ck_assert_int_eq(write_three_bytes(link), 0644);
     ck_assert(S_ISLNK(about(link).st_mode) && about(path).st_size == 3);
     ck_assert(unlink(link) == 0 && unlink(path) == 0 && symlink("new", path) == 0);
-    REFUSED(VXC_ERR_IO, "symbolic links", vxc_atomic_open(path, scratch(sizeof(vxc_atomic_file))));
+    REFUSED(VXC_ERR_IO, "symbolic links", vxc_atomic_open(path, NULL, scratch(sizeof(vxc_atomic_file))));
 }
 
 enum { OTHER_USER = 4321, OTHER_GROUP = 4322 };
@@ -70,7 +70,7 @@ TEST(a_write_protected_file_is_refused, ON_CPU) {
     own_without_privileges(path);
     write_three_bytes(path);
     ck_assert(truncate(path, 1) == 0 && chmod(path, 0444) == 0);
-    REFUSED(VXC_ERR_IO, "Permission denied", vxc_atomic_open(path, scratch(sizeof(vxc_atomic_file))));
+    REFUSED(VXC_ERR_IO, "Permission denied", vxc_atomic_open(path, NULL, scratch(sizeof(vxc_atomic_file))));
     ck_assert_int_eq(about(path).st_size, 1);
 }
 

@@ -205,7 +205,7 @@ TEST(huge_file_of_too_many_columns, ON_CPU) {
 TEST(huge_laz_file, ON_CPU) {
     draft *file = header_of(LAS, 1000);
     put_at(file, 104, "u1", 128);
-    assert_cloud_refused(sparse(file, GIGABYTES(20)), NULL, VXC_ERR_UNSUPPORTED, "laszip");
+    assert_cloud_refused(sparse(file, GIGABYTES(20)), NULL, VXC_ERR_FORMAT, "how it is compressed");
 }
 
 static void release(void *cloud) { vxc_cloud_release(cloud); }

@@ -42,7 +42,7 @@ TEST(bad_ones_are_refused, ON_CPU) {
                  {"extent[0] is 0", VXC_MODEL_OUTPUT_INIT("o", "input", VXC_DENSE)}};
     for (int i = 0; i < COUNT(cases); i++)
         REFUSED(VXC_ERR_INVALID, cases[i].words, vxc_model_add_output(model, &cases[i].output));
-    const vxc_model_output huge = {sizeof huge, "o", "input", VXC_DENSE, {2048, 1024, 1024}, {0}, {0}, 0};
+    const vxc_model_output huge = {sizeof huge, "o", "input", VXC_DENSE, .extent = {2048, 1024, 1024}};
     REFUSED(VXC_ERR_RANGE, "cells", vxc_model_add_output(model, &huge));
     ck_assert_int_eq(vxc_model_output_count(model), 1);
 }
@@ -76,8 +76,8 @@ TEST_EACH(a_dense_array_has_each_voxel_in_its_cell, ON_BOTH, 4, dtype_name((vxc_
     vxc_model *model = new_graph();
     vxc_node pool = {NODE_OF(POOL, "coarse", "input"), .shape = CUBE(2, 2), .reduction = VXC_REDUCE_SUM};
     OK(vxc_model_add_node(model, &pool));
-    const vxc_model_output grid = {
-        sizeof grid, "grid", add_channel(model, "coarse", 3), VXC_DENSE, {2, 1, 3}, {-2, 0, 0}, {0}, 0};
+    const vxc_model_output grid = {sizeof grid, "grid",    add_channel(model, "coarse", 3),
+                                   VXC_DENSE,   {2, 1, 3}, .origin = {-2, 0, 0}};
     OK(vxc_model_add_output(model, &grid));
     vxc_plan_options options = VXC_PLAN_OPTIONS_INIT(10);
     options.batch_size = 2;

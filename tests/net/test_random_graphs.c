@@ -154,13 +154,58 @@ static vxc_plan *plan_in_waves(const vxc_model *model, const vxc_plan_options *o
     return plan;
 }
 
-TEST_EACH(equal_the_steps, ON_BOTH, GRAPHS, text("seed_%d", item + 1)) {
+static graph draw_graph(int item) {
     seed_random((uint64_t)item + 1);
     graph g = {new_graph(), {{"input", 1, 4}}, 1, 0, item >= 40};
     while (g.count <= NODES) {
         known_value drawn = draw_node(&g);
         if (drawn.name) g.values[g.count++] = drawn;
     }
+    return g;
+}
+
+/* A strip of points loses both its ends, which no row notices that is further from them than its reach. */
+TEST(rows_depend_on_no_point_beyond_their_reach, ON_CPU) {
+    enum { POINTS = 200, LENGTH = 90, FROM = 13, TO = 77 };
+    int64_t compared = 0, changed = 0;
+    for (int seed = 0; seed < GRAPHS; seed++) {
+        const size_t mark = scope_mark();
+        const graph g = draw_graph(seed);
+        const matrix all = random_points(POINTS, 2), fewer = zeros(POINTS, all.cols);
+        for (int64_t i = 0; i < POINTS * all.cols; i++) {
+            const bool is_x = i % all.cols == 0;
+            if (is_x) all.values[i] = random_int(0, 4 * LENGTH) / 4.0;
+            fewer.values[i] = is_x && (all.values[i] < FROM || all.values[i] >= TO) ? NAN : all.values[i];
+        }
+        const stepwise runs[] = {run_stepwise(g.model, all, all, zeros(POINTS, 0), 1, VXC_F64),
+                                 run_stepwise(g.model, fewer, all, zeros(POINTS, 0), 1, VXC_F64)};
+        for (const known_value *v = g.values; v < g.values + g.count; v++) {
+            vxc_model_output out = {.struct_size = sizeof out};
+            add_output(g.model, v->name, v->stride == ON_ITEMS ? VXC_PER_BATCH_ITEM : VXC_PER_POINT);
+            OK(vxc_model_get_output(g.model, v - g.values, &out));
+            ck_assert(out.global || v->stride != ON_ITEMS);
+            if (out.global) continue;
+            const matrix whole = stepwise_rows(&runs[0], stepwise_value(&runs[0], v->name)),
+                         cut = stepwise_rows(&runs[1], stepwise_value(&runs[1], v->name));
+            for (int64_t i = 0; i < POINTS; i++) {
+                const double x = floor(row_of(fewer, i)[0]);
+                bool same = true;
+                for (int64_t c = 0; c < whole.cols; c++)
+                    same &= !(fabs(row_of(whole, i)[c] - row_of(cut, i)[c]) >
+                              1e-9 * (1 + fabs(row_of(whole, i)[c])));
+                const bool beyond = x - out.reach[0] >= FROM && x + out.reach[0] < TO;
+                ck_assert_msg(same || !beyond, "seed %d: %s changes at x = %g, with a reach of %g", seed + 1,
+                              v->name, x, out.reach[0]);
+                compared += beyond, changed += !same && !isnan(x);
+            }
+        }
+        unwind(mark);
+    }
+    ck_assert(compared > 10000 && changed > 1000);
+}
+
+TEST_EACH(equal_the_steps, ON_BOTH, GRAPHS, text("seed_%d", item + 1)) {
+    const graph g = draw_graph(item);
     if (g.has_later_ops) add_outputs(&g);
     matrix points = random_points(300, 9), batch = zeros(points.rows, 1);
     for (int64_t i = 0; i < points.rows; i++) batch.values[i] = 2 * random_int(0, 1); /* item 1 stays empty */

@@ -9,7 +9,7 @@ typedef enum vxc_cloud_format {
     VXC_CLOUD_RAW = 1,  /* rows of little-endian numbers with no header */
     VXC_CLOUD_PLY = 2,
     VXC_CLOUD_PCD = 3,
-    VXC_CLOUD_LAS = 4,
+    VXC_CLOUD_LAS = 4, /* LAZ and COPC too; las.h reads them in parts */
     VXC_CLOUD_NPY = 5,
     VXC_CLOUD_TEXT = 6 /* rows, or OBJ, OFF, PTX or COLMAP's points */
 } vxc_cloud_format;
@@ -31,7 +31,7 @@ typedef struct vxc_cloud_options {
 /* Every point of a file, in its order, those that are not finite included. */
 typedef struct vxc_cloud vxc_cloud;
 
-/* A file that is ambiguous or cut short gives VXC_ERR_FORMAT, and a form that is not read, such as LAZ,
+/* A file that is ambiguous or cut short gives VXC_ERR_FORMAT, and a form that is not read, such as E57,
  * VXC_ERR_UNSUPPORTED. The message names the file and the cause. It spells an option as the tool does:
  * --columns for `columns` or `raw_columns`, --raw-type and --format. */
 VXC_API vxc_status vxc_cloud_read(const char *path, const vxc_cloud_options *options, vxc_cloud **out);
@@ -64,5 +64,11 @@ VXC_API const char *vxc_cloud_field_name(const vxc_cloud *cloud, int64_t index);
 /* VXC_F64 [N, 1], which may be strided. A missing field gives VXC_ERR_INVALID, with a list of those that
  * there are. One that unnamed columns may or may not hold gives VXC_ERR_FORMAT, with the layouts that fit. */
 VXC_API vxc_status vxc_cloud_field(const vxc_cloud *cloud, const char *name, vxc_tensor *out);
+
+/* The height of each point above the local ground. `points` is VXC_F64 [N, 3 or more] and `out` VXC_F64 [N,
+ * 1], both in host memory. The plane is cut into squares of side `cell`, from 0. The ground is the lowest
+ * point of each square, interpolated between the centres of those that have points. So a height depends on no
+ * point that is over 1.5 cells away on an axis. A point that is not finite gets NaN. */
+VXC_API vxc_status vxc_heights_above_ground(const vxc_tensor *points, double cell, const vxc_tensor *out);
 
 #endif

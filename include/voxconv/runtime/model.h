@@ -30,10 +30,17 @@ typedef struct vxc_model_input {
     /* The caps that detectors are trained with; 0 for none. A voxel's features come from its first points
      * only. Each batch item keeps its first voxels, and the points of the others are dropped. */
     int64_t max_points_per_voxel, max_voxels;
+    const int32_t *class_codes; /* NULL, or each class's code in a LAS file, such as 2 for ASPRS's ground */
+    /* If not 0, the field "height_above_ground" is vxc_heights_above_ground() with this cell. A plan takes it
+     * like any other field, so its caller computes it. */
+    double ground_cell;
 } vxc_model_input;
 
 #define VXC_MODEL_INPUT_INIT                                                                                 \
-    { sizeof(vxc_model_input), NULL, 3, VXC_REDUCE_MEAN, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, 0, 0 }
+    {                                                                                                        \
+        sizeof(vxc_model_input), NULL, 3, VXC_REDUCE_MEAN, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, 0,   \
+            0, NULL, 0                                                                                       \
+    }
 
 /* A node's result has a row for each voxel of a set, for each point, for each batch item, for each cell of a
  * dense grid, or for each box. See docs/model-format.md. */
@@ -132,10 +139,14 @@ typedef struct vxc_model_output {
     int32_t origin[VXC_MAX_DIMS];
     int32_t tensor_stride[VXC_MAX_DIMS]; /* this and the next are the node's, set by vxc_model_get_output() */
     int64_t channels;
+    /* Its receptive field, also set by that call. A row depends on no point whose voxel is more than `reach`
+     * voxels away on an axis, unless `global` names a node through which it depends on the whole cloud. */
+    double reach[VXC_MAX_DIMS];
+    const char *global;
 } vxc_model_output;
 
 #define VXC_MODEL_OUTPUT_INIT(name, node, rows)                                                              \
-    { sizeof(vxc_model_output), name, node, rows, {0}, {0}, {0}, 0 }
+    { sizeof(vxc_model_output), name, node, rows, {0}, {0}, {0}, 0, {0}, NULL }
 
 /* These four copy all that they are given. A refused call leaves the model as it was. */
 VXC_API vxc_status vxc_model_create(const vxc_model_input *input, vxc_model **out);

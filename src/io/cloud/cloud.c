@@ -96,7 +96,6 @@ static vxc_status dispatch(const vxc_cloud_file *file, vxc_cloud *cloud) {
     case VXC_CLOUD_RAW: return vxc_read_raw(file, cloud);
     case VXC_CLOUD_PLY: return vxc_read_ply(file, cloud);
     case VXC_CLOUD_PCD: return vxc_read_pcd(file, cloud);
-    case VXC_CLOUD_LAS: return vxc_read_las(file, cloud);
     case VXC_CLOUD_NPY: return vxc_read_npy(file, cloud);
     default: return vxc_read_text(file, cloud);
     }
@@ -124,6 +123,7 @@ static vxc_status read_file(int descriptor, size_t head_bytes, vxc_cloud_file *f
     vxc_span probe = {*buffer, file->bytes.size < PROBE_BYTES ? file->bytes.size : PROBE_BYTES};
     vxc_cloud_format format;
     VXC_TRY(detect_format(file, probe, &format));
+    if (format == VXC_CLOUD_LAS) return vxc_read_las(file, cloud);
     while (file->unread) {
         VXC_TRY(parse(file, format, cloud));
         const size_t growth = (*cloud)->head_growth;

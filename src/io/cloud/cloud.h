@@ -95,6 +95,10 @@ static inline void vxc_cloud_store(vxc_cloud *cloud, int64_t point, int column, 
     if (to->values) to->values[point * to->stride] = value;
 }
 
+/* The first gives NULL for none. The second is vxc_cloud_field() without its name in a message. */
+vxc_column *vxc_cloud_find_field(const vxc_cloud *cloud, const char *name);
+vxc_status vxc_cloud_view_field(const vxc_cloud *cloud, const char *name, vxc_tensor *out);
+
 vxc_status vxc_cloud_rename(vxc_column *column, vxc_span name);
 
 /* Names the intensity and colour of a cloud that has a `custom`. vxc_cloud_read() calls it. */
@@ -110,6 +114,9 @@ static inline bool vxc_are_unit_vectors(vxc_unit_tally tally) {
     return tally.units > 0 && tally.units >= tally.vectors - tally.vectors / 10;
 }
 
+/* Whether a cloud with these bounds can only be in degrees. */
+bool vxc_has_the_shape_of_degrees(const double *low, const double *high);
+
 /* Whether a word of a column's name, such as "lon" or "deg", shows that it is an angle. */
 bool vxc_names_degrees(vxc_span name);
 
@@ -122,8 +129,10 @@ bool vxc_path_ends_with(const char *path, const char *suffix);
 vxc_status vxc_read_raw(const vxc_cloud_file *file, vxc_cloud *cloud);
 vxc_status vxc_read_ply(const vxc_cloud_file *file, vxc_cloud *cloud);
 vxc_status vxc_read_pcd(const vxc_cloud_file *file, vxc_cloud *cloud);
-vxc_status vxc_read_las(const vxc_cloud_file *file, vxc_cloud *cloud);
 vxc_status vxc_read_npy(const vxc_cloud_file *file, vxc_cloud *cloud);
 vxc_status vxc_read_text(const vxc_cloud_file *file, vxc_cloud *cloud);
+
+/* It opens the file itself, and makes the cloud. */
+vxc_status vxc_read_las(const vxc_cloud_file *file, vxc_cloud **cloud);
 
 #endif

@@ -110,7 +110,7 @@ static vxc_phrase list_names(const vxc_cloud *cloud) {
     return list;
 }
 
-static vxc_column *find_field(const vxc_cloud *cloud, const char *name) {
+vxc_column *vxc_cloud_find_field(const vxc_cloud *cloud, const char *name) {
     for (int i = 0; i < cloud->field_count; i++)
         if (strcmp(cloud->columns[cloud->fields[i]].name, name) == 0)
             return &cloud->columns[cloud->fields[i]];
@@ -120,7 +120,7 @@ static vxc_column *find_field(const vxc_cloud *cloud, const char *name) {
 /* A name that is taken gets the column's place as a suffix, so that every field can be asked for. */
 static vxc_status add_field(vxc_cloud *cloud, int index) {
     vxc_column *column = &cloud->columns[index];
-    for (int suffix = index; find_field(cloud, column->name); suffix += VXC_MAX_COLUMNS) {
+    for (int suffix = index; vxc_cloud_find_field(cloud, column->name); suffix += VXC_MAX_COLUMNS) {
         char name[MAX_NAME];
         (void)snprintf(name, sizeof name, "%.*s_%d", MAX_NAME - 16, column->name, suffix);
         VXC_TRY(vxc_cloud_rename(column, vxc_span_of(name)));
@@ -216,12 +216,12 @@ const char *vxc_cloud_field_name(const vxc_cloud *cloud, int64_t index) {
     return cloud->columns[cloud->fields[index]].name;
 }
 
-static vxc_status view_field(const vxc_cloud *cloud, const char *name, vxc_tensor *out) {
+vxc_status vxc_cloud_view_field(const vxc_cloud *cloud, const char *name, vxc_tensor *out) {
     VXC_REQUIRE_ARG(out);
     *out = vxc_tensor_view(NULL, 0, 1, VXC_F64);
     VXC_REQUIRE_ARG(cloud);
     VXC_REQUIRE_ARG(name);
-    const vxc_column *column = find_field(cloud, name);
+    const vxc_column *column = vxc_cloud_find_field(cloud, name);
     VXC_WELL_FORMED(column || !vxc_span_among(vxc_span_of(name), cloud->doubtful.text),
                     "the values do not show which column is %s, if any; state the columns with %s", name,
                     cloud->choices.text);
@@ -237,5 +237,5 @@ static vxc_status view_field(const vxc_cloud *cloud, const char *name, vxc_tenso
 }
 
 vxc_status vxc_cloud_field(const vxc_cloud *cloud, const char *name, vxc_tensor *out) {
-    return vxc_blame(__func__, view_field(cloud, name, out));
+    return vxc_blame(__func__, vxc_cloud_view_field(cloud, name, out));
 }

@@ -214,7 +214,7 @@ static vxc_status read_compressed(const header *head, vxc_cloud *cloud) {
     char *planes = malloc(size);
     VXC_ENSURE(planes, VXC_ERR_NO_MEMORY, "no memory to decompress %zu bytes", size);
     bool intact = lzf_decompress(head->body.data + 8, packed, planes, size) == size;
-    if (intact) vxc_decode_records(cloud, planes, record_size);
+    if (intact) vxc_decode_records(cloud, planes, record_size, 0, cloud->points);
     free(planes);
     VXC_WELL_FORMED(intact, "the compressed block is corrupt");
     return VXC_OK;

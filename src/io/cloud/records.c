@@ -30,24 +30,25 @@ vxc_status vxc_check_room(size_t bytes, uint64_t count, uint64_t size, const cha
     return VXC_OK;
 }
 
-static void decode_column(const vxc_column *column, const char *data, size_t record_size, int64_t first,
-                          int64_t end) {
-    vxc_source from = column->source;
+void vxc_decode_column(vxc_source from, const char *data, size_t record_size, int64_t count, double *to,
+                       int64_t to_stride) {
     size_t stride = from.stride ? from.stride : record_size;
-    for (int64_t point = first; point < end; point++) {
-        const char *bytes = data + from.offset + (size_t)point * stride;
-        double value = vxc_decode(from.type, bytes);
+    for (int64_t point = 0; point < count; point++) {
+        double value = vxc_decode(from.type, data + from.offset + (size_t)point * stride);
         if (from.bits) value = (uint32_t)value >> from.shift & ((1U << from.bits) - 1);
-        column->values[point * column->stride] = from.scale != 0 ? value * from.scale + from.bias : value;
+        to[point * to_stride] = from.scale != 0 ? value * from.scale + from.bias : value;
     }
 }
 
-void vxc_decode_records(vxc_cloud *cloud, const char *data, size_t record_size) {
-    for (int64_t first = 0; first < cloud->points; first += BLOCK_POINTS) {
-        int64_t end = first + BLOCK_POINTS < cloud->points ? first + BLOCK_POINTS : cloud->points;
-        for (int i = 0; i < cloud->column_count; i++)
-            if (cloud->columns[i].values) decode_column(&cloud->columns[i], data, record_size, first, end);
-    }
+void vxc_decode_records(vxc_cloud *cloud, const char *data, size_t record_size, int64_t first,
+                        int64_t count) {
+    for (int64_t done = 0; done < count; done += BLOCK_POINTS)
+        for (const vxc_column *c = cloud->columns; c < cloud->columns + cloud->column_count; c++)
+            if (c->values)
+                vxc_decode_column(c->source,
+                                  data + (size_t)done * (c->source.stride ? c->source.stride : record_size),
+                                  record_size, vxc_min(BLOCK_POINTS, count - done),
+                                  c->values + (first + done) * c->stride, c->stride);
 }
 
 vxc_status vxc_read_records(const vxc_cloud_file *file, vxc_cloud *cloud, vxc_span data, uint64_t points,
@@ -55,6 +56,6 @@ vxc_status vxc_read_records(const vxc_cloud_file *file, vxc_cloud *cloud, vxc_sp
     VXC_TRY(vxc_check_room(data.size + file->unread, points, record_size, "points"));
     if (file->unread) return vxc_cloud_check_limit(cloud, points);
     VXC_TRY(vxc_cloud_allocate(cloud, points));
-    vxc_decode_records(cloud, data.data, record_size);
+    vxc_decode_records(cloud, data.data, record_size, 0, cloud->points);
     return VXC_OK;
 }

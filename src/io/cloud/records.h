@@ -13,8 +13,11 @@ vxc_status vxc_add_matrix(vxc_cloud *cloud, const char *names, int64_t count, vx
 /* Fails as truncated unless `bytes` can hold `count` records of `size` bytes or more. */
 vxc_status vxc_check_room(size_t bytes, uint64_t count, uint64_t size, const char *what);
 
-/* Decodes every column of the allocated points from its source. */
-void vxc_decode_records(vxc_cloud *cloud, const char *data, size_t record_size);
+void vxc_decode_column(vxc_source from, const char *data, size_t record_size, int64_t count, double *to,
+                       int64_t to_stride);
+
+/* Decodes every column of `count` records from its source, as the allocated points from `first` on. */
+void vxc_decode_records(vxc_cloud *cloud, const char *data, size_t record_size, int64_t first, int64_t count);
 
 /* Checks the records, which start with `data`. Unless `file` is being screened, allocates and decodes them.
  */

@@ -86,6 +86,18 @@ vxc_status vxc_model_check_values(vxc_model *model, const vxc_node *node) {
 }
 
 /* Finds what the node names, and lets its op infer the result. */
+static vxc_receptive_field receptive_field(const vxc_op_check *c, const char *name) {
+    vxc_receptive_field field = c->in->field;
+    const vxc_receptive_field other = c->other ? c->other->field : (vxc_receptive_field){0};
+    for (int a = 0; a < VXC_MAX_DIMS; a++) {
+        field.behind[a] = fmax(field.behind[a] + c->behind[a], other.behind[a]);
+        field.ahead[a] = fmax(field.ahead[a] + c->ahead[a], other.ahead[a]);
+    }
+    if (!field.global) field.global = other.global;
+    if (!field.global && c->is_global) field.global = name;
+    return field;
+}
+
 static vxc_status infer(const vxc_op_def *def, vxc_node *node, vxc_op_check *c) {
     const unsigned keys = vxc_node_keys(node);
     VXC_TRY(vxc_model_find_value(c->model, "input", &node->input, &c->in));
@@ -171,6 +183,7 @@ vxc_status vxc_model_check_node(vxc_model *model, const vxc_node *given, vxc_mod
     node.channels = c.out.channels;
     ours->node = node;
     ours->value = c.out;
+    ours->value.field = receptive_field(&c, node.name);
     ours->offsets_so_far = offsets;
     if (node.shape) copy_shape(&shape, model->input.dims, ours);
     if (node.decoder) ours->node.decoder = memcpy(&ours->decoder, &decoder, sizeof decoder);

@@ -84,9 +84,22 @@ static vxc_status set_axes(vxc_model *model, const vxc_model_input *input) {
         VXC_REQUIRE(input->tensor_stride[a] > 0, "tensor_stride[%d] is %d, not positive", a,
                     input->tensor_stride[a]);
         model->input_value.tensor_stride[a] = input->tensor_stride[a];
+        model->input_value.field.ahead[a] = input->tensor_stride[a] - 1;
     }
     VXC_REQUIRE(isfinite(input->unit) && input->unit >= 0, "unit is %g, not finite and at least 0",
                 input->unit);
+    return VXC_OK;
+}
+
+static vxc_status set_class_codes(vxc_model *model, const vxc_model_input *input) {
+    if (!input->class_codes) return VXC_OK;
+    VXC_REQUIRE(input->class_count, "it has class_codes, but no classes");
+    model->class_codes = calloc((size_t)input->class_count, sizeof *model->class_codes);
+    VXC_REQUIRE_HOST_MEMORY(model->class_codes);
+    for (int64_t i = 0; i < input->class_count; i++) {
+        const int32_t code = model->class_codes[i] = input->class_codes[i];
+        VXC_REQUIRE(code >= 0 && code <= UINT8_MAX, "class_codes[%" PRId64 "] is %d, not 0 to 255", i, code);
+    }
     return VXC_OK;
 }
 
@@ -109,7 +122,12 @@ vxc_status vxc_model_set_input(vxc_model *model, const vxc_model_input *input) {
     VXC_TRY(check_cap("max_voxels", ours.max_voxels));
     VXC_REQUIRE(ours.class_count >= 0, "input->class_count is negative: %" PRId64, ours.class_count);
     VXC_TRY(copy_names("classes", ours.classes, ours.class_count, &model->classes));
+    VXC_TRY(set_class_codes(model, &ours));
+    VXC_REQUIRE(isfinite(ours.ground_cell) && ours.ground_cell >= 0,
+                "ground_cell is %g, not finite and at least 0", ours.ground_cell);
+    if (ours.max_voxels) model->input_value.field.global = VXC_MODEL_INPUT_NAME;
 
+    ours.class_codes = model->class_codes;
     ours.grid = &model->grid;
     ours.features = (const char *const *)model->features;
     ours.feature_scales = model->feature_scales;

@@ -44,7 +44,7 @@ static vxc_status read_record(vxc_schema schema, json_t *object, void *to) {
 }
 
 typedef struct input_lists {
-    void *features, *scales, *classes, *axes, *ranges;
+    void *features, *scales, *classes, *axes, *ranges, *codes;
     int32_t tensor_stride[VXC_MAX_DIMS];
 } input_lists;
 
@@ -72,7 +72,8 @@ static vxc_status read_later_lists(const json_t *object, input_lists *lists, vxc
 static vxc_status create_model(json_t *graph, input_lists *lists, vxc_model **model) {
     static const vxc_key features = {.name = "features", .type = VXC_KEY_TEXT},
                          scales = {.name = "feature_scales", .type = VXC_KEY_REAL},
-                         classes = {.name = "classes", .type = VXC_KEY_TEXT};
+                         classes = {.name = "classes", .type = VXC_KEY_TEXT},
+                         codes = {.name = "class_codes", .type = VXC_KEY_INT32};
     json_t *object = json_object_get(graph, "input");
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
     const int version = (int)version_of(graph);
@@ -83,13 +84,18 @@ static vxc_status create_model(json_t *graph, input_lists *lists, vxc_model **mo
     VXC_TRY(vxc_blame(
         "grid", read_record(vxc_grid_schema(input.dims, version), json_object_get(object, "grid"), &grid)));
 
-    int64_t scale_count = 0;
+    int64_t scale_count = 0, code_count = 0;
     VXC_TRY(read_list(object, features, 0, sizeof(char *), &lists->features, &input.feature_count));
     VXC_TRY(read_list(object, scales, 0, sizeof(double), &lists->scales, &scale_count));
     VXC_TRY(read_list(graph, classes, 0, sizeof(char *), &lists->classes, &input.class_count));
     VXC_REQUIRE(!lists->scales || scale_count == input.feature_count,
                 "\"feature_scales\" has %" PRId64 " values for %" PRId64 " features", scale_count,
                 input.feature_count);
+    VXC_TRY(read_list(graph, codes, 0, sizeof(int32_t), &lists->codes, &code_count));
+    VXC_REQUIRE(!lists->codes || code_count == input.class_count,
+                "\"class_codes\" has %" PRId64 " values for %" PRId64 " classes", code_count,
+                input.class_count);
+    input.class_codes = lists->codes;
     VXC_TRY(read_later_lists(object, lists, &input));
     input.grid = &grid;
     input.features = (const char *const *)lists->features;
@@ -106,6 +112,7 @@ vxc_status vxc_model_read_input(json_t *graph, vxc_model **model) {
     free(lists.classes);
     free(lists.axes);
     free(lists.ranges);
+    free(lists.codes);
     return vxc_blame("the input", status);
 }
 

@@ -25,8 +25,8 @@ static vxc_status write_record(json_t *parent, const char *key, vxc_schema schem
     return vxc_keys_write(schema, from, object);
 }
 
-static vxc_status write_axes(const int32_t *values, int32_t dims, json_t *list) {
-    for (int a = 0; a < dims; a++) VXC_TRY(append(list, json_integer(values[a])));
+static vxc_status write_integers(const int32_t *values, int32_t count, json_t *list) {
+    for (int i = 0; i < count; i++) VXC_TRY(append(list, json_integer(values[i])));
     return VXC_OK;
 }
 
@@ -48,7 +48,7 @@ static vxc_status write_input(const vxc_model *model, json_t *graph) {
     if (vxc_model_is_strided(model)) {
         json_t *stride = json_array();
         VXC_TRY(vxc_json_put(object, "tensor_stride", stride));
-        VXC_TRY(write_axes(input->tensor_stride, input->dims, stride));
+        VXC_TRY(write_integers(input->tensor_stride, input->dims, stride));
     }
     if (input->feature_ranges) VXC_TRY(write_ranges(input, object));
     VXC_TRY(write_names(object, "features", input->features, input->feature_count));
@@ -68,7 +68,7 @@ static vxc_status write_offsets(const vxc_kernel_shape *shape, int32_t dims, jso
     for (int64_t j = 0; j < shape->offset_count; j++) {
         json_t *offset = json_array();
         VXC_TRY(append(offsets, offset));
-        VXC_TRY(write_axes(shape->offsets + j * dims, dims, offset));
+        VXC_TRY(write_integers(shape->offsets + j * dims, dims, offset));
     }
     return VXC_OK;
 }
@@ -102,6 +102,11 @@ static vxc_status fill_graph(const vxc_model *model, json_t *graph) {
     VXC_TRY(vxc_json_put(graph, "version", json_integer(vxc_model_version(model))));
     VXC_TRY(write_input(model, graph));
     if (input->class_count) VXC_TRY(write_names(graph, "classes", input->classes, input->class_count));
+    if (input->class_codes) {
+        json_t *codes = json_array();
+        VXC_TRY(vxc_json_put(graph, "class_codes", codes));
+        VXC_TRY(write_integers(input->class_codes, (int32_t)input->class_count, codes));
+    }
     json_t *nodes = json_array();
     VXC_TRY(vxc_json_put(graph, "nodes", nodes));
     for (int64_t i = 0; i < model->nodes.count; i++) {

@@ -89,6 +89,7 @@ void vxc_model_release(vxc_model *model) {
     free_names(model->classes);
     free(model->feature_scales);
     free(model->feature_ranges);
+    free(model->class_codes);
     vxc_manager_release(model->manager);
     vxc_context_release(model->ctx); /* and with it the tensors' values */
     free(model);

@@ -19,6 +19,12 @@ enum {
 
 #define VXC_MODEL_INPUT_NAME "input"
 
+/* A row at the voxel c depends only on the points in the voxels from c - behind to c + ahead. */
+typedef struct vxc_receptive_field {
+    double behind[VXC_MAX_DIMS], ahead[VXC_MAX_DIMS];
+    const char *global; /* the first node on the way that sees the whole cloud, or NULL */
+} vxc_receptive_field;
+
 /* What is known of a node's result without any data. */
 typedef struct vxc_model_value {
     int64_t channels;
@@ -26,6 +32,7 @@ typedef struct vxc_model_value {
     int32_t tensor_stride[VXC_MAX_DIMS];
     int32_t extent[VXC_MAX_DIMS]; /* of a dense grid, with 0 on a folded axis */
     int64_t classes;              /* of boxes */
+    vxc_receptive_field field;
 } vxc_model_value;
 
 /* Nodes and tensors are allocated one by one, so that what the getters gave out survives later additions. */
@@ -66,6 +73,7 @@ struct vxc_model {
     vxc_model_value input_value;
     char **features, **classes, **axes;
     double *feature_scales, *feature_ranges;
+    int32_t *class_codes;
     bool has_own_axes; /* they are not the default ones */
     vxc_model_list nodes, tensors, outputs;
     bool only_declared; /* the tensors have no data yet */

@@ -26,6 +26,13 @@ static vxc_status check_own_extent(const vxc_model_value *value, const vxc_model
 static void describe(const vxc_model_value *value, vxc_model_output *output) {
     if (value->rows == VXC_DENSE) memcpy(output->extent, value->extent, sizeof output->extent);
     output->channels = value->channels;
+    output->global = value->field.global;
+    for (int a = 0; a < VXC_MAX_DIMS; a++) {
+        /* A point lies anywhere in the voxel whose row it gets. */
+        const bool sliced = output->rows == VXC_PER_POINT && value->rows == VXC_PER_VOXEL;
+        output->reach[a] =
+            fmax(value->field.behind[a] + (sliced ? value->tensor_stride[a] - 1 : 0), value->field.ahead[a]);
+    }
     memcpy(output->tensor_stride, value->tensor_stride, sizeof output->tensor_stride);
 }
 

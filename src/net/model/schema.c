@@ -132,7 +132,8 @@ int vxc_model_version(const vxc_model *model) {
     const bool newer = model->grid.precision != VXC_PRECISION_F64 ||
                        model->grid.scaling != VXC_SCALING_DIVIDE || model->has_own_axes ||
                        model->input.unit != 0 || model->feature_ranges || vxc_model_is_strided(model) ||
-                       model->outputs.count || model->input.max_points_per_voxel || model->input.max_voxels;
+                       model->outputs.count || model->input.max_points_per_voxel || model->input.max_voxels ||
+                       model->class_codes || model->input.ground_cell != 0;
     int version = newer ? 2 : 1;
     for (int64_t i = 0; i < model->nodes.count; i++) {
         const vxc_model_node *ours = model->nodes.items[i];
@@ -142,9 +143,13 @@ int vxc_model_version(const vxc_model *model) {
 }
 
 vxc_schema vxc_graph_schema(int version) {
-    static const vxc_key keys[] = {
-        {NESTED("version"), .required = true}, {NESTED("input"), .required = true},   {NESTED("classes")},
-        {NESTED("nodes"), .required = true},   {NESTED("outputs"), .needs = SINCE_2}, {0}};
+    static const vxc_key keys[] = {{NESTED("version"), .required = true},
+                                   {NESTED("input"), .required = true},
+                                   {NESTED("classes")},
+                                   {NESTED("class_codes"), .needs = SINCE_2},
+                                   {NESTED("nodes"), .required = true},
+                                   {NESTED("outputs"), .needs = SINCE_2},
+                                   {0}};
     return (vxc_schema){.keys = keys, .uses = keys_of_version(version)};
 }
 
@@ -155,6 +160,7 @@ vxc_schema vxc_input_schema(int version) {
                                    {MEMBER(vxc_model_input, unit, REAL), .needs = SINCE_2},
                                    {MEMBER(vxc_model_input, max_points_per_voxel, INT64), .needs = SINCE_2},
                                    {MEMBER(vxc_model_input, max_voxels, INT64), .needs = SINCE_2},
+                                   {MEMBER(vxc_model_input, ground_cell, REAL), .needs = SINCE_2},
                                    {NESTED("grid"), .required = true},
                                    {NESTED("axes"), .needs = SINCE_2},
                                    {NESTED("tensor_stride"), .needs = SINCE_2},

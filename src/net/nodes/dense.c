@@ -30,6 +30,7 @@ static vxc_status check_dense(vxc_op_check *c) {
     VXC_ENSURE(vxc_cell_count(node->extent) <= INT32_MAX, VXC_ERR_RANGE,
                "the extent gives more than INT32_MAX cells");
     int32_t extent[VXC_MAX_DIMS];
+    c->is_global = true;
     split_extent(node, true, extent);
     c->out.channels *= vxc_cell_count(extent);
     split_extent(node, false, extent);

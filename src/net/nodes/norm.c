@@ -11,6 +11,7 @@ static vxc_status check_norm(vxc_op_check *c) {
 
 /* For a norm that takes the statistics of its input in each frame. */
 static vxc_status check_measuring_norm(vxc_op_check *c) {
+    c->is_global = vxc_op_find(c->node->op)->route == vxc_op_route_by_batch;
     VXC_TRY(check_norm(c));
     VXC_REQUIRE(c->node->epsilon > 0, "epsilon is 0, as is the variance of values that are all equal");
     return VXC_OK;

@@ -49,6 +49,10 @@ typedef struct vxc_op_check {
     const vxc_model_value *in, *other; /* `other` is NULL if the node has none */
     vxc_model_value out;               /* starts as *in */
     int64_t volume;                    /* the offsets of its kernel; starts as 0 */
+    /* How far from an output row it reads `in`, in the input's voxels, or whether it may read any row. They
+     * start as 0. */
+    double behind[VXC_MAX_DIMS], ahead[VXC_MAX_DIMS];
+    bool is_global;
 } vxc_op_check;
 
 /* Where a node reads and writes. Each number is one of the program's resources, or VXC_NONE. A set is as

@@ -20,6 +20,7 @@ static vxc_status run_points(const vxc_op_run *r) {
 static vxc_status check_voxelize(vxc_op_check *c) {
     c->out = *c->other;
     c->out.channels = c->in->channels;
+    for (int a = 0; a < VXC_MAX_DIMS; a++) c->ahead[a] += c->other->tensor_stride[a] - 1;
     return vxc_op_check_target(c);
 }
 
@@ -43,6 +44,7 @@ static unsigned interpolate_keys(const vxc_node *node) { return node->other ? VX
 
 /* The result is on the set of `other`, or with none on the points. */
 static vxc_status check_gather(vxc_op_check *c) {
+    for (int a = 0; a < VXC_MAX_DIMS; a++) c->behind[a] = c->ahead[a] = c->in->tensor_stride[a];
     if (c->other) return check_voxelize(c);
     c->out.rows = VXC_PER_POINT;
     return VXC_OK;
@@ -55,6 +57,7 @@ static vxc_status route_interpolate(vxc_op_route *r) {
 
 static vxc_status check_splat(vxc_op_check *c) {
     c->out = (vxc_model_value){c->in->channels, VXC_PER_VOXEL, .tensor_stride = VXC_EVERY_AXIS(1)};
+    for (int a = 0; a < VXC_MAX_DIMS; a++) c->behind[a] = 1;
     return VXC_OK;
 }
 

@@ -19,6 +19,7 @@ static vxc_status run_pool(const vxc_op_run *r) {
 
 static vxc_status check_global_pool(vxc_op_check *c) {
     c->out.rows = VXC_PER_BATCH_ITEM;
+    c->is_global = true;
     return VXC_OK;
 }
 

@@ -6,6 +6,7 @@ static vxc_status check_prune(vxc_op_check *c) {
                 c->node->k);
     VXC_REQUIRE(c->other->channels == 1, "\"%s\" has %" PRId64 " channels, but a mask or a score has one",
                 c->node->other, c->other->channels);
+    c->is_global = c->node->k > 0;
     return vxc_op_check_operand(c);
 }
 

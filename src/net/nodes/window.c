@@ -29,6 +29,30 @@ static vxc_status try_window(vxc_op_check *c, const vxc_kernel_shape *shape, con
     return status;
 }
 
+/* The least and the greatest offset on an axis, in steps of the finer set, and at least as far out as 0. */
+static void span_offsets(const vxc_kernel_shape *shape, int32_t dims, int a, double *least, double *most) {
+    const double dilation = shape->dilation[a], width = (shape->size[a] - 1.0) * dilation;
+    *least = shape->region == VXC_REGION_PADDED ? -shape->padding[a] : shape->size[a] % 2 ? -width / 2 : 0;
+    *most = *least + width;
+    if (shape->region == VXC_REGION_LIST) *least = *most = 0;
+    for (int64_t j = 0; shape->region == VXC_REGION_LIST && j < shape->offset_count; j++) {
+        *least = fmin(*least, shape->offsets[j * dims + a] * dilation);
+        *most = fmax(*most, shape->offsets[j * dims + a] * dilation);
+    }
+    *least = fmin(*least, 0), *most = fmax(*most, 0);
+}
+
+/* Whether a strided voxel exists depends on its whole cell, which the kernel need not cover. */
+static void find_reach(vxc_op_check *c, const vxc_kernel_shape *shape) {
+    for (int a = 0; a < c->model->input.dims; a++) {
+        const double in = c->in->tensor_stride[a], out = c->out.tensor_stride[a];
+        double least, most;
+        span_offsets(shape, c->model->input.dims, a, &least, &most);
+        c->behind[a] = c->node->transposed ? most * out : -least * in;
+        c->ahead[a] = c->node->transposed ? -least * out : fmax(most * in, out - in);
+    }
+}
+
 /* The coarser of the two grids has its cells a stride apart. */
 static vxc_status check_dense_window(vxc_op_check *c, const vxc_kernel_shape *shape) {
     const int32_t *in = c->in->extent, *out = c->node->extent, *coarse = c->node->transposed ? in : out;
@@ -56,6 +80,7 @@ vxc_status vxc_op_check_window(vxc_op_check *c, const vxc_kernel_shape *shape) {
     VXC_REQUIRE(!node->transposed || node->output != VXC_OUTPUT_STRIDED,
                 "a transposed node's output must be a target or the reached set, not the strided one");
     VXC_TRY(try_window(c, shape, c->in->tensor_stride));
+    find_reach(c, shape);
     if (!c->other) return VXC_OK;
     VXC_TRY(vxc_op_check_target(c));
     return vxc_op_check_same_stride(c);

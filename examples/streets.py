@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 CLASSES = ["ground", "building", "vehicle", "pole", "vegetation"]  # in the simulator's order
+CLASS_CODES = [2, 6, 1, 1, 5]  # ASPRS's, which has none for vehicles and poles
 
 
 class Scans(NamedTuple):

@@ -21,7 +21,7 @@ import torch.distributed as dist
 # Imported after init_process_group(), as DistributedDataParallel does, this would hold the group for good.
 # Gloo's threads would then outlive destroy_process_group(), and could abort the process as Python exits.
 import torch.distributed.nn
-from streets import CLASSES, Scans, draw_batch, simulate
+from streets import CLASS_CODES, CLASSES, Scans, draw_batch, simulate
 from torch import Tensor, nn
 from training import LOCAL_RANK, RANK, RANKS, learning_rate, parse_options, say, schedule
 
@@ -98,6 +98,7 @@ def export(model: Segmenter, example: Tensor, path: Path) -> None:
         features=["one", "z"],
         feature_scales=[1, HEIGHT_SCALE],
         classes=CLASSES,
+        class_codes=CLASS_CODES,
         dtype=torch.float16,
     )
 

@@ -6,11 +6,14 @@ if(NOT Python_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
-add_library(voxconv_python MODULE ${sources})
+# `python -m voxconv` is the tool, but for its pictures, which would need libpng.
+file(GLOB tool_sources CONFIGURE_DEPENDS ../cli/*.c)
+list(FILTER tool_sources EXCLUDE REGEX "/(main|canvas_png)\\.c$")
+add_library(voxconv_python MODULE ${sources} ${tool_sources})
 voxconv_target(voxconv_python)
 # The stable ABI of Python 3.10: one binary for every later version.
 target_compile_definitions(voxconv_python PRIVATE Py_LIMITED_API=0x030A0000)
-target_include_directories(voxconv_python PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(voxconv_python PRIVATE "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}")
 target_include_directories(voxconv_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 # Jansson stays a shared library: Debian's archive is not position-independent.
 target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static voxconv_fields_static)

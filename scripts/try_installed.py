@@ -33,6 +33,9 @@ def check_files(distribution: importlib.metadata.Distribution) -> None:
         require(f"[{library}" not in links, f"the extension links {library}")
     notice = distribution.read_text("licenses/liblzf.txt")
     require("[liblzf" in links or bool(notice), "liblzf is inside, but its notice is missing")
+    notice = distribution.read_text("licenses/laszip.txt")
+    require((package / "liblaszip.so.8").exists() == bool(notice), "LASzip and its notice must come together")
+    subprocess.run([sys.executable, "-I", "-m", "voxconv", "info"], check=True, stdout=subprocess.DEVNULL)
 
 
 def check_convolution(device: str) -> None:

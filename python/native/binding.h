@@ -185,6 +185,6 @@ static inline PyObject *vxp_none_if(bool succeeded) { return succeeded ? Py_NewR
 
 extern PyMethodDef vxp_tensor_methods[], vxp_context_methods[], vxp_coords_methods[], vxp_map_methods[],
     vxp_feature_methods[], vxp_model_methods[], vxp_block_methods[], vxp_box_methods[],
-    vxp_reference_methods[], vxp_field_methods[], vxp_ray_methods[];
+    vxp_reference_methods[], vxp_field_methods[], vxp_ray_methods[], vxp_survey_methods[];
 
 #endif

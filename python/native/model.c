@@ -89,12 +89,12 @@ static PyObject *model_create(PyObject *module, PyObject *args) {
     vxc_model_input input = VXC_MODEL_INPUT_INIT;
     int32_t tensor_stride[VXC_MAX_DIMS] = VXC_EVERY_AXIS(1);
     PyObject *features = NULL, *classes = NULL, *axes = NULL;
-    vxc_tensor scales, ranges;
+    vxc_tensor scales, ranges, codes;
     long long max_points = 0, max_voxels = 0;
-    if (!PyArg_ParseTuple(args, "iO&iO!O&O!O!dO&O&LL", &input.dims, to_grid, &grid, &input.reduction,
+    if (!PyArg_ParseTuple(args, "iO&iO!O&O!O!dO&O&LLO&d", &input.dims, to_grid, &grid, &input.reduction,
                           &PyTuple_Type, &features, to_matrix, &scales, &PyTuple_Type, &classes,
                           &PyTuple_Type, &axes, &input.unit, to_matrix, &ranges, to_axes, tensor_stride,
-                          &max_points, &max_voxels))
+                          &max_points, &max_voxels, to_matrix, &codes, &input.ground_cell))
         return NULL;
     input.max_points_per_voxel = max_points, input.max_voxels = max_voxels;
     input.grid = &grid;
@@ -106,6 +106,10 @@ static PyObject *model_create(PyObject *module, PyObject *args) {
         ranges.dtype != VXC_F64 || (bounds && bounds != 2 * input.feature_count))
         return PyErr_Format(PyExc_ValueError,
                             "expected a float64 scale for each feature, and a range or none");
+    if (codes.dtype != VXC_I32 ||
+        (codes.rows * codes.channels != 0 && codes.rows * codes.channels != input.class_count))
+        return PyErr_Format(PyExc_ValueError, "expected an int32 code for each class, or none");
+    input.class_codes = codes.rows * codes.channels != 0 ? codes.data : NULL;
     input.feature_scales = scales.data;
     input.feature_ranges = bounds ? ranges.data : NULL;
     input.features = names_of(features);

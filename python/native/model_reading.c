@@ -25,6 +25,15 @@ static PyObject *tuple_of(const char *const *names, const double *numbers, int64
     return tuple;
 }
 
+static PyObject *codes_of(const vxc_model_input *input) {
+    PyObject *tuple = PyTuple_New(input->class_codes ? input->class_count : 0);
+    for (Py_ssize_t i = 0; tuple && input->class_codes && i < input->class_count; i++) {
+        PyObject *item = PyLong_FromLong(input->class_codes[i]);
+        if (!item || PyTuple_SetItem(tuple, i, item)) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 static PyObject *model_get_input(PyObject *module, PyObject *capsule) {
     (void)module;
     vxc_model *model = NULL;
@@ -34,14 +43,14 @@ static PyObject *model_get_input(PyObject *module, PyObject *capsule) {
     if (status != VXC_OK) return vxp_raise(status);
     const vxc_voxel_grid *grid = in.grid;
     return Py_BuildValue(
-        "i(NNNNii)iNNNNdNNLL", in.dims, tuple_of(NULL, grid->size, in.dims),
+        "i(NNNNii)iNNNNdNNLLNd", in.dims, tuple_of(NULL, grid->size, in.dims),
         tuple_of(NULL, grid->origin, in.dims), tuple_of(NULL, grid->lower, in.dims),
         tuple_of(NULL, grid->upper, in.dims), (int)grid->precision, (int)grid->scaling, (int)in.reduction,
         tuple_of(in.features, NULL, in.feature_count), tuple_of(NULL, in.feature_scales, in.feature_count),
         tuple_of(in.classes, NULL, in.class_count), tuple_of(in.axes, NULL, in.dims), in.unit,
         tuple_of(NULL, in.feature_ranges, in.feature_ranges ? 2 * in.feature_count : 0),
         vxp_axes_tuple(in.tensor_stride, in.dims), (long long)in.max_points_per_voxel,
-        (long long)in.max_voxels);
+        (long long)in.max_voxels, codes_of(&in), in.ground_cell);
 }
 
 static PyObject *model_node_count(PyObject *module, PyObject *capsule) {

@@ -8,7 +8,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                                    vxp_map_methods,           vxp_feature_methods, vxp_model_methods,
                                    vxp_model_reading_methods, vxp_plan_methods,    vxp_cloud_methods,
                                    vxp_block_methods,         vxp_box_methods,     vxp_reference_methods,
-                                   vxp_field_methods,         vxp_ray_methods};
+                                   vxp_field_methods,         vxp_ray_methods,     vxp_survey_methods};
     PyObject *module = PyModule_Create(&definition);
     bool made = module && !vxp_intern_names() && !vxp_add_types(module) && !vxp_watch_for_fork();
     for (size_t i = 0; made && i < sizeof tables / sizeof(PyMethodDef *); i++)

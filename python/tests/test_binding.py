@@ -24,6 +24,7 @@ ONES = (1, 1, 1)
 UNBOUND = {
     "memory comes from PyTorch": "allocator_(pool|arena|counting|get_usage)",
     "PyTorch's tensors do this": "tensor_copy|activation_(forward|backward)|batch_norm_backward",
+    "Python has laspy, and the tool": "las_\\w+",
     "PyTorch has optimizers": "trainer_\\w+",
     "PyTorch has layer norm": "layer_norm_(forward|backward)",
     "a filter is a copy of weights, which PyTorch may change unseen; plans pack theirs": "filter_\\w+",

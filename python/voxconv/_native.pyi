@@ -339,9 +339,11 @@ def model_create(
     tensor_stride: _Axes,
     max_points_per_voxel: int,
     max_voxels: int,
+    class_codes: _Matrix,
+    ground_cell: float,
     /,
 ) -> Model:
-    """`axes`, `feature_ranges` and `tensor_stride` may be empty."""
+    """`axes`, `feature_ranges`, `tensor_stride` and `class_codes` may be empty."""
 
 def model_add_tensor(model: Model, name: str, values: _Matrix, /) -> None: ...
 def model_add_node(
@@ -396,6 +398,8 @@ def model_get_input(
     tuple[int, ...],
     int,
     int,
+    tuple[int, ...],
+    float,
 ]: ...
 def model_get_outputs(
     model: Model, /
@@ -525,3 +529,8 @@ def ray_search(
     out: Tensor,
     /,
 ) -> None: ...
+def heights_above_ground(points: int, count: int, cell: float, out: int, /) -> None:
+    """The addresses of packed float64 [count, 3] and [count]."""
+
+def run_tool(arguments: tuple[bytes, ...], /) -> int:
+    """Runs a command line of the tool, once in a process, and gives its exit code."""

@@ -59,12 +59,12 @@ class _Encoder(torch.nn.Module):
     def reset_parameters(self) -> None:
         torch.nn.init.uniform_(self.embeddings, -1e-4, 1e-4)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *more: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *more: Any) -> None:
         offsets = state_dict.get(f"{prefix}offsets", self.offsets)
         if offsets.tolist() != self.offsets.tolist():
             raise ValueError(
-                f"{prefix}offsets is {offsets.tolist()} in the checkpoint, but {self.offsets.tolist()} in this "
-                "encoder; make it with the settings that it was trained with"
+                f"{prefix}offsets is {offsets.tolist()} in the checkpoint, but {self.offsets.tolist()} "
+                "in this encoder; make it with the settings that it was trained with"
             )
         super()._load_from_state_dict(state_dict, prefix, *more)
 

@@ -78,6 +78,8 @@ class ModelInput(NamedTuple):
     tensor_stride: Axes = ()
     max_points_per_voxel: int = 0
     max_voxels: int = 0
+    class_codes: Sequence[int] = ()
+    ground_cell: float = 0
 
 
 class ModelOutput(NamedTuple):
@@ -103,7 +105,12 @@ class Model:
     @staticmethod
     def create(input: ModelInput) -> "Model":
         scales, ranges = _doubles(input.feature_scales), _doubles(input.feature_ranges)
-        return Model(_native.model_create(*input[:4], scales, *input[5:8], ranges, *input[9:]))
+        codes = Matrix.of(torch.tensor(input.class_codes, dtype=torch.int32, device="cpu"))
+        return Model(
+            _native.model_create(
+                *input[:4], scales, *input[5:8], ranges, *input[9:12], codes, input.ground_cell
+            )
+        )
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Model":

@@ -20,6 +20,7 @@ from ._grid import choice, numbers, rounding_of, within_its_cells
 from ._trace import Trace, evaluating, for_probes
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "us-ft": 1200 / 3937, "in": 0.0254}
+_HEIGHT = "height_above_ground"
 
 
 def export(
@@ -44,6 +45,8 @@ def export(
     forward: Callable[[Any], Any] | None = None,
     outputs: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
+    class_codes: Sequence[int] | None = None,
+    ground_cell: float | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> None:
     """Traces `model(example)` in eval mode, and writes the model file that `voxconv run` and C plans load.
@@ -65,10 +68,11 @@ def export(
     points of a voxel: "first", "sum", "mean" or "max", by default as the example's were merged. Only a
     voxel's first `max_points_per_voxel` points are merged, and only a cloud's first `max_voxels` voxels kept.
     With `feature_ranges` the file keeps each channel's least and greatest value in the example, so that the
-    tool can refuse a cloud on another scale.
+    tool can refuse a cloud on another scale. With `ground_cell`, the field "height_above_ground" is
+    `voxconv.runtime.heights_above_ground(positions, ground_cell)`.
 
-    `classes` names the first output's channels, or the classes of its boxes. `dtype` is the stored type of
-    the convolutions' and linear layers' weights.
+    `classes` names the first output's channels, or the classes of its boxes. `class_codes` gives each
+    its code in LAS files. `dtype` is the stored type of the convolutions' and linear layers' weights.
 
     Raises ValueError, naming the module, for what a file cannot express. It also does if the C runtime
     disagrees with the model on a test input, and raises OSError if `path` cannot be written. In all cases
@@ -97,6 +101,11 @@ def export(
     if unit is not None and unit not in _METRES:
         raise ValueError(f"unit must be None or one of {', '.join(map(repr, _METRES))}, not {unit!r}")
     axis_names = () if axes is None else _names("axes", axes, dims, "axes")
+    codes = _codes(class_codes, classes)
+    if ground_cell is not None and not (0 < ground_cell < math.inf and _HEIGHT in (*fields, *axis_names)):
+        raise ValueError(
+            f"ground_cell is {ground_cell!r}, but must be positive, and needs the field {_HEIGHT!r}"
+        )
     if isinstance(model, torch.nn.parallel.DistributedDataParallel):
         model = model.module
 
@@ -119,6 +128,8 @@ def export(
             _ranges(given, merging) if feature_ranges else (),
             given.rows.stride,
             *caps,
+            codes,
+            float(ground_cell or 0),
         )
         listing = trace.listing_in(dtype)
         file = build(input, _for_clouds(listing, trace, outputs))
@@ -146,6 +157,16 @@ def _cap(name: str, value: int | None) -> int:
     if value is not None and not (isinstance(value, Integral) and 0 < value <= 2**30):
         raise ValueError(f"{name} must be None or a whole number from 1 to 2^30, not {value!r}")
     return int(value or 0)
+
+
+def _codes(codes: Sequence[int] | None, classes: Sequence[str] | None) -> tuple[int, ...]:
+    if codes is None:
+        return ()
+    if len(codes) != len(classes or ()) or not all(isinstance(c, Integral) and 0 <= c <= 255 for c in codes):
+        raise ValueError(
+            f"class_codes must be a number from 0 to 255 for each of the `classes`, not {codes!r}"
+        )
+    return tuple(map(int, codes))
 
 
 def _ranges(example: Example, merging: Reduction) -> list[float]:

@@ -41,7 +41,7 @@ def evaluating(model: Module) -> Iterator[None]:
 
 def for_probes(input: ModelInput) -> ModelInput:
     """Probes are in units of voxels, and nothing of them is cropped or capped."""
-    return input._replace(grid=VoxelGrid(), classes=(), max_points_per_voxel=0, max_voxels=0)
+    return input._replace(grid=VoxelGrid(), classes=(), class_codes=(), max_points_per_voxel=0, max_voxels=0)
 
 
 class Trace:

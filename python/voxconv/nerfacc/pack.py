@@ -1,7 +1,7 @@
 """Between nerfacc's two descriptions of packed samples and the library's ragged rows.
 
-Making ragged rows from a tensor waits for the GPU. So the latest tensors that were made from rows are remembered
-for as long as they are unchanged. On a GPU only their version can show that.
+Making ragged rows from a tensor waits for the GPU. So the latest tensors that were made from rows are
+remembered for as long as they are unchanged. On a GPU only their version can show that.
 """
 
 from collections import deque

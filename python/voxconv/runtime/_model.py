@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _native
 from ._arrays import CPU, Array, DeviceArray, Memory, View, as_int32, fetched
+from ._ground import HEIGHT, with_heights
 
 _PRECISIONS = {"fp32": 0, "fp64": 1, "fp16": 2, "bf16": 3, "tf32": 0}  # vxc_dtype
 _PER_POINT, _PER_VOXEL, _PER_BATCH_ITEM, _DENSE, _PER_BOX = range(5)
@@ -78,7 +79,8 @@ class Model:
         self._batch_size = 1
         self._capacities = [0]  # by stage
 
-        _, grid, _, features, _, classes, axes, unit, _, stride, *caps = _native.model_get_input(self._handle)
+        described = _native.model_get_input(self._handle)
+        _, grid, _, features, _, classes, axes, unit, _, stride, *caps, codes, ground_cell = described
         self.device: str = "cpu" if self._memory.device == CPU else f"cuda:{self._memory.device}"
         self.axes: tuple[str, ...] = axes
         self.features: tuple[str, ...] = features
@@ -90,6 +92,8 @@ class Model:
         self.unit: float | None = unit or None
         self.max_points_per_voxel: int | None = caps[0] or None
         self.max_voxels: int | None = caps[1] or None
+        self.class_codes: tuple[int, ...] = codes
+        self.ground_cell: float | None = ground_cell or None
 
     def run(
         self, points: Any, columns: str | Sequence[str] | None = None, *, batch: Any = None, top_k: Any = None
@@ -101,9 +105,15 @@ class Model:
         """
         with self._lock:
             cloud = self._memory.take("points", points)
-            fields = tuple(cloud.fields(self._column_names(cloud, columns)))
+            names = self._column_names(cloud, columns)
             count = cloud.shape[0]
             items = None if batch is None else as_int32("batch", batch).reshape(-1, 1)
+            if self.ground_cell and HEIGHT not in (names or cloud.dtype.names or ()):
+                cloud, names = (
+                    self._memory.take("points", with_heights(points, names, items, self.ground_cell)),
+                    (),
+                )
+            fields = tuple(cloud.fields(names))
             batch_size = 1 if items is None else int(items.max(initial=0)) + 1
             view = None if items is None else self._memory.take("batch", items).view("batch")
             buffer = cloud.address, cloud.bytes, count, fields

@@ -1,0 +1,1 @@
+"""`python -m voxconv.survey` runs a survey on many GPUs or machines, with Dask. See docs/surveys.md."""

@@ -1,21 +1,30 @@
-/* A temporary file with no name, to which threads append. */
+/* Temporary files with no names, to which threads append. */
 #ifndef CLI_SPILL_H
 #define CLI_SPILL_H
 
 #include <limits.h>
-#include <stdatomic.h>
+#include <pthread.h>
 
 #include "report.h"
 
-typedef struct spill {
+/* A file system lets one thread at a time write to a file. So a thread that finds all files busy opens
+ * another. */
+enum { MOST_SPILL_FILES = 8 };
+
+typedef struct spill_file {
+    pthread_mutex_t lock;
     int descriptor; /* or -1 */
-    _Atomic uint64_t size;
+    uint64_t size;
+} spill_file;
+
+typedef struct spill {
+    int most_files;
+    spill_file files[MOST_SPILL_FILES];
     char folder[PATH_MAX];
 } spill;
 
-/* It goes in TMPDIR, or else beside `output` unless that is NULL. /tmp is often memory. Close it after a
- * failure too. */
-vxc_status spill_open(const char *output, spill *out);
+/* They go in TMPDIR, or else beside `output` unless that is NULL. /tmp is often memory. */
+void spill_open(const char *output, int most_files, spill *out);
 void spill_close(spill *s);
 
 vxc_status spill_append(spill *s, const void *data, size_t bytes, uint64_t *at);

@@ -5,14 +5,15 @@
 
 #include "tiling.h"
 
-vxc_status store_open(const char *output, int64_t width, int64_t batches, int64_t tile_points, store *out) {
+vxc_status store_open(const char *output, int most_files, int64_t width, int64_t batches, int64_t tile_points,
+                      store *out) {
     enum { PROBES_IN_A_TILE = 4096 };
-    *out = (store){
-        .file.descriptor = -1, .width = width, .points_per_probe = 1 + tile_points / PROBES_IN_A_TILE};
+    *out = (store){.width = width, .points_per_probe = 1 + tile_points / PROBES_IN_A_TILE};
     out->batches = calloc((size_t)batches + 1, sizeof *out->batches);
     REQUIRE_MEMORY(out->batches);
     out->batch_count = batches;
-    return spill_open(output, &out->file);
+    spill_open(output, most_files, &out->file);
+    return VXC_OK;
 }
 
 void store_close(store *s) {

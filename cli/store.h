@@ -33,7 +33,8 @@ typedef struct store {
 } store;
 
 /* Close it after a failure too. */
-vxc_status store_open(const char *output, int64_t width, int64_t batches, int64_t tile_points, store *out);
+vxc_status store_open(const char *output, int most_files, int64_t width, int64_t batches, int64_t tile_points,
+                      store *out);
 void store_close(store *s);
 
 /* Stores the finite rows that lie in any of the areas. Threads may add different batches at once. */

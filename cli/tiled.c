@@ -73,14 +73,14 @@ static exit_code load_batch(void *shared, int64_t index) {
     return code;
 }
 
-static vxc_status open_store(const job *j, store *s) {
-    return store_open(j->temporary ? j->temporary : j->to->data, row_width(&j->runner->input),
+static vxc_status open_store(const job *j, int most_files, store *s) {
+    return store_open(j->temporary ? j->temporary : j->to->data, most_files, row_width(&j->runner->input),
                       j->source.batches, j->runner->tile_points, s);
 }
 
 static exit_code load(job *j, tiled *t, border *b) {
     loading l = {j, t, b, b && b->wanted_count && !b->rows.batches};
-    exit_code code = !l.fills_border || open_store(j, &b->rows) == VXC_OK ? CODE_OK : CODE_OUTPUT;
+    exit_code code = !l.fills_border || open_store(j, 1, &b->rows) == VXC_OK ? CODE_OK : CODE_OUTPUT;
     if (code == CODE_OK) code = in_parallel(core_count(), j->source.batches, load_batch, &l);
     if (code != CODE_OK && l.fills_border) store_close(&b->rows);
     return code;
@@ -91,7 +91,7 @@ exit_code border_load(job *j, border *b) { return load(j, NULL, b); }
 exit_code tiled_load(tiled *t, job *j, border *b) {
     *t = (tiled){j, .batches = calloc((size_t)j->source.batches + 1, sizeof *t->batches), .start = now()};
     if (!t->batches) return vxc_fail(VXC_ERR_NO_MEMORY, "out of memory"), CODE_COMPUTE;
-    TRY_AS(CODE_OUTPUT, open_store(j, &t->rows));
+    TRY_AS(CODE_OUTPUT, open_store(j, MOST_SPILL_FILES, &t->rows));
     const exit_code code = load(j, t, b);
     j->counts.withheld = t->withheld;
     j->counts.non_finite = j->source.count - t->withheld;

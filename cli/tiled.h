@@ -3,6 +3,8 @@
 #ifndef CLI_TILED_H
 #define CLI_TILED_H
 
+#include <stdatomic.h>
+
 #include "crew.h"
 #include "job.h"
 #include "tiling.h"

@@ -22,7 +22,12 @@ static vxc_status check_las_output(const job *j) {
         REQUIRE(j->runner->codes[i] < 32,
                 "its point format %d holds classes up to 31, and not %d; give others with --class-codes",
                 j->source.info.point_format, j->runner->codes[i]);
-    return VXC_OK;
+    /* So that a missing LASzip is found before the model has run. */
+    vxc_las_writer *trial = NULL;
+    const vxc_status status =
+        vxc_las_writer_create(j->source.las, "/dev/null", las_flags(j->runner, j->to->format), &trial);
+    vxc_las_writer_release(trial);
+    return status;
 }
 
 exit_code job_open(job *j, const double *origin) {
@@ -73,7 +78,9 @@ static exit_code compute_whole(job *j, whole_cloud *w) {
     TRY_AS(CODE_INPUT, sample_make(j->o, &r->input, &j->place, &w->rows, &w->sample));
     free(w->rows.values);
     w->rows.values = NULL;
-    TRY_AS(CODE_INPUT, check_units(j->o, &r->input, &w->sample, j->path));
+    TRY_AS(CODE_INPUT, sample_check_resolution(&r->input, &w->sample));
+    TRY_AS(CODE_INPUT, check_positions(j->o, &r->input, &w->sample, j->path));
+    TRY_AS(CODE_INPUT, check_features(j->o, &r->input, &w->sample));
     TRY_AS(CODE_COMPUTE, sample_check_range(&w->sample, r->precision, j->path));
     const double start = now();
     TRY_AS(CODE_COMPUTE, runner_run(r, &w->sample, &j->result));
@@ -127,6 +134,10 @@ exit_code job_run(job *j) {
     if (!j->o->tile_points && j->source.count <= SURELY_FITS) return run_whole(j);
     TRY_AS(CODE_COMPUTE, size_tiles(j->o, j->runner));
     if (j->source.count <= j->runner->tile_points || j->runner->why_whole[0]) return run_whole(j);
+    const vxc_model_input *input = &j->runner->input;
+    spot_check spots = {.points = j->source.count};
+    TRY_AS(CODE_INPUT,
+           spot_check_end(j->o, input, &spots, spot_check_add(j->o, input, &j->source, &j->place, &spots)));
     tiled t;
     progress_start(j->source.count);
     exit_code code = tiled_load(&t, j, NULL);

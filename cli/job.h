@@ -14,6 +14,7 @@ typedef struct job {
     const char *path;
     const destination *to;
     const char *temporary; /* as in whole_file_open() */
+    bool in_survey;        /* which has judged its unit and its features already */
     json_t *report;
     source source;
     placement place;

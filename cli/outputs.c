@@ -126,8 +126,7 @@ vxc_status output_open(const destination *to, const char *temporary, const sourc
     out->format = to->format;
     out->las = NULL;
     TRY(whole_file_open(to->data, temporary, &out->file));
-    const int32_t flags = (to->format == OUTPUT_LAZ ? VXC_LAS_COMPRESSED : 0) |
-                          (first->runner->confidence ? VXC_LAS_CONFIDENCE : 0);
+    const int32_t flags = las_flags(first->runner, to->format);
     vxc_status status = VXC_OK;
     if (to->format == OUTPUT_PLY) status = write_ply_header(out->file.stream, first, rows);
     if (to->format == OUTPUT_NPY)

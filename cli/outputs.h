@@ -21,6 +21,10 @@ typedef struct colour {
 
 colour label_colour(int32_t label);
 
+static inline int32_t las_flags(const runner *r, output_format format) {
+    return (format == OUTPUT_LAZ ? VXC_LAS_COMPRESSED : 0) | (r->confidence ? VXC_LAS_CONFIDENCE : 0);
+}
+
 typedef struct output {
     output_format format;
     vxc_atomic_file file;

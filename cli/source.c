@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "crash.h"
 #include "crew.h"
 
 enum { BATCH_POINTS = 250000 /* five of LAZ's usual chunks */, MOST_BATCH_BYTES = 32 << 20 };
@@ -55,7 +56,10 @@ vxc_status source_read(const source *s, batch *b) {
     if (!s->las) return VXC_OK;
     b->records = malloc((size_t)(b->count * s->info.record_size) + 1);
     REQUIRE_MEMORY(b->records);
-    return vxc_las_read(s->las, b->first, b->count, b->records);
+    if (s->info.compressed) blame_crash_on(s->path);
+    const vxc_status status = vxc_las_read(s->las, b->first, b->count, b->records);
+    if (s->info.compressed) blame_crash_on(NULL);
+    return status;
 }
 
 vxc_status source_field(const source *s, const batch *b, const char *name, double *to, int64_t stride) {

@@ -8,6 +8,9 @@
 #include "destinations.h"
 
 static vxc_status complain(const spill *s, int error) {
+    if (error == EMFILE)
+        return FAIL(VXC_ERR_IO, "cannot keep its tiles: %s. Raise the limit, with ulimit -n",
+                    strerror(error));
     return FAIL(
         VXC_ERR_IO,
         "cannot keep its tiles in %s: %s. They take about 100 bytes a point; TMPDIR names another folder",

@@ -45,8 +45,8 @@ vxc_status stamp_open(const char *output, json_t *sources, bool peek, stamp *out
     const char *name = base_name(output);
     char path[PATH_MAX];
     const int folder = snprintf(path, sizeof path, "%.*s.voxconv", (int)(name - output), output);
-    if (snprintf(out->temporary, sizeof out->temporary, "%s/%s.part", path, name) >= PATH_MAX)
-        return errno = ENAMETOOLONG, complain(out);
+    snprintf(out->temporary, sizeof out->temporary, ".%s.part", name);
+    if (strlen(output) + sizeof ".voxconv/.json" > PATH_MAX) return errno = ENAMETOOLONG, complain(out);
     if (!peek && mkdir(path, 0777) != 0 && errno != EEXIST) return complain(out);
     snprintf(path + folder, sizeof path - (size_t)folder, "/%s.json", name);
     out->descriptor = open(path, (peek ? O_RDONLY : O_RDWR | O_CREAT) | O_CLOEXEC, 0666);

@@ -1,5 +1,6 @@
 /* Runs a survey's files, several at a time, each with the borders of its neighbours. */
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "progress.h"
 #include "stamp.h"
@@ -13,7 +14,9 @@ typedef struct survey_work {
 
 static job job_for(const survey_work *w, const member *m, json_t *report) {
     const survey *s = w->survey;
-    return (job){&s->o, s->runner, m->path, &w->destinations->of_cloud[m - s->members], .report = report};
+    return (job){
+        &s->o,           s->runner, m->path, &w->destinations->of_cloud[m - s->members], .in_survey = true,
+        .report = report};
 }
 
 static vxc_status open_stamp(const survey_work *w, const member *m, bool peek, stamp *out) {
@@ -25,9 +28,8 @@ static vxc_status open_stamp(const survey_work *w, const member *m, bool peek, s
                       json_pack("{sO so}", "run", w->run, "clouds", clouds), peek, out);
 }
 
-static exit_code borrow_border(const survey_work *w, member *from, const char *temporary) {
+static exit_code borrow_border(const survey_work *w, member *from) {
     job j = job_for(w, from, NULL);
-    j.temporary = temporary;
     pthread_mutex_lock(&from->lock);
     exit_code code = from->border.rows.batches ? CODE_OK : job_open(&j, w->survey->origin);
     if (code == CODE_OK && !from->border.rows.batches) code = border_load(&j, &from->border);
@@ -57,7 +59,7 @@ static exit_code run_with_borders(const survey_work *w, member *m, job *j, neigh
     for (member *other = s->members; code == CODE_OK && other < s->members + s->count; other++) {
         if (other == m) around->own = around->count, around->stores[around->count++] = &t.rows;
         if (!needs(m, other)) continue;
-        code = borrow_border(w, other, j->temporary);
+        code = borrow_border(w, other);
         around->stores[around->count++] = &other->border.rows;
     }
     if (code == CODE_OK) code = tiled_run(&t, around);
@@ -114,14 +116,28 @@ static vxc_status find_pending(const survey_work *w, member *m) {
     return status;
 }
 
+/* Each border that is kept is an open file. */
 static vxc_status plan_borders(const survey *s) {
-    for (member *m = s->members; m < s->members + s->count; m++) {
-        for (const member *other = s->members; other < s->members + s->count; other++)
-            m->readers += other->pending && needs(other, m);
-        m->border.wanted = calloc((size_t)m->readers + 1, sizeof *m->border.wanted);
-        REQUIRE_MEMORY(m->border.wanted);
-        for (const member *other = s->members; m->readers && other < s->members + s->count; other++)
-            if (other->pending && needs(other, m)) m->border.wanted[m->border.wanted_count++] = other->reach;
+    enum { MANY = 100 };
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    for (int i = s->first; i < s->end; i++) {
+        const member *m = &s->members[s->order[i]];
+        int neighbours = 0;
+        for (member *other = s->members; m->pending && other < s->members + s->count; other++) {
+            if (!needs(m, other)) continue;
+            area *more = realloc(other->border.wanted, (size_t)(other->readers + 1) * sizeof *more);
+            REQUIRE_MEMORY(more);
+            other->border.wanted = more;
+            more[other->readers] = m->reach;
+            other->border.wanted_count = ++other->readers;
+            neighbours++;
+        }
+        if (neighbours > MANY)
+            say("%s: warning: its bounds meet %d other files, whose points must all wait on the disk. It may "
+                "have a stray point",
+                m->path, neighbours);
     }
     return VXC_OK;
 }

@@ -31,11 +31,7 @@ typedef struct loading {
 
 static vxc_status check_claim(const loading *l, const point_rows *r) {
     for (const double *row = r->values; l->border && row < r->values + r->count * r->width; row += r->width)
-        REQUIRE(isnan(row[0]) || area_holds(&l->border->claimed, row),
-                "its point %.0f lies outside the bounds in its header, by which a survey's files find their "
-                "neighbours. Repair "
-                "the header, as with lasinfo -repair or pdal translate",
-                row[NUMBER_COLUMN]);
+        REQUIRE(isnan(row[0]) || area_holds(&l->border->claimed, row), OUTSIDE_ITS_BOUNDS);
     return VXC_OK;
 }
 
@@ -74,8 +70,8 @@ static exit_code load_batch(void *shared, int64_t index) {
 }
 
 static vxc_status open_store(const job *j, int most_files, store *s) {
-    return store_open(j->temporary ? j->temporary : j->to->data, most_files, row_width(&j->runner->input),
-                      j->source.batches, j->runner->tile_points, s);
+    return store_open(j->to->data, most_files, row_width(&j->runner->input), j->source.batches,
+                      j->runner->tile_points, s);
 }
 
 static exit_code load(job *j, tiled *t, border *b) {
@@ -216,7 +212,9 @@ static exit_code check_cloud(const tiled *t) {
     }
     take_turn(&free_tiles);
     exit_code code = fetch_tile(t, &w);
-    if (code == CODE_OK && check_units(j->o, &j->runner->input, &w.sample, j->path) != VXC_OK)
+    if (code == CODE_OK && sample_check_resolution(&j->runner->input, &w.sample) != VXC_OK) code = CODE_INPUT;
+    if (code == CODE_OK && !j->in_survey &&
+        check_positions(j->o, &j->runner->input, &w.sample, j->path) != VXC_OK)
         code = CODE_INPUT;
     if (code == CODE_OK && sample_check_range(&w.sample, j->runner->precision, j->path) != VXC_OK)
         code = CODE_COMPUTE;

@@ -17,6 +17,11 @@ typedef struct border {
     store rows;
 } border;
 
+#define OUTSIDE_ITS_BOUNDS                                                                                   \
+    "it has points outside the bounds in its header. A survey's files find their neighbours by those, so "   \
+    "the "                                                                                                   \
+    "outputs around it may be wrong. Repair it, as with lasinfo -repair or pdal translate, and run again"
+
 /* Results that one tile gave for one batch. */
 typedef struct piece {
     struct piece *next;

@@ -4,8 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The model's axis that is x or y, or -1. */
-static int32_t axis_for(const runner *r, int position) {
+int32_t model_axis(const runner *r, int position) {
     int32_t a = r->input.dims - 1;
     while (a >= 0 && axis_of(r->input.axes[a]) != position) a--;
     return a;
@@ -29,7 +28,7 @@ void find_obstacle(runner *r) {
     else if (r->output.rows != VXC_PER_POINT)
         snprintf(r->why_whole, sizeof r->why_whole, "the output '%s' has no row for each point",
                  r->output.name);
-    else if (axis_for(r, 0) < 0 || axis_for(r, 1) < 0)
+    else if (model_axis(r, 0) < 0 || model_axis(r, 1) < 0)
         snprintf(r->why_whole, sizeof r->why_whole, "x and y are not among the model's axes");
 }
 
@@ -63,7 +62,7 @@ vxc_status size_tiles(const options *o, runner *r) {
 /* Two more voxels allow for where a point lies in its own, and for rounding. */
 void find_halo(const runner *r, double halo[2]) {
     for (int position = 0; position < 2; position++) {
-        const int32_t a = axis_for(r, position);
+        const int32_t a = model_axis(r, position);
         const vxc_voxel_grid *grid = r->input.grid;
         halo[position] = (r->output.reach[a] + 2) * grid->size[a] + fabs(grid->origin[a]) * 0x1p-21 +
                          1.5 * r->input.ground_cell;
@@ -117,7 +116,7 @@ static bool choose_cut(const cutter *c, const probe *probes, int64_t count, doub
     for (int position = 0; taken > 1 && position < 2; position++) {
         for (int64_t i = 0; i < taken; i++) sorted[i] = probes[i * count / taken].at[position];
         sort_numbers(sorted, taken);
-        const int32_t a = axis_for(c->runner, position);
+        const int32_t a = model_axis(c->runner, position);
         const double voxel = c->runner->input.grid->size[a] * c->runner->input.tensor_stride[a],
                      origin = c->runner->input.grid->origin[a];
         const double at = origin + voxel * round((sorted[(int64_t)(share * (double)taken)] - origin) / voxel);

@@ -5,6 +5,9 @@
 #include "runner.h"
 #include "store.h"
 
+/* The model's axis that is x (0) or y (1), or -1. */
+int32_t model_axis(const runner *r, int position);
+
 /* Sets r->why_whole, if the model cannot run in tiles. */
 void find_obstacle(runner *r);
 

@@ -1,8 +1,9 @@
 #include "units.h"
 
-#include "device.h"
+#include <stdlib.h>
+#include <string.h>
 
-enum { LEAST_POINTS = 1000, NEAR = 8 /* voxels */ };
+#include "device.h"
 
 static int64_t kept_points(const sample *s) { return s->count - s->non_finite - s->cropped; }
 
@@ -22,21 +23,30 @@ static vxc_status count_cells(const vxc_model_input *input, const sample *s, dou
 static vxc_status find_problem(const vxc_model_input *input, const sample *s, const char **problem) {
     int64_t voxels = 0, neighbourhoods = 0;
     TRY(count_cells(input, s, 1, &voxels));
-    if (voxels <= 8 && input->dims >= 3) *problem = "all of it fits in a few voxels";
+    if (voxels <= 8 && input->dims >= 3) *problem = TOO_SMALL;
     if (voxels >= LEAST_POINTS) TRY(count_cells(input, s, NEAR, &neighbourhoods));
-    if (10 * neighbourhoods > 9 * voxels) *problem = "hardly any voxel has another near it";
+    if (10 * neighbourhoods > 9 * voxels) *problem = TOO_SPARSE;
     return VXC_OK;
 }
 
-static vxc_status check_positions(const options *o, const vxc_model_input *input, const sample *s,
-                                  const char *file) {
-    if (o->unit || is_set(o, "x") || is_set(o, "y") || is_set(o, "z")) return VXC_OK;
+static bool is_told(const options *o) {
+    return o->unit || is_set(o, "x") || is_set(o, "y") || is_set(o, "z");
+}
+
+vxc_status check_positions(const options *o, const vxc_model_input *input, const sample *s,
+                           const char *file) {
+    if (is_told(o) || kept_points(s) < LEAST_POINTS) return VXC_OK;
     const char *problem = NULL;
     vxc_status status = find_problem(input, s, &problem);
     if (status == VXC_ERR_RANGE) return VXC_OK; /* The plan will say which point is too far out. */
     TRY(status);
-    if (!problem) return VXC_OK;
-    if (s->place.has_unit && input->unit != 0) {
+    return report_misfit(o, input, s->place.has_unit, problem, file);
+}
+
+vxc_status report_misfit(const options *o, const vxc_model_input *input, bool has_unit, const char *problem,
+                         const char *file) {
+    if (!problem || is_told(o)) return VXC_OK;
+    if (has_unit && input->unit != 0) {
         say("%s: warning: the model's voxels of %g m do not suit it: %s", file,
             input->grid->size[0] * input->unit, problem);
         return VXC_OK;
@@ -72,12 +82,56 @@ static vxc_status check_feature(const vxc_model_input *input, const sample *s, i
     return VXC_OK;
 }
 
-vxc_status check_units(const options *o, const vxc_model_input *input, const sample *s, const char *file) {
-    if (s->count) TRY(sample_check_resolution(input, s));
-    if (kept_points(s) < LEAST_POINTS) return VXC_OK;
-    TRY(check_positions(o, input, s, file));
-    for (int64_t f = 0; input->feature_ranges && f < input->feature_count; f++)
+vxc_status check_features(const options *o, const vxc_model_input *input, const sample *s) {
+    for (int64_t f = 0; input->feature_ranges && kept_points(s) >= LEAST_POINTS && f < input->feature_count;
+         f++)
         if (!is_set(o, input->features[f]) && !is_height(input, input->features[f]))
             TRY(check_feature(input, s, f));
     return VXC_OK;
+}
+
+enum { SPOTS = 64, SPOT_POINTS = 500, LAZ_CHUNK = 50000 };
+
+static vxc_status add_spot(const options *o, const vxc_model_input *input, const source *s, batch *b,
+                           spot_check *c) {
+    point_rows spot = {0};
+    int64_t withheld = 0;
+    vxc_status status = source_read(s, b);
+    if (status == VXC_OK) status = rows_read(o, input, s, &c->place, b, &spot, &withheld);
+    if (status == VXC_OK)
+        memcpy(c->rows.values + c->rows.count * spot.width, spot.values,
+               (size_t)(spot.count * spot.width) * sizeof(double));
+    if (status == VXC_OK) c->rows.count += spot.count;
+    free(spot.values);
+    free(b->records);
+    return status;
+}
+
+vxc_status spot_check_add(const options *o, const vxc_model_input *input, const source *s,
+                          const placement *place, spot_check *c) {
+    if (!input->feature_ranges || !s->count) return VXC_OK;
+    c->place = *place;
+    c->rows.width = row_width(input);
+    if (!c->rows.values)
+        c->rows.values = calloc((size_t)SPOTS * SPOT_POINTS, (size_t)c->rows.width * sizeof(double));
+    REQUIRE_MEMORY(c->rows.values);
+    const int64_t step = c->points / SPOTS + 1, length = step < SPOT_POINTS ? step : SPOT_POINTS,
+                  passed = c->passed;
+    c->passed += s->count;
+    for (int64_t at = (passed + step - 1) / step * step; at < c->passed && at < SPOTS * step; at += step) {
+        batch b = {at - passed, length, NULL};
+        if (step >= LAZ_CHUNK) b.first -= b.first % LAZ_CHUNK; /* where a read can start at once */
+        if (b.count > s->count - b.first) b.count = s->count - b.first;
+        TRY(add_spot(o, input, s, &b, c));
+    }
+    return VXC_OK;
+}
+
+vxc_status spot_check_end(const options *o, const vxc_model_input *input, spot_check *c, vxc_status status) {
+    sample all = {0};
+    if (status == VXC_OK) status = sample_make(o, input, &c->place, &c->rows, &all);
+    if (status == VXC_OK) status = check_features(o, input, &all);
+    sample_free(&all);
+    free(c->rows.values);
+    return status;
 }

@@ -5,9 +5,8 @@
 #include "report.h"
 #include "shared/atomic_file.h"
 
-/* Opens a temporary file, in which to write what is to be at `path`. Writes need no check: the stream's error
- * flag is read at the end. One file at a time may have NULL for `temporary`. It is then beside `path`, and a
- * signal that can be caught removes it. */
+/* vxc_atomic_open(). Writes need no check: the stream's error flag is read at the end. One file at a time may
+ * have NULL for `temporary`, and a signal that can be caught then removes it. */
 vxc_status whole_file_open(const char *path, const char *temporary, vxc_atomic_file *file);
 
 /* Renames it if `status` and the writes were all right. Otherwise it is gone, and `path` is untouched. */

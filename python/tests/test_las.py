@@ -2,6 +2,8 @@
 
 import resource
 import struct
+import subprocess
+import sys
 
 import laspy
 import numpy as np
@@ -190,7 +192,23 @@ def test_what_cannot_be_done_is_refused(model, tmp_path):
     assert "truncated" in refusal(3, model, source, *out)
     source.write_bytes(data[:9000] + bytes(99) + data[9099:])
     assert "damaged" in refusal(3, model, source, *out)
+    settings, (start,) = data.index(b"laszip encoded") + 52, struct.unpack_from("<I", data, 96)
+    (table,) = struct.unpack_from("<Q", data, start)
+    for at, value in ((settings + 33, 9), (table + 4, 1)):  # the counts of its fields and of its chunks
+        source.write_bytes(data[:at] + bytes([value]) + data[at + 1 :])
+        assert "is damaged" in refusal(3, model, source, *out)
     assert not out[1].exists()
+
+
+def test_a_file_that_crashes_laszip_is_named(model, tmp_path):
+    make_cloud(2000, point_format=3).write(path := tmp_path / "in.laz")
+    data = path.read_bytes()
+    start = struct.unpack_from("<I", data, 96)[0] + 8 + 36
+    path.write_bytes(data[:start] + b"\xff" * 4096 + data[start + 4096 :])
+    done = subprocess.run(
+        [sys.executable, "-m", "voxconv", "run", model, path], capture_output=True, text=True
+    )
+    assert (done.returncode, f"{path}: its points are damaged" in done.stderr) == (3, True), done.stderr
 
 
 @pytest.mark.parametrize("extension", ["las", "laz"])

@@ -135,7 +135,7 @@ def test_a_run_resumes_and_trusts_no_outdated_output(survey, model, tmp_path):
     (out / "02.laz").unlink()
     (out / "03.laz").write_bytes(expected["03.laz"][:-9])
     (out / ".voxconv/04.laz.json").write_text("{")
-    (out / ".voxconv/04.laz.part").write_text("what a killed run left")
+    (out / ".04.laz.part").write_text("what a killed run left")
     assert run_again(survey) == [2, 3, 4]
     assert files_in(out) == expected
     assert not list(out.rglob("*.part"))
@@ -154,11 +154,39 @@ def test_a_run_resumes_and_trusts_no_outdated_output(survey, model, tmp_path):
 
 def test_a_damaged_file_fails_its_neighbours_too(survey, tmp_path):
     data = bytearray((path := tmp_path / "in/01.las").read_bytes())
-    data[179:187] = np.float64(laspy.read(path).header.maxs[0] - 1).tobytes()
+    data[179:187] = np.float64(laspy.read(path).header.maxs[0] - 0.1).tobytes()
     path.write_bytes(data)
     report = tool(*survey, code=3)
     assert sorted(files_in(tmp_path / "out")) == ["06.laz", "07.laz", "08.laz"]
     assert all("outside the bounds in its header" in file["error"] for file in report["files"][:6])
+
+
+def test_every_bad_header_is_named_before_anything_is_written(survey, tmp_path):
+    data = bytearray((path := tmp_path / "in/01.las").read_bytes())
+    data[179:227] = bytes(48)
+    path.write_bytes(data)
+    os.truncate(tmp_path / "in/08.laz", 5000)
+    (tmp_path / "in/old.laz").mkdir()
+    done = subprocess.run([sys.executable, "-m", "voxconv", *survey], capture_output=True, text=True)
+    assert (done.returncode, re.findall(r"\w+\.la[sz]", done.stderr)) == (3, ["08.laz", "01.las"])
+    assert not files_in(tmp_path / "out")
+
+
+def test_a_lake_is_not_taken_for_another_scale(tmp_path):
+    model = save_model(tmp_path / "model", feature_ranges=[[0, 6.5], [0, 2]])
+    cloud = make_cloud(30_000, 60, epsg=None)
+    cloud.intensity = np.where(np.array(cloud.X) < 4500, cloud.intensity % 200, cloud.intensity)
+    for name, code in (("lake", 0), ("bytes", 3)):
+        cloud.write(file := tmp_path / f"{name}.las")
+        (tmp_path / name).mkdir()
+        for i in range(4):
+            cloud[np.array(cloud.X) // 1500 == i].write(tmp_path / name / f"{i}.las")
+        for arguments in ([file], [file, "--tile-points", 5000], [tmp_path / name]):
+            report = tool("run", model, *arguments, code=code)
+            assert ("'intensity' spans" in report.get("error", "")) == bool(code)
+        cloud.intensity %= 200
+    fine = save_model(tmp_path / "model", grid={"size": 0.001})
+    assert "another unit" in tool("run", fine, tmp_path / "lake", code=3)["error"]
 
 
 def test_what_is_no_survey_is_refused(survey, model, tmp_path):
@@ -168,6 +196,8 @@ def test_what_is_no_survey_is_refused(survey, model, tmp_path):
     assert "for a survey" in tool("run", model, tmp_path / "whole.laz", "--part", "1/2", code=2)["error"]
     make_cloud(5, epsg=32633).write(tmp_path / "in/other.laz")
     assert "a survey has one" in tool(*survey, code=3)["error"]
+    make_cloud(5, epsg="EPSG:32632+8228").write(tmp_path / "in/other.laz")
+    assert "other units" in tool(*survey, code=3)["error"]
     (tmp_path / "in/other.laz").write_text("<html>")
     assert "other.laz" in tool(*survey, code=3)["error"]
     assert not files_in(tmp_path / "out")

@@ -40,9 +40,11 @@ static vxc_status find_target(vxc_atomic_file *file) {
 /* mkstemp() would give a new file mode 0600 whatever the umask. */
 static int create_temporary(vxc_atomic_file *file, const char *name, mode_t mode) {
     if (name) {
-        (void)snprintf(file->temporary, sizeof file->temporary, "%s", name);
-        (void)unlink(name);
-        return open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (snprintf(file->temporary, sizeof file->temporary, "%.*s%s", (int)folder_length(file->target),
+                     file->target, name) >= PATH_MAX)
+            return errno = ENAMETOOLONG, -1;
+        (void)unlink(file->temporary);
+        return open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     }
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         if (snprintf(file->temporary, sizeof file->temporary, "%.*s.voxconv-%ld-%d.tmp",

@@ -18,7 +18,8 @@ typedef struct vxc_atomic_file {
 /* Opens a temporary file beside the target. It takes the permissions of a file that it will replace, and is
  * never open to more users than that one. A file that the caller may not write is refused.
  *
- * `temporary` may be NULL. A caller who has that name to itself gives it, to replace what a killed run left.
+ * `temporary` may be NULL. A caller who has a name in that folder to itself gives it, to replace what a
+ * killed run left.
  */
 vxc_status vxc_atomic_open(const char *path, const char *temporary, vxc_atomic_file *file);
 

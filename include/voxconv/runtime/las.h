@@ -1,6 +1,7 @@
 /* LAS and LAZ files of any size: reading them in parts, and copying them with new classes.
  *
- * LAZ and COPC need LASzip, which is loaded on first use. Without it they give VXC_ERR_UNSUPPORTED. */
+ * LAZ and COPC need LASzip, which is loaded on first use. Without it they give VXC_ERR_UNSUPPORTED.
+ * LASzip can crash on damaged points, so read files that you do not trust in a process of their own. */
 #ifndef VOXCONV_RUNTIME_LAS_H
 #define VOXCONV_RUNTIME_LAS_H
 

@@ -15,7 +15,7 @@ from typing import Any
 from ._cluster import local_cluster, run_part
 from ._part import Report, run_tool
 
-_FILES_IN_A_PART = 16  # Files of one part share the reading of their borders.
+_PARTS_FOR_A_WORKER = 6  # Each part reads every header, and its files share the reading of their borders.
 
 
 def _say(text: str) -> None:
@@ -34,6 +34,8 @@ def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     where.add_argument("--scheduler", help="the address of a Dask scheduler whose workers see the same paths")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--json", action="store_true", help="print one JSON object on stdout")
+    if any(word.startswith("-") and word not in ("-h", "--help") for word in arguments[:2]):
+        parser.error("the model and the folder come first")
     options, others = parser.parse_known_args(arguments)
     if options.workers is not None and options.workers < 1:
         parser.error("--workers must be 1 or more")
@@ -44,6 +46,7 @@ def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
 
 @contextmanager
 def _connect(options: argparse.Namespace) -> Iterator[Any]:
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")  # The parts' reports say what failed.
     from distributed import Client
 
     if options.scheduler:
@@ -58,7 +61,7 @@ def _run_parts(client: Any, command: list[str], files: int) -> Iterator[Report]:
     from distributed import as_completed
 
     client.wait_for_workers(1)
-    parts = min(files, max(4 * sum(client.nthreads().values()), -(-files // _FILES_IN_A_PART)))
+    parts = min(files, _PARTS_FOR_A_WORKER * sum(client.nthreads().values()))
     commands = [[*command, "--part", f"{part + 1}/{parts}"] for part in range(parts)]
     for done, future in enumerate(as_completed(client.map(run_part, commands, pure=False, retries=2)), 1):
         try:
@@ -110,12 +113,16 @@ def main(arguments: Sequence[str]) -> int:
     except (OSError, RuntimeError) as error:
         report = {"error": str(error), "exit_code": 1}
         _say(report["error"])
+    except KeyboardInterrupt:
+        _say("interrupted; run the same command again to resume")
+        return 130
     report.pop("warnings", None)
     if options.json:
         print(json.dumps(report, indent=2))
     elif "files" in report:
         finished = sum("output" in file for file in report["files"])
-        print(f"{options.output}: {finished} files are finished, and {report['failed']} failed")
+        total = max(finished + report["failed"], len(report["files"]))
+        print(f"{options.output}: {finished} of {total} files are finished")
     return report.get("exit_code", 0)
 
 

@@ -33,7 +33,7 @@ def local_cluster(workers: int | None, device: str) -> Any:
         return {"cls": Nanny, "options": {**private, "nthreads": 1, "memory_limit": 0, "env": environment}}
 
     scheduler = {"cls": Scheduler, "options": {**private, "port": 0}}
-    return SpecCluster({index: worker(index) for index in range(count)}, scheduler, silence_logs=40)
+    return SpecCluster({index: worker(index) for index in range(count)}, scheduler)
 
 
 def run_part(command: Sequence[str]) -> Report:

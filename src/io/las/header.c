@@ -119,17 +119,31 @@ static void find_tail(vxc_las *las) {
     las->evlr_start = vxc_las_integer(las->head, VXC_LAS_EVLR_START_AT, 8);
 }
 
+/* LASzip believes its record. Sets the points in a chunk: 0 with no chunks, or UINT32_MAX if that varies. */
+static vxc_status check_settings(const vxc_las *las, vxc_span settings, uint64_t *chunk_size) {
+    enum { CHUNK_SIZE_AT = 12, ITEM_COUNT_AT = 32, ITEMS_AT = 34, ITEM_SIZE = 6 };
+    VXC_WELL_FORMED(settings.size >= ITEMS_AT,
+                    "its header says that it is LAZ, but lacks the record of how it is compressed");
+    const size_t end = ITEMS_AT + ITEM_SIZE * vxc_las_integer(settings, ITEM_COUNT_AT, 2);
+    const bool chunked = vxc_las_integer(settings, 0, 2) != POINTWISE;
+    uint64_t bytes = 0;
+    for (size_t at = ITEMS_AT; end <= settings.size && at < end; at += ITEM_SIZE)
+        bytes += vxc_las_integer(settings, at + 2, 2);
+    *chunk_size = chunked ? vxc_las_integer(settings, CHUNK_SIZE_AT, 4) : 0;
+    VXC_WELL_FORMED(bytes == (uint64_t)las->info.record_size && (*chunk_size || !chunked),
+                    "the record of how it is compressed is damaged");
+    return VXC_OK;
+}
+
 /* LAZ's points begin with the place of a table of their chunks. A writer that could not seek leaves -1 there,
  * and puts the place at the end. */
 static vxc_status check_chunks(const vxc_las *las) {
     vxc_span settings;
-    VXC_TRY(vxc_las_load_record(las, "laszip encoded", 22204, &settings));
-    const bool described = settings.size >= 2,
-               chunked = described && vxc_las_integer(settings, 0, 2) != POINTWISE;
+    uint64_t chunk_size = 0;
+    vxc_status status = vxc_las_load_record(las, "laszip encoded", 22204, &settings);
+    if (status == VXC_OK) status = check_settings(las, settings, &chunk_size);
     free((void *)settings.data);
-    VXC_WELL_FORMED(described,
-                    "its header says that it is LAZ, but lacks the record of how it is compressed");
-    if (!chunked) return VXC_OK;
+    if (status != VXC_OK || !chunk_size) return status;
     uint64_t table = 0;
     VXC_WELL_FORMED(!las->info.points || las->size - las->head.size >= 2 * sizeof table,
                     "truncated: it has no points");
@@ -143,7 +157,7 @@ static vxc_status check_chunks(const vxc_las *las) {
     VXC_TRY(vxc_las_read_bytes(las, table, sizeof version_and_count, version_and_count));
     const uint64_t chunks = version_and_count[1], bytes = table - las->head.size;
     VXC_WELL_FORMED(!version_and_count[0] && chunks <= bytes / las->standard_size + 1 &&
-                        (chunks || !las->info.points),
+                        chunks * chunk_size >= (uint64_t)las->info.points,
                     "the table of its compressed points is damaged");
     VXC_WELL_FORMED(las->info.points || bytes < sizeof table + (uint64_t)las->info.record_size,
                     "the header counts no points, but %" PRIu64

@@ -41,9 +41,10 @@ typedef struct vxc_laszip_point {
     X(get_point_pointer, void *, point **)                                                                   \
     X(open_reader, void *, const char *, int *)                                                              \
     X(seek_point, void *, int64_t)                                                                           \
-    X(read_point, void *) X(close_reader, void *)                                                            \
-        X(add_vlr, void *, const char *, uint16_t, uint16_t, const char *, const uint8_t *)                  \
-            X(open_writer, void *, const char *, int) X(write_point, void *) X(close_writer, void *)
+    X(read_point, void *)                                                                                    \
+    X(close_reader, void *)                                                                                  \
+    X(add_vlr, void *, const char *, uint16_t, uint16_t, const char *, const uint8_t *)                      \
+    X(open_writer, void *, const char *, int) X(write_point, void *) X(close_writer, void *)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declarator
 #define DECLARE(name, ...) int32_t (*name)(__VA_ARGS__);

@@ -1,4 +1,5 @@
-/* Losses, replayed steps and snapshots. reference/test_tinycudann.c has the optimizers. */
+/* Losses, replayed steps and snapshots. test_optimizer_formulas.c and reference/test_tinycudann.c have the
+ * optimizers. */
 #include <stdio.h>
 #include <string.h>
 

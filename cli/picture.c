@@ -42,7 +42,9 @@ static void find_range(const labelled_cloud *c, int64_t labelled, int axis, doub
     v->high[axis] = fmin(samples[count - 1], high + slack);
 }
 
-static vxc_status choose_view(const labelled_cloud *c, int64_t labelled, view *v) {
+static vxc_status choose_view(const labelled_cloud *c, view *v) {
+    int64_t labelled = 0; /* The tally may count boxes, or a whole survey of which these are a sample. */
+    for (int64_t i = 0; i < c->positions.rows; i++) labelled += c->result->labels[i] != DROPPED;
     double *samples = malloc(MAX_SAMPLES * sizeof *samples);
     REQUIRE_MEMORY(samples);
     for (int axis = 0; axis < 3; axis++) find_range(c, labelled, axis, samples, v);
@@ -164,7 +166,7 @@ vxc_status write_picture(FILE *file, const labelled_cloud *c) {
     int64_t labelled = 0;
     for (int64_t label = 0; label < c->runner->classes; label++) labelled += c->tally[label];
     view v = {0};
-    TRY(choose_view(c, labelled, &v));
+    TRY(choose_view(c, &v));
     int32_t legend[LEGEND_ENTRIES];
     char texts[LEGEND_ENTRIES][LEGEND_TEXT];
     int entries = choose_legend(c, legend), widest = LINE;

@@ -115,12 +115,17 @@ static void load_again(const void *argument) {
     assert_is_the_model(saved, model);
 }
 
+/* In this file `malloc` names the one that fails, so it cannot stand for Jansson's default. */
+static json_malloc_t earlier_malloc;
+static json_free_t earlier_free;
+
 static void restore_jansson(void *unused) {
     (void)unused;
-    json_set_alloc_funcs(malloc, free);
+    json_set_alloc_funcs(earlier_malloc, earlier_free);
 }
 
 static void give_jansson(json_malloc_t allocate, json_free_t release) {
+    json_get_alloc_funcs(&earlier_malloc, &earlier_free);
     json_set_alloc_funcs(allocate, release);
     defer(restore_jansson, NULL);
 }

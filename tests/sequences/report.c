@@ -13,7 +13,9 @@ static const char *const functions[] = {
 
 static const struct {
     const char *prefix, *reason;
-} left_out[] = {{"vxc_cloud_", "a cloud depends on its file alone, and the readers have their own fuzzers"}};
+} left_out[] = {{"vxc_cloud_", "a cloud depends on its file alone, and the readers have their own fuzzers"},
+                {"vxc_las_", "it works on files, with no context; io/las tests it"},
+                {"vxc_heights_", "it has no context and no state; io/las tests it"}};
 
 /* On the CPU it is enough that these are called. */
 static const char *const need_a_gpu[] = {"vxc_allocator_cuda", "vxc_allocator_pool", "vxc_device_count",

@@ -1,4 +1,4 @@
-"""Our packages give what nerfacc, tiny-cuda-nn and the two encoders gave on an H100, on the same seeded cases."""
+"""Our packages give what nerfacc, tiny-cuda-nn and the two encoders gave on the same seeded cases."""
 
 from pathlib import Path
 

@@ -72,7 +72,7 @@ class _Encoder(torch.nn.Module):
         if inputs.shape[-1:] != (self.input_dim,):
             raise ValueError(f"the inputs must be [..., {self.input_dim}], not {list(inputs.shape)}")
         shifted = (inputs + bound).reshape(-1, self.input_dim)
-        # PyTorch on a GPU divides by a number in this way. At fine levels the last bit shows, so the CPU does too.
+        # PyTorch on a GPU divides by a number in this way, and at fine levels the last bit shows.
         return shifted / (2 * bound) if isinstance(bound, Tensor) else shifted * (1 / (2 * bound))
 
     def _encode(self, inputs: Tensor, bound: float | Tensor, halves: bool) -> Tensor:

@@ -6,6 +6,13 @@
 #include "io/cloud_files.h"
 #include "voxconv/runtime/las.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* LASzip 3.4.3 never deletes the decoder of the point source: 72 bytes for each reader of formats 6 to 10. */
+const char *__lsan_default_suppressions(void) { return "leak:LASreadItemCompressed_POINT14_v3::init"; }
+#endif
+
 /* From the specification's tables; a place of 0 means that the format lacks the field. */
 static const struct {
     int size, time_at, colour_at, nir_at, wave_at;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails unless each public header compiles alone, as C11 and as C++11, without any CUDA header.
+# Fails unless each public header compiles alone, as C++11 and (but for the .hpp) as C11, without any CUDA header.
 # Usage: check-headers.sh [root of the tree]
 set -euo pipefail
 cd "${1:-$(dirname "$0")/..}"
@@ -7,13 +7,13 @@ cd "${1:-$(dirname "$0")/..}"
 flags=(-Iinclude -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror -fsyntax-only)
 
 shopt -s globstar
-for header in include/voxconv/**/*.h; do
+for header in include/voxconv/**/*.h*; do
     # Some systems keep CUDA's headers in /usr/include, where a compilation alone would find them.
     if grep -HnE '^\s*#\s*include\s*["<](cu|driver_types|vector_types|thrust/)' "$header" >&2; then
         echo "$header includes a CUDA header" >&2
         exit 1
     fi
     program="#include <${header#include/}>"$'\nint main(void) { return 0; }'
-    "${CC:-cc}" -x c -std=c11 "${flags[@]}" - <<<"$program"
+    [[ $header == *.hpp ]] || "${CC:-cc}" -x c -std=c11 "${flags[@]}" - <<<"$program"
     "${CXX:-c++}" -x c++ -std=c++11 "${flags[@]}" - <<<"$program"
 done

@@ -5,13 +5,14 @@ set -euo pipefail
 # "package:command" is also satisfied by that command, however it was installed.
 case ${1:-} in
 build) wanted=(build-essential cmake:cmake pkg-config:pkg-config libjansson-dev libpng-dev liblzf-dev check) ;;
-lint) wanted=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck libomp-dev) ;;
+lint) wanted=(clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck libomp-dev libdlpack-dev) ;;
 fuzz) wanted=(clang:clang libclang-rt-dev libomp-dev llvm:llvm-symbolizer) ;;
 package) wanted=(dpkg-dev:dpkg-shlibdeps file:file) ;;
 python) wanted=(python3-venv python3-dev) ;;
+aarch64) wanted=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user:qemu-aarch64) ;;
 laszip) wanted=(liblaszip8) ;;
 *)
-    echo "usage: $0 build|lint|fuzz|package|python|laszip" >&2
+    echo "usage: $0 build|lint|fuzz|package|python|aarch64|laszip" >&2
     exit 2
     ;;
 esac

@@ -54,7 +54,7 @@ typedef struct vxc_nms_options {
 } vxc_nms_options;
 
 #define VXC_NMS_OPTIONS_INIT(kind, threshold)                                                                \
-    { sizeof(vxc_nms_options), kind, threshold, -HUGE_VAL, 0, 0 }
+    { sizeof(vxc_nms_options), kind, (double)(threshold), -HUGE_VAL, 0, 0 }
 
 /* Greedy non-maximum suppression. Boxes are taken by falling score, and each is kept unless a kept one
  * suppresses it. Of equal scores the lower row comes first. NaN comes before any number.

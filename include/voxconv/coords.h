@@ -81,8 +81,8 @@ typedef struct vxc_voxel_grid {
 
 #define VXC_VOXEL_GRID_INIT(size)                                                                            \
     {                                                                                                        \
-        sizeof(vxc_voxel_grid), VXC_EVERY_AXIS(size), VXC_EVERY_AXIS(0), VXC_EVERY_AXIS(-HUGE_VAL),          \
-            VXC_EVERY_AXIS(HUGE_VAL), VXC_PRECISION_F64, VXC_SCALING_DIVIDE                                  \
+        sizeof(vxc_voxel_grid), VXC_EVERY_AXIS((double)(size)), VXC_EVERY_AXIS(0),                           \
+            VXC_EVERY_AXIS(-HUGE_VAL), VXC_EVERY_AXIS(HUGE_VAL), VXC_PRECISION_F64, VXC_SCALING_DIVIDE       \
     }
 
 /* Puts point p in voxel floor((p - origin) / size), by default in double, then rounded down to the tensor

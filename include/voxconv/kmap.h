@@ -37,8 +37,8 @@ typedef struct vxc_kernel_shape {
 
 #define VXC_KERNEL_SHAPE_INIT(size, stride)                                                                  \
     {                                                                                                        \
-        sizeof(vxc_kernel_shape), VXC_REGION_CUBE, VXC_EVERY_AXIS(size), VXC_EVERY_AXIS(stride),             \
-            VXC_EVERY_AXIS(1), 0, NULL, {0}, {                                                               \
+        sizeof(vxc_kernel_shape), VXC_REGION_CUBE, VXC_EVERY_AXIS((int32_t)(size)),                          \
+            VXC_EVERY_AXIS((int32_t)(stride)), VXC_EVERY_AXIS(1), 0, NULL, {0}, {                            \
             0                                                                                                \
         }                                                                                                    \
     }

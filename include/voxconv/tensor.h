@@ -27,9 +27,9 @@ typedef struct vxc_tensor {
 /* Bytes in one element, or 0 for an unknown type. */
 VXC_API size_t vxc_dtype_size(vxc_dtype dtype);
 
-/* A view of packed rows. */
-static inline vxc_tensor vxc_tensor_view(void *data, int64_t rows, int64_t channels, vxc_dtype dtype) {
-    vxc_tensor view = {data, rows, channels, channels, dtype};
+/* A view of packed rows. No call writes to its inputs, so their data may be const. */
+static inline vxc_tensor vxc_tensor_view(const void *data, int64_t rows, int64_t channels, vxc_dtype dtype) {
+    vxc_tensor view = {(void *)(uintptr_t)data, rows, channels, channels, dtype};
     return view;
 }
 

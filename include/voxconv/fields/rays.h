@@ -43,8 +43,8 @@ typedef struct vxc_march {
 
 #define VXC_MARCH_INIT(step)                                                                                 \
     {                                                                                                        \
-        sizeof(vxc_march), NULL, NULL, 0, HUGE_VAL, NULL, NULL, step, 0, 0, NULL, NULL, {0, 0, 0}, NULL,     \
-            NULL, NULL                                                                                       \
+        sizeof(vxc_march), NULL, NULL, 0, HUGE_VAL, NULL, NULL, (double)(step), 0, 0, NULL, NULL, {0, 0, 0}, \
+            NULL, NULL, NULL                                                                                 \
     }
 
 /* Counts the samples. `capacity` and the faults are as in vxc_ragged_create(). `t_stop`, [rays, 1] or NULL,

@@ -25,7 +25,7 @@ typedef struct vxc_plan_options {
 } vxc_plan_options;
 
 #define VXC_PLAN_OPTIONS_INIT(max_points)                                                                    \
-    { sizeof(vxc_plan_options), max_points, 1, VXC_F32, 0, 0, 0, NULL }
+    { sizeof(vxc_plan_options), (int64_t)(max_points), 1, VXC_F32, 0, 0, 0, NULL }
 
 /* Fuses the layers, packs the weights, and runs one empty frame to lay out the workspace, for which it
  * borrows about that much memory from the context's allocator. Waits. The model may be released afterwards.

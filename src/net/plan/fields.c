@@ -89,6 +89,6 @@ vxc_status vxc_read_buffer(const vxc_plan *plan, const vxc_point_buffer *buffer,
     source->big_endian = ours.big_endian != 0;
     source->tensors.positions =
         vxc_tensor_view(NULL, ours.points, plan->program.dims, is_float ? VXC_F32 : VXC_F64);
-    *bytes = vxc_tensor_view((void *)ours.data, ours.points ? (int64_t)ours.bytes : 0, 1, VXC_U8);
+    *bytes = vxc_tensor_view(ours.data, ours.points ? (int64_t)ours.bytes : 0, 1, VXC_U8);
     return VXC_OK;
 }

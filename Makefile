@@ -18,14 +18,22 @@ ifneq ($(filter lint,$(MAKECMDGOALS)),)
 WERROR = ON
 endif
 
+# A new folder's demo builds only for this machine's GPU. Any other goal then returns to the default list.
+FOR_DEMO := $(shell grep -s '^VOXCONV_FOR_DEMO:' "$(BUILD)/CMakeCache.txt")
+ifeq ($(MAKECMDGOALS) $(PRESET)$(ARCHS),demo release)
+DEMO_OPTIONS := $(shell [ -e "$(BUILD)/CMakeCache.txt" ] || echo -DVOXCONV_CUDA_ARCHS=native -DVOXCONV_FOR_DEMO:INTERNAL=ON)
+else ifneq ($(FOR_DEMO),)
+DEMO_OPTIONS := -UVOXCONV_CUDA_ARCHS -UVOXCONV_FOR_DEMO
+endif
+
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-OPTIONS = $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCONV_WERROR=$(WERROR)) \
+OPTIONS = $(DEMO_OPTIONS) $(if $(ARCHS),"-DVOXCONV_CUDA_ARCHS=$(ARCHS)") $(if $(WERROR),-DVOXCONV_WERROR=$(WERROR)) \
           $(if $(WITH_PYTHON),$(PYTHON_OPTIONS),-DVOXCONV_BUILD_PYTHON=OFF) \
           $(CMAKE_ARGS)
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
 SAY_BACKEND = $(if $(NO_TOOLKIT),@echo "No CUDA toolkit (nvcc) was found: this build is for the CPU only.")
 SOURCES = $(shell find include src cli cmake tests examples bench python $(wildcard fuzz) \
-                  -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+                  -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 TOOLS = build-tools
 RUFF = $(TOOLS)/bin/ruff
 TOOLS_PYTHON = $(abspath $(TOOLS))/bin/python
@@ -47,7 +55,7 @@ export VOXCONV_TEST_DATA
 endif
 
 .PHONY: all help configure demo install package test test-c test-python check-install check-configure check-package \
-        fuzz bench compare tools torch lint lint-packages format clean
+        check-aarch64 docs fuzz bench compare tools torch lint lint-packages format clean
 .NOTPARALLEL:
 
 all: configure
@@ -65,6 +73,8 @@ help:
 	@echo 'make check-install     install to a temporary folder, and use that and the packages from C'
 	@echo 'make check-configure   check that wrong compilers, settings and build folders stop with a remedy'
 	@echo 'make check-package     install the Python package by ROUTES="wheel sdist git", and try it'
+	@echo 'make check-aarch64     cross-compile the CPU build on Debian, and run its quick tests under qemu'
+	@echo 'make docs              build the manual as a site, in build-docs/site'
 	@echo 'make fuzz [SECONDS=n]  fuzz each file reader and the model loader with libFuzzer, for n seconds each'
 	@echo 'make bench [ARGS=...]  check and time the kernels; ARGS=--help lists the options'
 	@echo 'make compare           time voxconv from C and PyTorch, and any other engine that is installed; takes ARGS'
@@ -118,6 +128,15 @@ check-configure:
 	@scripts/install-packages.sh build
 	scripts/check-configure.sh
 
+check-aarch64:
+	@scripts/install-packages.sh build
+	@scripts/install-packages.sh aarch64
+	scripts/check-aarch64.sh $(JOBS)
+
+docs:
+	@$(MAKE_VENV) docs
+	PATH="$(abspath $(TOOLS))/bin:$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
+
 fuzz:
 	@scripts/install-packages.sh build
 	@scripts/install-packages.sh fuzz
@@ -155,6 +174,8 @@ lint: lint-packages torch configure
 	scripts/check-gate.sh
 	scripts/check-layers.sh
 	scripts/check-headers.sh
+	clang-tidy --quiet tests/standalone/headers/handles.cpp -- -Iinclude -std=c++11
+	clang-tidy --quiet tests/standalone/headers/round_trip.c -- -Iinclude -std=c11
 	@$(COMPILE)
 	$(if $(WITH_PYTHON),$(IN_BUILD) $(TOOLS)/bin/stubtest --mypy-config-file pyproject.toml voxconv._native)
 	scripts/check-tidy.sh "$(BUILD)" $(JOBS)
@@ -164,4 +185,5 @@ format: lint-packages tools
 	@$(RUFF) format --no-cache --exclude "*.md" --quiet .
 
 clean:
-	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize build-fuzz build-laszip $(TOOLS)
+	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize build-fuzz build-laszip \
+	    build-aarch64 build-docs $(TOOLS)

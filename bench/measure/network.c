@@ -109,6 +109,9 @@ static vxc_dtype reference_type(const bench_options *options) {
     return VXC_F32;
 }
 
+/* GCC 12 for aarch64 crashes on these loops if they call fmax(). */
+static double larger(double a, double b) { return a > b ? a : b; }
+
 /* Gives the expected scores, and the rows that each stage needs. */
 static vxc_status run_reference(network_job *job, vxc_dtype dtype, network_scene *scene) {
     TRY(make_plan(job, dtype, false, false));
@@ -118,7 +121,7 @@ static vxc_status run_reference(network_job *job, vxc_dtype dtype, network_scene
     double squares = 0;
     for (int64_t i = 0; i < job->scores.rows * CLASSES; i++) {
         double score = job->expected[i];
-        scene->largest = fmax(scene->largest, fabs(score));
+        scene->largest = larger(scene->largest, fabs(score));
         squares += score * score;
     }
     if (scene->largest == 0) return WRONG_RESULT("every score is 0");
@@ -140,7 +143,7 @@ static vxc_status run_reference(network_job *job, vxc_dtype dtype, network_scene
 static vxc_status check_scores(const network_job *job, const network_scene *scene, network_result *result) {
     TRY(fetch_scores(job, job->got));
     for (int64_t i = 0; i < job->scores.rows * CLASSES; i++)
-        result->error = fmax(result->error, fabs((double)job->got[i] - job->expected[i]) / scene->largest);
+        result->error = larger(result->error, fabs((double)job->got[i] - job->expected[i]) / scene->largest);
     if (result->error <= result->format->network_tolerance) return VXC_OK;
     return WRONG_RESULT("a score is off by %.2g of the largest, and the limit is %.2g", result->error,
                         result->format->network_tolerance);

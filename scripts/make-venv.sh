@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Makes or updates the virtual environment of the tests and linters. Silent if it is up to date.
-# Usage: [PYTHON=interpreter] make-venv.sh FOLDER tools|torch
+# Usage: [PYTHON=interpreter] make-venv.sh FOLDER tools|torch|docs
 #   tools  the linters and pytest
 #   torch  PyTorch and NumPy too: the interpreter's own if it has them
+#   docs   the tools, and what builds the manual's site
 # Without PYTHON, an environment keeps its interpreter, and a new one takes python3.
 set -euo pipefail
 scripts=$(dirname "$0")
-if (($# != 2)) || [[ $2 != tools && $2 != torch ]]; then
-    echo "usage: [PYTHON=interpreter] $0 FOLDER tools|torch" >&2
+if (($# != 2)) || [[ ! $2 =~ ^(tools|torch|docs)$ ]]; then
+    echo "usage: [PYTHON=interpreter] $0 FOLDER tools|torch|docs" >&2
     exit 2
 fi
 venv=$1
@@ -46,4 +47,8 @@ fi
 if [[ $2 == torch ]] && ! satisfied torch; then
     "$scripts/lend-torch.sh" "$python" "$venv" || install torch
     record torch
+fi
+if [[ $2 == docs ]] && ! satisfied docs; then
+    install docs
+    record docs
 fi

@@ -7,6 +7,7 @@ use_directory_urls: false
 hooks: [scripts/manual.py]
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 not_in_nav: /source/
+extra_css: [manual.css]
 
 theme:
   name: material
@@ -31,8 +32,10 @@ plugins:
           options:
             filters: ["!^_"]
             heading_level: 1
+            inherited_members: true
             merge_init_into_class: true
             show_if_no_docstring: true
+            show_labels: false
             show_root_heading: true
             show_signature_annotations: true
             separate_signature: true

@@ -29,8 +29,8 @@ MODULES = [
 ]
 LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+(?=(?:#[^)\s]*)?\))")
 DECLARED = re.compile(
-    r"^(?:(?:VXC_API|static inline|inline) [^(]*?|typedef (?:struct|enum) |(?:template <.*> )?(?:class|struct) )"
-    r"(\w+)(?=\(| \{| \w+;| :|;)",
+    r"^(?:(?:VXC_API|static inline|inline) [^(]*?|typedef (?:struct|enum) "
+    r"|(?:template <.*> )?(?:class|struct) )(\w+)(?=\(| \{| \w+;| :|;)",
     re.MULTILINE,
 )
 LANGUAGES = {".c": "c", ".h": "c", ".hpp": "cpp", ".py": "python", ".sh": "sh"}

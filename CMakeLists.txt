@@ -11,11 +11,7 @@ project(voxconv VERSION ${VOXCONV_HEADER_VERSION} LANGUAGES C
 voxconv_remember_compiler(C)
 
 option(VOXCONV_CUDA "Build the GPU backend; needs the CUDA toolkit, but no GPU" ON)
-set(default_archs 80 86 89 90a)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-    set(default_archs 80 87 90a) # Jetson Orin runs no other GPU's machine code.
-endif()
-set(VOXCONV_CUDA_ARCHS "${default_archs}" CACHE STRING "GPU architectures to build, or native; wgmma needs 90a")
+set(VOXCONV_CUDA_ARCHS all CACHE STRING "GPU architectures to build: all, native or a list; wgmma needs 90a")
 option(VOXCONV_CUDA_PTX "Also embed PTX of the newest architecture, for later GPUs" ON)
 option(VOXCONV_WERROR "Treat compiler warnings as errors" OFF)
 set(VOXCONV_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address,undefined")

@@ -90,16 +90,17 @@ check_toolkit() {
 
 check_architectures() {
     local archs
-    for archs in '' 75 8.6 sm_86 '80,86' 85 80a; do
-        expect stops "VOXCONV_CUDA_ARCHS is \"$archs\".*choices are: 80 86" \
+    for archs in '' 70 8.6 sm_86 '80,86' 85 80a; do
+        expect stops "VOXCONV_CUDA_ARCHS is \"$archs\".*choices are: 75 80 86" \
             configure gpu "-DVOXCONV_CUDA_ARCHS=$archs"
     done
     local answer native=(configure gpu -DVOXCONV_CUDA_ARCHS=native "-DVOXCONV_DEVICE_QUERY=$scratch/query")
-    for answer in 'echo 86:sm_86' 'echo 90,89,90:sm_90a sm_89' 'echo 75,86:sm_86' 'echo 86,990:sm_86 compute_86' \
+    for answer in 'echo 86:sm_86' 'echo 90,89,90:sm_90a sm_89' 'echo 70,75:sm_75' 'echo 86,990:sm_86 compute_86' \
         'echo 990:sm_80 compute_80' 'echo 86; exit 1:sm_80 compute_80'; do
         script query "${answer%:*}"
         expect works "GPU code for ${answer#*:}," "${native[@]}"
     done
+    expect works 'GPU code for sm_75 sm_80 sm_8[67].* sm_90a' configure gpu -DVOXCONV_CUDA_ARCHS=all
     expect works 'GPU code for sm_80 sm_90a compute_90,' configure gpu '-DVOXCONV_CUDA_ARCHS=80;90a;80'
 }
 
@@ -110,7 +111,7 @@ check_demo_folder() {
     expect works '=native' "${setting[@]}"
     make_configure demo >log 2>&1
     make_configure demo MAKECMDGOALS=demo >log 2>&1
-    expect works '=80;8.*90a' "${setting[@]}"
+    expect works '=all' "${setting[@]}"
 }
 
 check_gpu_folders() {

@@ -11,7 +11,7 @@ typedef enum vxc_conv_path {
      * the tensor cores would be no faster. */
     VXC_PATH_AUTO = 0,
     VXC_PATH_FUSED_WGMMA = 1, /* sm_90: fp16, bf16, tf32 and fp32 */
-    VXC_PATH_FUSED_MMA = 2,   /* sm_80 and later: fp16, bf16, tf32 and fp32 */
+    VXC_PATH_FUSED_MMA = 2,   /* any GPU: the same types. On sm_75 only fp16 uses the tensor cores. */
     VXC_PATH_FUSED_FMA = 3,   /* any GPU: strict fp32, and fp64 */
     VXC_PATH_EXPLICIT = 4     /* gather, GEMM, scatter: every type and device. Waits on a map's first use. */
 } vxc_conv_path;

@@ -15,6 +15,14 @@
 #define VXC_END_C
 #endif
 
+/* The architecture that is being compiled for, as 90 for sm_90. nvcc's pass for the host parses the kernels
+ * too. */
+#ifdef __CUDA_ARCH__
+#define VXC_CODE_ARCH (__CUDA_ARCH__ / 10)
+#elif defined(__CUDACC__)
+#define VXC_CODE_ARCH 90
+#endif
+
 #ifdef __CUDA_ARCH__
 #define VXC_UNROLL _Pragma("unroll")
 #define VXC_NO_UNROLL _Pragma("unroll 1")

@@ -9,10 +9,10 @@ static bool is_wgmma(void) {
     return by_default || fx.variant.path == VXC_PATH_FUSED_WGMMA;
 }
 
-/* The other paths also get the shared memory of sm_86 and sm_89, the least of any supported GPU. */
+/* The other paths also get at most the shared memory of sm_86 and sm_89. */
 static void shrink_gpu(int32_t multiprocessors) {
     fx.ctx->gpu.multiprocessors = multiprocessors;
-    if (!is_wgmma()) fx.ctx->gpu.shared_memory = 99 << 10;
+    if (!is_wgmma() && fx.ctx->gpu.shared_memory > 99 << 10) fx.ctx->gpu.shared_memory = 99 << 10;
 }
 
 static int64_t channels_of(int64_t bytes) { return bytes / (int64_t)vxc_dtype_size(fx.variant.dtype); }

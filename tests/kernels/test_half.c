@@ -57,7 +57,7 @@ static void check_narrowing(int item, const float *inputs, const double *values,
             for (int i = 0; i < count; i++) {
                 encode(values[first + i], dtype, &expected);
                 if (got[i] != expected ||
-                    vxc_narrow_on_host(inputs[first + i], dtype == VXC_BF16) != expected)
+                    vxc_narrow_by_bits(inputs[first + i], dtype == VXC_BF16) != expected)
                     ck_abort_msg("%a gave 0x%04X in a run of %d, not 0x%04X", values[first + i], got[i],
                                  count, expected);
             }

@@ -33,7 +33,8 @@ static bool fits(vxc_conv_path path, vxc_dtype dtype) {
 static vxc_conv_path first_to_try(vxc_dtype dtype, bool tf32) {
     int arch = fx.gpu ? fx.ctx->gpu.arch : 0;
     bool emulates = arch == 80 || arch == 90 || arch == 100 || arch == 103;
-    return dtype == VXC_F32 && !tf32 && !emulates ? VXC_PATH_FUSED_FMA : VXC_PATH_FUSED_WGMMA;
+    bool on_tensor_cores = fx.ctx->gpu.code_arch >= 80 && (tf32 || emulates);
+    return dtype == VXC_F32 && !on_tensor_cores ? VXC_PATH_FUSED_FMA : VXC_PATH_FUSED_WGMMA;
 }
 
 TEST(takes_the_path_asked_for_or_refuses, ON_BOTH) {

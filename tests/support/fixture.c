@@ -149,8 +149,7 @@ bool has_path(vxc_conv_path path) {
     if (!fx.gpu) return false;
     int major = 0;
     CUDA(capability(&major));
-    if (path == VXC_PATH_FUSED_WGMMA) return VXC_WGMMA && major == 9;
-    return path == VXC_PATH_FUSED_FMA || major >= 8;
+    return path != VXC_PATH_FUSED_WGMMA || (VXC_WGMMA && major == 9);
 }
 
 static void close_context(void) {

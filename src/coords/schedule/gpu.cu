@@ -33,8 +33,7 @@ __device__ __forceinline__ unsigned pick_tile(const RowSet *with_group, int coun
         int rows = 0;
 #pragma unroll
         for (const unsigned word : own.words) rows += __popc(word);
-        const unsigned rarest =
-            __reduce_min_sync(all_lanes, rows && rows < count ? 32 * rows + lane_index() : ~0u);
+        const unsigned rarest = warp_min(rows && rows < count ? 32 * rows + lane_index() : ~0u);
         if (rarest == ~0u) break;
         const RowSet having = with_group[rarest % 32];
         const unsigned having_word = with_group[rarest % 32].words[lane_index() % pool_words];
@@ -64,8 +63,8 @@ __device__ int choose_slot(unsigned groups, int rows) {
     }
     __syncthreads();
     const unsigned *const picked = first_tiles[pool].words;
-    const int before = __reduce_add_sync(all_lanes, lane_index() < word ? __popc(picked[lane_index()]) : 0) +
-                       lanes_below(picked[word]);
+    const int before =
+        warp_sum(lane_index() < word ? __popc(picked[lane_index()]) : 0) + lanes_below(picked[word]);
     if (int(threadIdx.x) >= rows) return threadIdx.x;
     return picked[word] >> lane_index() & 1 ? pool * VXC_POOL_ROWS + before
                                             : threadIdx.x + VXC_TILE_ROWS - before;
@@ -90,7 +89,7 @@ __device__ int fill_tiles(const vxc_schedule_job &job, int64_t tile, Slotted slo
     int used = 0, seen = 0;
     for (int word = 0; word < job.words; word++) {
         const unsigned own = job.words == 1 || row < 0 ? slotted.groups : job.masks[row * job.words + word];
-        const unsigned of_warp = __reduce_or_sync(all_lanes, own);
+        const unsigned of_warp = warp_or(own);
         if (lane_index() == 0) warp_masks[word % 2][warp_index()] = of_warp;
         __syncthreads();
         unsigned bits = 0;
@@ -150,7 +149,7 @@ __device__ void queue_tiles(const vxc_schedule_job &job, int live_tiles) {
 
 // The heaviest rows come last in the sort, and start first. The next kernel may read the schedule as soon as
 // it starts.
-__global__ void __launch_bounds__(block_threads, 3)
+__global__ void __launch_bounds__(block_threads, resident(3, block_threads))
     tile_kernel(const __grid_constant__ vxc_schedule_job job) {
     __shared__ Slotted slots[block_threads];
     await_previous_kernel_alone();

@@ -170,8 +170,8 @@ vxc_status vxc_cuda_check_memory(int32_t device, const char *name, const void *d
 
 static vxc_status refuse_architecture(const vxc_context *ctx, cudaError_t error) {
     char remedy[64] = "";
-    if (ctx->gpu.arch < 80)
-        (void)snprintf(remedy, sizeof remedy, "; voxconv needs sm_80 or later");
+    if (ctx->gpu.arch < 75)
+        (void)snprintf(remedy, sizeof remedy, "; voxconv needs sm_75 or later");
     else if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
              error == cudaErrorUnsupportedPtxVersion)
         (void)snprintf(remedy, sizeof remedy, "; build it with VOXCONV_CUDA_ARCHS=%d%s", ctx->gpu.arch,
@@ -184,6 +184,9 @@ bool vxc_cuda_has_pools(int32_t device) {
     int has = 0;
     return vxc_cuda_succeeded(cudaDeviceGetAttribute(&has, cudaDevAttrMemoryPoolsSupported, device)) && has;
 }
+
+/* The PTX of Turing or Ampere runs on a later GPU just as on the smallest of its own generation. */
+static int64_t least_shared_memory(int32_t arch) { return (arch < 80 ? 64 : 99) << 10; }
 
 static vxc_status describe_device(vxc_context *ctx) {
     struct cudaDeviceProp device;
@@ -199,7 +202,10 @@ static vxc_status describe_device(vxc_context *ctx) {
     if (error == cudaErrorMemoryAllocation || error == cudaErrorDevicesUnavailable)
         return vxc_cuda_check(error, "starting the GPU");
     if (!vxc_cuda_succeeded(error)) return refuse_architecture(ctx, error);
-    ctx->gpu.dependent_launch = probe.ptxVersion >= 90;
+    ctx->gpu.code_arch = probe.ptxVersion;
+    if (probe.ptxVersion < 90 && probe.ptxVersion / 10 < device.major)
+        ctx->gpu.shared_memory =
+            (size_t)vxc_min((int64_t)ctx->gpu.shared_memory, least_shared_memory(probe.ptxVersion));
     return VXC_OK;
 }
 

@@ -11,7 +11,7 @@ namespace vxc {
 // two launches. The next kernel is let in only after the wait, since one that is not ours may count on all
 // but its predecessor having finished.
 __device__ __forceinline__ void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
+#if VXC_CODE_ARCH >= 90
     asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
@@ -19,13 +19,13 @@ __device__ __forceinline__ void await_previous_kernel() {
 // For a kernel whose results later ones read before their wait. The next kernel starts only when each block
 // has called the second function or ended, and a block that ends without it must have fenced its writes.
 __device__ __forceinline__ void await_previous_kernel_alone() {
-#if __CUDA_ARCH__ >= 900
+#if VXC_CODE_ARCH >= 90
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
 __device__ __forceinline__ void publish_to_next_kernel() {
-#if __CUDA_ARCH__ >= 900
+#if VXC_CODE_ARCH >= 90
     asm volatile("fence.acq_rel.gpu;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
@@ -40,6 +40,11 @@ vxc_status launch(vxc_context *ctx, const char *name, void (*kernel)(Args), int6
                            &args);
 }
 
+// For __launch_bounds__: as many of these blocks as the architecture's SM has threads for.
+__host__ __device__ constexpr int resident(int blocks, int threads) {
+    return VXC_CODE_ARCH < 80 && blocks * threads > 1024 ? 1024 / threads : blocks;
+}
+
 constexpr int loop_threads = 256;
 
 template <class Args> struct Loop {
@@ -49,7 +54,7 @@ template <class Args> struct Loop {
 
 // With Resident, the compiler leaves registers for that many blocks on an SM.
 template <class Args, void (*body)(const Args *, int64_t), int Resident>
-__global__ void __launch_bounds__(loop_threads, Resident)
+__global__ void __launch_bounds__(loop_threads, resident(Resident, loop_threads))
     loop_kernel(const __grid_constant__ Loop<Args> loop) {
     await_previous_kernel();
     const int64_t step = int64_t{gridDim.x} * loop_threads;

@@ -11,7 +11,7 @@
 
 #include "fields/common/magnitude.h"
 #include "fields/mlp/shape.h"
-#include "kernels/ptx/sm80.cuh"
+#include "kernels/ptx/instructions.cuh"
 
 namespace vxc::mlp {
 

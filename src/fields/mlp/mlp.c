@@ -56,6 +56,8 @@ vxc_status vxc_mlp_initialize(vxc_context *ctx, const vxc_mlp *mlp, uint64_t *ge
 
 bool vxc_mlp_is_fused(const vxc_context *ctx, const vxc_mlp *mlp, vxc_dtype dtype) {
     const int32_t width = mlp->width;
+    if (width == 128 && ctx->gpu.code_arch < 80)
+        return false; /* its backward pass needs 68 KB of shared memory */
     return vxc_on_gpu(ctx) && vxc_element_size(dtype) == 2 && !mlp->block && mlp->layers >= 2 &&
            (width == 16 || width == 32 || width == 64 || width == 128) && mlp->padded_outputs <= width;
 }

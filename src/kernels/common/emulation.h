@@ -24,8 +24,6 @@ typedef struct vxc_split_value {
     uint32_t bracket; /* two bf16: (low, x) for side a, and (x, low) for b */
 } vxc_split_value;
 
-#define VXC_TF32_BITS 0xFFFFE000U
-
 /* Whether x is finite, and stays so when it is rounded. */
 VXC_INLINE bool vxc_is_ordinary(float x) { return fabsf(x) < 0x1p127F; }
 

@@ -8,6 +8,8 @@
 
 #include "core/portable.h"
 
+#define VXC_TF32_BITS 0xFFFFE000U
+
 VXC_INLINE uint32_t vxc_float_bits(float x) {
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
@@ -40,13 +42,12 @@ VXC_INLINE float vxc_widen_half(uint16_t bits, bool brain) {
 #endif
 }
 
-#ifndef __CUDA_ARCH__
 /* Drops the low `count` bits, to nearest with ties to even. */
 VXC_INLINE uint32_t vxc_round_off(uint32_t bits, int count) {
     return (bits + (1U << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
 
-VXC_INLINE uint32_t vxc_narrow_on_host(float x, bool brain) {
+VXC_INLINE uint32_t vxc_narrow_by_bits(float x, bool brain) {
     uint32_t sign = vxc_float_bits(x) >> 16 & 0x8000;
     uint32_t rest = vxc_float_bits(x) & 0x7FFFFFFF;
     /* Next to 0.5, floats lie as far apart as fp16's subnormals, so the addition does the rounding. */
@@ -57,11 +58,17 @@ VXC_INLINE uint32_t vxc_narrow_on_host(float x, bool brain) {
         brain ? vxc_round_off(rest, 16) : vxc_select_bits(rest < vxc_float_bits(0x1p-14F), subnormal, normal);
     return vxc_select_bits(rest > 0x7F800000U, 0x7FFF, sign | magnitude);
 }
-#endif
 
 /* Two values, rounded to nearest even, with `low` in the low half. */
 VXC_INLINE uint32_t vxc_narrow_pair(float low, float high, bool brain) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+    if (brain) return vxc_narrow_by_bits(low, true) | vxc_narrow_by_bits(high, true) << 16;
+    uint32_t pair;
+    asm("{ .reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h}; }"
+        : "=r"(pair)
+        : "f"(low), "f"(high));
+    return pair;
+#elif defined(__CUDA_ARCH__)
     uint32_t pair;
     if (brain)
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -69,7 +76,7 @@ VXC_INLINE uint32_t vxc_narrow_pair(float low, float high, bool brain) {
         asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
 #else
-    return vxc_narrow_on_host(low, brain) | vxc_narrow_on_host(high, brain) << 16;
+    return vxc_narrow_by_bits(low, brain) | vxc_narrow_by_bits(high, brain) << 16;
 #endif
 }
 

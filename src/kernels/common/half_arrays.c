@@ -13,7 +13,7 @@ VXC_INLINE void widen_block(const uint16_t *restrict from, bool brain, float *re
 }
 
 VXC_INLINE void narrow_block(const float *restrict from, bool brain, uint16_t *restrict to) {
-    for (int i = 0; i < BLOCK; i++) to[i] = (uint16_t)vxc_narrow_on_host(from[i], brain);
+    for (int i = 0; i < BLOCK; i++) to[i] = (uint16_t)vxc_narrow_by_bits(from[i], brain);
 }
 
 /* Defines the vxc_converter `name` from two functions that convert a block. */
@@ -28,7 +28,7 @@ VXC_INLINE void narrow_block(const float *restrict from, bool brain, uint16_t *r
     target static void name##_narrow(const float *from, int64_t count, uint16_t *to) {                       \
         int64_t i = 0;                                                                                       \
         for (; i + BLOCK <= count; i += BLOCK) narrow(from + i, brain, to + i);                              \
-        for (; i < count; i++) to[i] = (uint16_t)vxc_narrow_on_host(from[i], brain);                         \
+        for (; i < count; i++) to[i] = (uint16_t)vxc_narrow_by_bits(from[i], brain);                         \
     }                                                                                                        \
                                                                                                              \
     static const vxc_converter name = {name##_widen, name##_narrow}

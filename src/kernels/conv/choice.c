@@ -31,8 +31,9 @@ vxc_status vxc_choose_path(const vxc_context *ctx, const vxc_conv_options *optio
     VXC_REQUIRE((uint32_t)options->path <= VXC_PATH_EXPLICIT, "options->path is %d, no vxc_conv_path",
                 (int)options->path);
     bool tf32 = options->allow_tf32 && weights->dtype == VXC_F32 && vxc_on_gpu(ctx);
-    bool tensor_cores = tf32 || vxc_element_size(weights->dtype) == 2 ||
-                        (weights->dtype == VXC_F32 && emulation_pays(&ctx->gpu));
+    bool has_tf32 = ctx->gpu.code_arch >= 80;
+    bool tensor_cores = vxc_element_size(weights->dtype) == 2 ||
+                        (weights->dtype == VXC_F32 && has_tf32 && (tf32 || emulation_pays(&ctx->gpu)));
     vxc_conv_path path = options->path;
     if (path != VXC_PATH_AUTO)
         VXC_TRY(check_path(ctx, path, weights->dtype));
@@ -54,16 +55,17 @@ enum { SHARED_VOLUME = 8 };
 
 static int32_t count_stages(const vxc_gpu *gpu, const vxc_packed_weights *weights, int32_t width) {
     int32_t stage_bytes = (VXC_TILE_ROWS + width * vxc_weight_parts(weights)) * VXC_STEP_BYTES;
-    return (int32_t)vxc_min(((int64_t)gpu->shared_memory - VXC_FUSED_OVERHEAD) / stage_bytes,
-                            VXC_MAX_PIPELINE_STAGES);
+    return (int32_t)vxc_min(((int64_t)gpu->shared_memory - VXC_FUSED_OVERHEAD(gpu->code_arch)) / stage_bytes,
+                            VXC_MAX_PIPELINE_STAGES(gpu->code_arch));
 }
 
-/* What the registers allow, and for emulation on mma.sync the shared memory. */
+/* What the registers allow, and leaves shared memory for two stages. */
 static int32_t widest_tile(const vxc_gpu *gpu, const vxc_packed_weights *weights) {
     if (weights->dtype == VXC_F64) return 32;
     if (weights->path == VXC_PATH_FUSED_WGMMA) return 256 / vxc_weight_parts(weights);
-    if (!weights->emulated) return 128;
-    return count_stages(gpu, weights, 96) > 1 ? 96 : 64;
+    int32_t width = weights->emulated ? 96 : 128;
+    while (width > VXC_COLUMN_GROUP && count_stages(gpu, weights, width) < 2) width -= VXC_COLUMN_GROUP;
+    return width;
 }
 
 /* Each column tile gathers the input again, so wide tiles are best, until there are too few to go round. */

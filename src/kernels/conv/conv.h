@@ -21,10 +21,13 @@ enum {
     VXC_STEP_BYTES = 128,  /* multiplies this much of each row at a time */
     VXC_COLUMN_GROUP = 32, /* and computes output channels in groups of this many */
     VXC_MULTIPLY_WARPS = 8,
-    VXC_EMULATION_PARTS = 2, /* of an emulated weight */
-    VXC_MAX_PIPELINE_STAGES = 8,
-    VXC_FUSED_OVERHEAD = 22 << 10 /* the shared memory that it needs besides its stages */
+    VXC_EMULATION_PARTS = 2 /* of an emulated weight */
 };
+
+/* The most stages of its pipeline, and the shared memory that it needs besides. Turing has only 64 KB in all.
+ */
+#define VXC_MAX_PIPELINE_STAGES(arch) ((arch) < 80 ? 2 : 8)
+#define VXC_FUSED_OVERHEAD(arch) (((arch) < 80 ? 14 : 22) << 10)
 
 /* Weights in the layout of a path, group after group. Channel-wise ones stay [K, C].
  *   explicit  [K * Cin, Cout]; on the CPU, see kernels/conv/panels.h

@@ -101,7 +101,8 @@ __global__ void __launch_bounds__(Engine::threads, 1) fused_kernel(const __grid_
     extern __shared__ char dynamic[];
     __shared__ Rings shared_rings;
     Rings &rings = kept(shared_rings);
-    static_assert(sizeof(Rings) + sizeof(ChannelTerms<Engine>) + stage_alignment <= VXC_FUSED_OVERHEAD);
+    static_assert(sizeof(Rings) + sizeof(ChannelTerms<Engine>) + stage_alignment <=
+                  VXC_FUSED_OVERHEAD(VXC_CODE_ARCH));
     const uint32_t stages =
         uniform((shared_address(dynamic) + stage_alignment - 1) & ~uint32_t{stage_alignment - 1});
     // A schedule is complete before any later kernel starts, so it is read while the previous kernel drains.

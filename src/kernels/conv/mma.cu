@@ -1,4 +1,4 @@
-// The fused convolution on the tensor cores of sm_80 and later.
+// The fused convolution by mma.sync.
 #include "kernels/common/emulation.h"
 #include "kernels/conv/implicit_gemm.cuh"
 

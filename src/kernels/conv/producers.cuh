@@ -11,7 +11,8 @@ namespace vxc {
 constexpr int step_vec16s = VXC_STEP_BYTES / VXC_VEC16_BYTES;
 constexpr int stage_alignment = 8 * VXC_STEP_BYTES; // the period of the swizzle
 constexpr int chunk_offsets = step_vec16s;          // so that no step spans two chunks
-constexpr int chunk_count = 3;
+constexpr int chunk_count = VXC_CODE_ARCH < 80 ? 2 : 3;
+constexpr int most_stages = VXC_MAX_PIPELINE_STAGES(VXC_CODE_ARCH);
 
 // A stage starts with the input rows. The swizzle spreads one vec16 of 8 adjacent rows over all banks, and is
 // the one that wgmma expects.
@@ -52,14 +53,14 @@ struct PipelineStage : Slot {
 
 struct Rings {
     Chunk chunks[chunk_count];
-    PipelineStage stages[VXC_MAX_PIPELINE_STAGES];
+    PipelineStage stages[most_stages];
 
     template <class Engine> __device__ void init() {
         if (threadIdx.x < chunk_count) {
             chunks[threadIdx.x].full.init(2 * 32);
             chunks[threadIdx.x].empty.init(32 * (Engine::gather_warps + 1));
         }
-        if (threadIdx.x < VXC_MAX_PIPELINE_STAGES) {
+        if (threadIdx.x < most_stages) {
             stages[threadIdx.x].full.init(32 * (Engine::gather_warps + 1));
             stages[threadIdx.x].empty.init(32 * multiply_warps);
         }
@@ -226,7 +227,7 @@ __device__ __forceinline__ unsigned find_fragments(const Step &step) {
         const int4 rows = step.chunk.sources[step.present ? step.n : 0].quad[quad];
         found |= (step.present && (rows.x & rows.y & rows.z & rows.w) >= 0) << quad / 4;
     }
-    return __reduce_or_sync(~0u, found);
+    return warp_or(found);
 }
 
 // Also tells the multipliers of each tile.

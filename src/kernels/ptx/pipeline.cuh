@@ -1,46 +1,9 @@
 // Rings of shared-memory buffers between warps, and the barriers that guard them.
 #pragma once
 
-#include "kernels/ptx/sm80.cuh"
+#include "kernels/ptx/instructions.cuh"
 
 namespace vxc {
-
-struct Barrier {
-    uint64_t word;
-
-    __device__ void init(int arrivals) {
-        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
-                     : "memory");
-    }
-
-    // Every lane of a warp arrives. On an H100 that is as quick as one lane after __syncwarp(), an order that
-    // racecheck cannot follow.
-    __device__ void arrive() {
-        asm volatile(
-            "{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(this))
-            : "memory");
-    }
-
-    // Arrives once this thread's asynchronous copies have landed.
-    __device__ void arrive_after_copies() {
-        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(this))
-                     : "memory");
-    }
-
-    // Waits for the end of the phase with this parity.
-    __device__ void wait(uint32_t parity) {
-#if __CUDA_ARCH__ >= 900
-#define VXC_POLL "try_wait"
-#else
-#define VXC_POLL "test_wait"
-#endif
-        asm volatile("{ .reg .pred done; again: mbarrier." VXC_POLL
-                     ".parity.shared.b64 done, [%0], %1; @!done bra again; }" ::"r"(shared_address(this)),
-                     "r"(parity)
-                     : "memory");
-#undef VXC_POLL
-    }
-};
 
 // Writers wait for `empty` and arrive at `full`; readers do the opposite.
 struct Slot {

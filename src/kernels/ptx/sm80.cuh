@@ -1,15 +1,10 @@
-// Named wrappers of the sm_80 instructions that the fused kernels use.
+// The instructions that came with sm_80. sm75.cuh has stand-ins for them.
 #pragma once
 
-#include <cstdint>
-
+#include "core/warp.cuh"
 #include "voxconv/tensor.h"
 
 namespace vxc {
-
-__device__ __forceinline__ uint32_t shared_address(const void *pointer) {
-    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
 
 __device__ __forceinline__ void copy_vec16(uint32_t to, const void *from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
@@ -37,21 +32,42 @@ template <int InFlight> __device__ __forceinline__ void await_copies() {
 
 __device__ __forceinline__ void await_all_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-// Four matrices of 8 rows of 16 bytes. Lane l gives the address of row l % 8 of matrix l / 8.
-__device__ __forceinline__ void load_matrices(uint32_t (&m)[4], uint32_t address) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
-                 : "r"(address)
-                 : "memory");
-}
+struct Barrier {
+    uint64_t word;
 
-// The same for 16-bit elements, with each matrix transposed.
-__device__ __forceinline__ void load_matrices_transposed(uint32_t (&m)[4], uint32_t address) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
-                 : "r"(address)
-                 : "memory");
-}
+    __device__ void init(int arrivals) {
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
+                     : "memory");
+    }
+
+    // Every lane of a warp arrives. On an H100 that is as quick as one lane after __syncwarp(), an order that
+    // racecheck cannot follow.
+    __device__ void arrive() {
+        asm volatile(
+            "{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(this))
+            : "memory");
+    }
+
+    // Arrives once this thread's asynchronous copies have landed.
+    __device__ void arrive_after_copies() {
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(this))
+                     : "memory");
+    }
+
+    // Waits for the end of the phase with this parity.
+    __device__ void wait(uint32_t parity) {
+#if VXC_CODE_ARCH >= 90
+#define VXC_POLL "try_wait"
+#else
+#define VXC_POLL "test_wait"
+#endif
+        asm volatile("{ .reg .pred done; again: mbarrier." VXC_POLL
+                     ".parity.shared.b64 done, [%0], %1; @!done bra again; }" ::"r"(shared_address(this)),
+                     "r"(parity)
+                     : "memory");
+#undef VXC_POLL
+    }
+};
 
 __device__ __forceinline__ uint32_t round_to_tf32(float x) {
     uint32_t bits;

@@ -138,7 +138,7 @@ template <class Engine> vxc_status launch_outer(vxc_context *ctx, const vxc_wgra
     const int64_t tiles = vxc_ceil_div(p.weights.in_channels, Engine::tile_in) *
                           vxc_ceil_div(p.weights.out_channels, Engine::tile_out);
     return launch(ctx, "the fused weight gradient", outer_kernel<Engine>, p.spans * tiles, Engine::threads,
-                  Engine::stages * Engine::stage_bytes + Engine::alignment, p);
+                  Engine::stages_on(ctx->gpu.code_arch) * Engine::stage_bytes + Engine::alignment, p);
 }
 
 // Launches Engine<width>, where `width` is one of the listed ones.

@@ -18,7 +18,9 @@ struct Quarters : OuterTile<Type, Tile, Tile, Tile / 32, Tile / 2> {
     static constexpr int pitch = (Tile + 8) * element; // the padding spreads a column over the banks
     static constexpr int side_bytes = step_pairs * pitch, stage_bytes = 2 * side_bytes,
                          alignment = VXC_VEC16_BYTES;
-    static constexpr int steps_ahead = 3, stages = steps_ahead + 1,
+    // Turing's copies are not asynchronous, so more stages would only take its shared memory.
+    static constexpr __host__ __device__ int stages_on(int arch) { return arch < 80 ? 2 : 4; }
+    static constexpr int stages = stages_on(VXC_CODE_ARCH), steps_ahead = stages - 1,
                          blocks_per_sm = VXC_MMA_OUTER_BLOCKS(Tile);
 
     static __device__ int offset(Side side, int pair, int vec16) {

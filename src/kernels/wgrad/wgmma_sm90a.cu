@@ -15,6 +15,7 @@ template <vxc_dtype Type, int In, int Out> struct Panels : OuterTile<Type, In, O
     static constexpr int panel_bytes = step_pairs * 128, stage_bytes = panels * panel_bytes, alignment = 1024;
     // One stage is being multiplied, and the one before may still be.
     static constexpr int stages = (200 << 10) / blocks_per_sm / stage_bytes, steps_ahead = stages - 2;
+    static constexpr int stages_on(int) { return stages; }
 
     const uint32_t own_panel = uniform(threadIdx.x / 128);
 

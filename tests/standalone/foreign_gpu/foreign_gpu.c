@@ -15,7 +15,8 @@ static const foreign_gpu gpus[] = {
     {12, 0, cudaErrorNoKernelImageForDevice, "VOXCONV_CUDA_ARCHS=120"},
     {8, 7, cudaErrorInvalidDeviceFunction, "VOXCONV_CUDA_ARCHS=87"},
     {9, 0, cudaErrorUnsupportedPtxVersion, "VOXCONV_CUDA_ARCHS=90a"},
-    {7, 5, cudaErrorNoKernelImageForDevice, "sm_80 or later"},
+    {7, 5, cudaErrorNoKernelImageForDevice, "VOXCONV_CUDA_ARCHS=75"},
+    {7, 0, cudaErrorNoKernelImageForDevice, "sm_75 or later"},
 };
 
 static const foreign_gpu *gpu;

@@ -55,7 +55,7 @@ export VOXCONV_TEST_DATA
 endif
 
 .PHONY: all help configure demo install package test test-c test-python check-install check-configure check-package \
-        check-aarch64 docs fuzz bench compare tools torch lint lint-packages format clean
+        check-aarch64 wheels docs fuzz bench compare tools torch lint lint-packages format clean
 .NOTPARALLEL:
 
 all: configure
@@ -67,6 +67,7 @@ help:
 	@echo 'make demo [SCAN=file]  label a simulated street, or a cloud, and find its vehicles; draws both'
 	@echo 'make install           install the libraries, headers and tool under PREFIX, by default /usr/local'
 	@echo 'make package           write a tarball and a .deb to dist/'
+	@echo 'make wheels            build and try manylinux wheels for BACKENDS="cpu cu12 cu13", in wheelhouse/; needs a conda'
 	@echo 'make test              run the tests; VOXCONV_TEST_DATA=folder adds those on real files'
 	@echo 'make test-c            only the C tests, which need no Python'
 	@echo 'make test-python       only the Python tests; ARGS=... goes to pytest'
@@ -146,6 +147,11 @@ check-package: torch
 	@scripts/install-packages.sh build
 	scripts/check-package.sh "$(TOOLS_PYTHON)" $(or $(ROUTES),wheel sdist git)
 
+BACKENDS ?= cpu cu12 cu13
+wheels: torch
+	scripts/build-wheels.sh $(BACKENDS)
+	scripts/check-package.sh "$(TOOLS_PYTHON)" $(BACKENDS:%=wheelhouse/voxconv-*+%-*.whl)
+
 bench: configure
 	@$(COMPILE) --target voxconv_bench
 	$(SAY_BACKEND)
@@ -186,4 +192,4 @@ format: lint-packages tools
 
 clean:
 	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize build-fuzz build-laszip \
-	    build-aarch64 build-docs $(TOOLS)
+	    build-aarch64 build-docs build-wheels $(TOOLS)

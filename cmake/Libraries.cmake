@@ -63,13 +63,14 @@ target_compile_definitions(voxconv_objects PRIVATE VXC_WGMMA=$<BOOL:${VOXCONV_WG
 set_property(SOURCE "${PROJECT_SOURCE_DIR}/src/kernels/common/row_product.c" PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
 if(VOXCONV_CUDA)
-    # cuBLAS is loaded on first use, from the library path or else from this folder.
-    target_compile_definitions(voxconv_objects PRIVATE "VXC_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
+    set(VOXCONV_CUBLAS_FOLDER "${CUDAToolkit_LIBRARY_DIR}" CACHE PATH
+        "Where cuBLAS is loaded from, on first use, if it is not on the library path")
+    target_compile_definitions(voxconv_objects PRIVATE "VXC_CUDA_LIBRARY_DIR=\"${VOXCONV_CUBLAS_FOLDER}\"")
 endif()
 
 if(VOXCONV_BUILD_RUNTIME)
     voxconv_library(voxconv_runtime FOLDERS shared io net LINKS voxconv::jansson Threads::Threads ${CMAKE_DL_LIBS} m)
-    if(VOXCONV_LASZIP_LIBRARY)
+    if(VOXCONV_LASZIP_LIBRARY AND NOT SKBUILD) # A wheel has its own copy.
         target_compile_definitions(voxconv_runtime_objects PRIVATE "VXC_LASZIP_LIBRARY=\"${VOXCONV_LASZIP_LIBRARY}\"")
     endif()
     target_include_directories(voxconv_runtime_objects SYSTEM PRIVATE "${VOXCONV_LZF_INCLUDE_DIR}")

@@ -16,7 +16,7 @@ target_compile_definitions(voxconv_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(voxconv_python PRIVATE "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}")
 target_include_directories(voxconv_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 # Jansson stays a shared library: Debian's archive is not position-independent.
-target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static voxconv_fields_static)
+target_link_libraries(voxconv_python PRIVATE voxconv_runtime_static voxconv_fields_static voxconv::jansson)
 
 set(export_list "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set(package "${CMAKE_CURRENT_BINARY_DIR}/voxconv")

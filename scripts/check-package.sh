@@ -5,14 +5,16 @@
 #   wheel   a wheel built from the checkout
 #   sdist   an sdist built from the checkout
 #   git     pip install git+file://..., which sees only what is committed
+#   *.whl   a wheel that is already built
 # The build reads VOXCONV_CUDA and VOXCONV_CUDA_ARCHS from the environment.
 set -euo pipefail
 if (($# < 2)); then
-    echo "usage: $0 PYTHON wheel|sdist|git..." >&2
+    echo "usage: $0 PYTHON wheel|sdist|git|FILE.whl..." >&2
     exit 2
 fi
 python=$("$1" -c 'import sys; print(sys.executable)')
 root=$(realpath "$(dirname "$0")/..")
+start=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
@@ -24,7 +26,8 @@ for route in "${@:2}"; do
     wheel) "$python" -m pip wheel --no-deps --wheel-dir dist "$root" && source=$(echo dist/*.whl) ;;
     sdist) "$python" -m build -qq --sdist --outdir dist "$root" && source=$(echo dist/*.tar.gz) ;;
     git) source=git+file://$root ;;
-    *) echo "$route is not wheel, sdist or git" >&2 && false ;;
+    *.whl) source=$(cd "$start" && realpath -e "$route") && route=$(basename "$route" .whl) ;;
+    *) echo "$route is not wheel, sdist, git or a wheel's file" >&2 && false ;;
     esac || exit
     "$python" -m venv --without-pip "$route"
     "$root/scripts/lend-torch.sh" "$python" "$route"

@@ -1,15 +1,18 @@
-"""Fails unless the voxconv that this interpreter has installed is complete, and convolves correctly."""
+"""Fails unless the voxconv that this interpreter has installed is complete, and runs a layer and a model file."""
 
 import importlib.metadata
 import os
+import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import torch
 
 import voxconv
 import voxconv.minkowski as ME
+import voxconv.runtime
 
 
 def require(condition: bool, problem: str) -> None:
@@ -49,11 +52,50 @@ def check_convolution(device: str) -> None:
     require(result.tolist() == gradient.tolist() == [[2], [3], [2]], f"a wrong result on {device}")
 
 
+def check_export(device: str, folder: Path) -> None:
+    """An exported model gives what its module does."""
+    torch.manual_seed(0)
+    voxels = torch.randint(12, (400, 3)).unique(dim=0)
+    features = torch.randn(len(voxels), 1)
+    x = ME.SparseTensor(features, ME.utils.batched_coordinates([voxels]))
+    module = torch.nn.Sequential(
+        ME.MinkowskiConvolution(1, 8, kernel_size=3, dimension=3),
+        ME.MinkowskiReLU(),
+        ME.MinkowskiConvolution(8, 2, kernel_size=3, dimension=3),
+    ).eval()
+    voxconv.export(module, x, folder / "model.safetensors", voxel_size=1.0, features=["intensity"])
+    model = voxconv.runtime.load(folder / "model.safetensors", device=device)
+    points = torch.cat([voxels + 0.5, features], 1).numpy()
+    scores = torch.from_numpy(model.run(points, "x,y,z,intensity")["output"].values)
+    require(torch.allclose(scores, module(x).F, atol=1e-5), f"the exported model is wrong on {device}")
+
+
+def check_self_contained(distribution: importlib.metadata.Distribution) -> None:
+    """Without PyTorch's help, a manylinux wheel loads no library of the system's but those that all systems have."""
+    package = Path(voxconv.__file__).parent
+    script = (
+        "import ctypes, sys, voxconv._native; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps').read())"
+    )
+    maps = subprocess.check_output(
+        [sys.executable, "-I", "-c", script, package / "liblaszip.so.8"], text=True
+    )
+    for library in ("jansson", "lzf", "gomp", "laszip"):
+        folders = {Path(path).parent for path in re.findall(rf"/.*/lib{library}.*", maps)}
+        require(folders in ({package}, {package.with_suffix(".libs")}), f"lib{library} is from {folders}")
+    notices = ["jansson", "liblzf", "libgomp", "laszip"]
+    for name in notices + (["cudart", "cccl"] if "+cu" in distribution.version else []):
+        require(len(distribution.read_text(f"licenses/{name}.txt") or "") > 500, f"{name} has no notice")
+
+
 if __name__ == "__main__":
     installed = importlib.metadata.distribution("voxconv")
     check_files(installed)
+    if "manylinux" in (installed.read_text("WHEEL") or ""):
+        check_self_contained(installed)
     devices = ["cpu", "cuda"] if torch.cuda.is_available() and ME.is_cuda_available() else ["cpu"]
     require("cuda" in devices or os.environ.get("VOXCONV_REQUIRE_GPU", "0") == "0", "no usable GPU")
     for name in devices:
         check_convolution(name)
+        with tempfile.TemporaryDirectory() as scratch:
+            check_export(name, Path(scratch))
     print(f"voxconv {installed.version} works on {' and '.join(devices)}")

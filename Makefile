@@ -83,7 +83,7 @@ help:
 	@echo 'make format            format the sources'
 	@echo 'make clean             remove the build folders'
 	@echo
-	@echo 'Settings: PRESET=release|dev|cpu|sanitize  ARCHS="80;90a"  WERROR=ON|OFF  JOBS=n'
+	@echo 'Settings: PRESET=release|dev|cpu|sanitize  ARCHS=all|native|"80;90a"  WERROR=ON|OFF  JOBS=n'
 	@echo '          BUILD=folder  CMAKE_ARGS=...  PYTHON=interpreter'
 
 configure: $(if $(WITH_PYTHON),tools)

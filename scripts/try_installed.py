@@ -1,4 +1,4 @@
-"""Fails unless the voxconv that this interpreter has installed is complete, and runs a layer and a model file."""
+"""Fails unless this interpreter's voxconv is complete, and runs a layer and a model file."""
 
 import importlib.metadata
 import os
@@ -71,7 +71,7 @@ def check_export(device: str, folder: Path) -> None:
 
 
 def check_self_contained(distribution: importlib.metadata.Distribution) -> None:
-    """Without PyTorch's help, a manylinux wheel loads no library of the system's but those that all systems have."""
+    """Without PyTorch's help, a manylinux wheel loads its own copies of the libraries."""
     package = Path(voxconv.__file__).parent
     script = (
         "import ctypes, sys, voxconv._native; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps').read())"

@@ -96,7 +96,7 @@ check_architectures() {
     done
     local answer native=(configure gpu -DVOXCONV_CUDA_ARCHS=native "-DVOXCONV_DEVICE_QUERY=$scratch/query")
     for answer in 'echo 86:sm_86' 'echo 90,89,90:sm_90a sm_89' 'echo 70,75:sm_75' 'echo 86,990:sm_86 compute_86' \
-        'echo 990:sm_80 compute_80' 'echo 86; exit 1:sm_80 compute_80'; do
+        'echo 990:sm_80 compute_80' 'echo 75,990:sm_75 sm_80 compute_80' 'echo 86; exit 1:sm_80 compute_80'; do
         script query "${answer%:*}"
         expect works "GPU code for ${answer#*:}," "${native[@]}"
     done

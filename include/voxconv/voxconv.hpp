@@ -1,5 +1,6 @@
-/* Owning handles and exceptions for C++11 and later. They convert to the C types, so the calls stay those of the C
- * headers. This header is optional, and also includes the runtime's and the fields' headers where they are installed. */
+/* Owning handles and exceptions for C++11 and later. They convert to the C types, so the calls stay those of
+ * the C headers. This header is optional, and also includes the runtime's and the fields' headers where they
+ * are installed. */
 #ifndef VOXCONV_VOXCONV_HPP
 #define VOXCONV_VOXCONV_HPP
 
@@ -45,7 +46,9 @@ template <class T, void (*Release)(T *)> class handle {
     class receiver {
       public:
         explicit receiver(pointer *owner) noexcept : owner_(owner) {}
-        receiver(receiver &&other) noexcept : owner_(other.owner_), made_(other.made_) { other.owner_ = nullptr; }
+        receiver(receiver &&other) noexcept : owner_(other.owner_), made_(other.made_) {
+            other.owner_ = nullptr;
+        }
         ~receiver() {
             if (owner_) owner_->reset(made_);
         }
@@ -59,7 +62,8 @@ template <class T, void (*Release)(T *)> class handle {
     handle() = default;
     explicit handle(T *object) noexcept : object_(object) {}
 
-    /* For a call's `T **out`. The handle takes the result when the statement ends, so the call may also read its old object. */
+    /* For a call's `T **out`. The handle takes the result when the statement ends, so the call may also read
+     * its old object. */
     receiver out() noexcept { return receiver(&object_); }
 
     T *get() const noexcept { return object_.get(); }
@@ -112,8 +116,8 @@ template <> struct dtype_of<double> : std::integral_constant<vxc_dtype, VXC_F64>
 template <> struct dtype_of<int32_t> : std::integral_constant<vxc_dtype, VXC_I32> {};
 template <> struct dtype_of<uint8_t> : std::integral_constant<vxc_dtype, VXC_U8> {};
 
-/* Owns packed rows on a context's device. It moves, and does not copy. A move leaves the vxc_tensor where it is, so a
- * frame or an epilogue may keep pointing to it. */
+/* Owns packed rows on a context's device. It moves, and does not copy. A move leaves the vxc_tensor where it
+ * is, so a frame or an epilogue may keep pointing to it. */
 class tensor {
   public:
     /* No tensor. It converts to NULL, and may only be assigned to. */
@@ -126,7 +130,8 @@ class tensor {
 
     /* Uploads rows of `channels` values. Waits. */
     template <class T>
-    tensor(const context &ctx, const std::vector<T> &values, int64_t channels) : tensor(ctx, whole_rows(values.size(), channels), channels, dtype_of<T>::value) {
+    tensor(const context &ctx, const std::vector<T> &values, int64_t channels)
+        : tensor(ctx, whole_rows(values.size(), channels), channels, dtype_of<T>::value) {
         check(vxc_tensor_upload(ctx, values.data(), get()));
     }
 
@@ -170,7 +175,8 @@ class tensor {
     static int64_t whole_rows(size_t size, int64_t channels) {
         const auto count = static_cast<int64_t>(size);
         if (channels > 0 && count % channels == 0) return count / channels;
-        throw error(VXC_ERR_INVALID, "voxconv::tensor: " + std::to_string(count) + " values are no whole rows of " + std::to_string(channels));
+        throw error(VXC_ERR_INVALID, "voxconv::tensor: " + std::to_string(count) +
+                                         " values are no whole rows of " + std::to_string(channels));
     }
 
     std::unique_ptr<owned, releaser> owned_;

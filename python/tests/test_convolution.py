@@ -165,6 +165,8 @@ def test_the_function_sets_its_output_key(device):
 
 
 def test_tf32_follows_pytorch(gpu):
+    if torch.cuda.get_device_capability() < (8, 0) or "compute_75" in voxconv._native.cuda_info()[0]:
+        pytest.skip("the kernels for sm_75 have no tf32")
     layer, x = ME.MinkowskiConvolution(32, 32, 3, dimension=3).to(gpu), random_tensor(gpu, channels=32)
     strict = layer(x).F
     torch.set_float32_matmul_precision("high")

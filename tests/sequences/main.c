@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/context.h"
 #include "sequences/report.h"
 #include "support/sanitizers.h"
 
@@ -128,13 +129,18 @@ static void open_gpu(void) {
     /* With the default of 8, streams would queue behind each other. */
     (void)setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
     vxc_device_info info = VXC_DEVICE_INFO_INIT;
-    if (vxc_device_get_info(0, &info) != VXC_OK) {
+    vxc_context_options options = VXC_CONTEXT_OPTIONS_INIT;
+    options.device = 0;
+    vxc_context *ctx = NULL;
+    if (vxc_device_get_info(0, &info) != VXC_OK || vxc_context_create(&options, &ctx) != VXC_OK) {
         const char *required = getenv("VOXCONV_REQUIRE_GPU");
         printf("no GPU (%s)\n", vxc_last_error());
         exit(required && strcmp(required, "1") == 0 ? EXIT_FAILURE : EXIT_SKIPPED);
     }
     printf("%s\n", info.name);
     settings.device = 0;
+    settings.has_tf32 = ctx->gpu.code_arch >= 80;
+    vxc_context_release(ctx);
     settings.emulates = info.architecture == 80 || info.architecture == 90 || info.architecture / 10 == 10;
     settings.wgmma = VXC_WGMMA && info.architecture == 90;
 }

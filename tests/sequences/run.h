@@ -14,6 +14,7 @@ typedef struct run_settings {
     int64_t seed, calls, sequences, seconds, threads;
 
     int32_t device;
+    bool has_tf32;        /* the kernels that the GPU runs are not Turing's */
     bool emulates;        /* fp32 takes the tensor cores by default */
     bool wgmma;           /* whether that path is there */
     vxc_allocator memory; /* the device's */

@@ -43,7 +43,8 @@ static void draw_path(layer_weights *w) {
             path = VXC_PATH_AUTO;
     }
     w->options.path = path;
-    bool by_fma = path == VXC_PATH_AUTO && w->dtype == VXC_F32 && !w->tf32 && !settings.emulates;
+    bool by_fma = path == VXC_PATH_AUTO && w->dtype == VXC_F32 &&
+                  !(settings.has_tf32 && (w->tf32 || settings.emulates));
     for (w->path = by_fma ? VXC_PATH_FUSED_FMA : path;
          path == VXC_PATH_AUTO && (w->path == path || !path_takes(w->path, w));)
         w->path++;

@@ -185,8 +185,11 @@ bool vxc_cuda_has_pools(int32_t device) {
     return vxc_cuda_succeeded(cudaDeviceGetAttribute(&has, cudaDevAttrMemoryPoolsSupported, device)) && has;
 }
 
-/* The PTX of Turing or Ampere runs on a later GPU just as on the smallest of its own generation. */
-static int64_t least_shared_memory(int32_t arch) { return (arch < 80 ? 64 : 99) << 10; }
+/* On a later GPU, the PTX of Turing or Ampere keeps within the shared memory of the GPU that it was made for.
+ */
+static int64_t shared_memory_of(int32_t arch) {
+    return (arch < 80 ? 64 : arch == 80 || arch == 87 ? 163 : 99) << 10;
+}
 
 static vxc_status describe_device(vxc_context *ctx) {
     struct cudaDeviceProp device;
@@ -205,7 +208,7 @@ static vxc_status describe_device(vxc_context *ctx) {
     ctx->gpu.code_arch = probe.ptxVersion;
     if (probe.ptxVersion < 90 && probe.ptxVersion / 10 < device.major)
         ctx->gpu.shared_memory =
-            (size_t)vxc_min((int64_t)ctx->gpu.shared_memory, least_shared_memory(probe.ptxVersion));
+            (size_t)vxc_min((int64_t)ctx->gpu.shared_memory, shared_memory_of(probe.ptxVersion));
     return VXC_OK;
 }
 

@@ -43,7 +43,8 @@ static void a_layer_in_fp16(const voxconv::context &ctx) {
     const voxconv::coords set = line_of(ctx, {0, 0, 0, 1, 0, 5});
     voxconv::kmap map;
     check(vxc_kmap_create(set, set, &shape, map.out()));
-    const voxconv::tensor in(ctx, std::vector<float>{1, 2, 4}, 1), weights(ctx, std::vector<double>{100, 10, 1}, 1), out(ctx, 3, 1, VXC_F16);
+    const voxconv::tensor in(ctx, std::vector<float>{1, 2, 4}, 1),
+        weights(ctx, std::vector<double>{100, 10, 1}, 1), out(ctx, 3, 1, VXC_F16);
     check(vxc_conv_forward(ctx, map, in.to(VXC_F16), weights.to(VXC_F16), nullptr, nullptr, out));
     EXPECT(out.download<float>() == std::vector<float>{12, 120, 40});
 }
@@ -62,9 +63,12 @@ static void a_call_may_replace_its_own_input(const voxconv::context &ctx) {
 static void failures_throw(const voxconv::context &ctx) {
     EXPECT(throws(VXC_ERR_DUPLICATE, "row", [&] { line_of(ctx, {0, 7, 0, 7}); }));
     EXPECT(throws(VXC_ERR_INVALID, "3 values are no whole rows of 2", [&] { line_of(ctx, {0, 7, 0}); }));
-    EXPECT(throws(VXC_ERR_INVALID, "rows of 0", [&] { return voxconv::tensor(ctx, std::vector<float>(), 0); }));
-    EXPECT(throws(VXC_ERR_NO_MEMORY, "vxc_tensor_alloc", [&] { return voxconv::tensor(ctx, 1 << 30, 64, VXC_F32); }));
-    EXPECT(throws(VXC_ERR_INVALID, "vxc_tensor_copy", [&] { voxconv::tensor(ctx, 1, 1, VXC_F32).download<int32_t>(); }));
+    EXPECT(
+        throws(VXC_ERR_INVALID, "rows of 0", [&] { return voxconv::tensor(ctx, std::vector<float>(), 0); }));
+    EXPECT(throws(VXC_ERR_NO_MEMORY, "vxc_tensor_alloc",
+                  [&] { return voxconv::tensor(ctx, 1 << 30, 64, VXC_F32); }));
+    EXPECT(throws(VXC_ERR_INVALID, "vxc_tensor_copy",
+                  [&] { voxconv::tensor(ctx, 1, 1, VXC_F32).download<int32_t>(); }));
     EXPECT(throws(VXC_ERR_INVALID, "never made", [] { voxconv::tensor().download<float>(); }));
     voxconv::model model;
     EXPECT(throws(VXC_ERR_IO, "no such model", [&] { check(vxc_model_load("no such model", model.out())); }));

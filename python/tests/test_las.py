@@ -129,6 +129,25 @@ def test_inspect_shows_the_system(system, units, form, tmp_path):
     assert report["epsg"] in (None, int(system[5:].split("+")[0]))
 
 
+@pytest.mark.parametrize(
+    ("written", "unit"),
+    [
+        ('"US survey foot",1.0', US_FOOT),
+        ('"Foot_US",1', US_FOOT),
+        ('"foot",1', FOOT),
+        ('"Gold Coast foot",0.3047997', 0.3047997),
+        ('"unknown",1', 1),
+        ('"metre",0.3048', None),
+        ('"foot",3.28', None),
+    ],
+)
+def test_a_units_name_is_weighed_against_its_factor(written, unit, tmp_path):
+    cloud = make_cloud(5, epsg=None)
+    cloud.vlrs.append(WktCoordinateSystemVlr(f'PROJCS["a",UNIT["metre",1],VERTCS["b",UNIT[{written}]]]'))
+    cloud.write(tmp_path / "in.las")
+    assert tool("inspect", tmp_path / "in.las")["unit"] == [1, 1, unit]
+
+
 def with_keys(path, keys):
     cloud = make_cloud(5, point_format=1, epsg=None)
     words = [1, 1, 0, len(keys), *(word for key, value in keys.items() for word in (key, 0, 1, value))]

@@ -10,6 +10,7 @@ enum { MOST_DEPTH = 32 };
 typedef struct node {
     part part;
     int values; /* read so far */
+    vxc_span name;
 } node;
 
 typedef struct reader {
@@ -39,6 +40,27 @@ static part above(const reader *r, int levels) {
     return r->depth > levels ? r->open[r->depth - 1 - levels].part : OTHER;
 }
 
+/* The metres in a unit that its name tells, as "US survey foot", "Foot_US" or "metre" do, or 0. */
+static double unit_by_name(vxc_span name) {
+    bool foot = false, survey = false;
+    if (vxc_span_among(name, "m meter metre meters metres")) return 1;
+    while (name.size) {
+        vxc_span word = {name.data, 0};
+        while (word.size < name.size && isalpha((unsigned char)name.data[word.size])) word.size++;
+        foot |= vxc_span_among(word, "foot feet ft ftUS USft");
+        survey |= vxc_span_among(word, "US survey ftUS USft");
+        name = vxc_span_after(name, word.size ? word.size : 1);
+    }
+    return !foot ? 0 : survey ? VXC_US_FOOT : VXC_FOOT;
+}
+
+/* Some writers name a foot and leave its factor at 1. Any other contradiction leaves the unit unknown. */
+static double reconciled(vxc_span name, double metres) {
+    const double named = unit_by_name(name);
+    if (named != 0 && metres == 1) return named;
+    return named == 0 || fabs(metres / named - 1) < 0.01 ? metres : NAN;
+}
+
 static void take_unit(reader *r, double metres) {
     const bool on_axis = above(r, 1) == AXIS || above(r, 1) == UPWARD_AXIS;
     const part owner = above(r, 1 + on_axis);
@@ -58,10 +80,11 @@ static void take_value(reader *r, vxc_span value, bool quoted) {
     double number = NAN;
     if (quoted && !r->system.name[0])
         (void)snprintf(r->system.name, sizeof r->system.name, "%.*s", (int)value.size, value.data);
+    if (!own->values) own->name = value;
     if (own->values++ != 1) return;
     if (!vxc_parse_number(value, &number)) number = NAN;
     if (own->part == AXIS && vxc_span_is(value, "up")) own->part = UPWARD_AXIS;
-    if (own->part == UNIT) take_unit(r, number);
+    if (own->part == UNIT) take_unit(r, reconciled(own->name, number));
     if (own->part == CODE && (above(r, 1) == PLANAR || above(r, 1) == GEOGRAPHIC) && number > 0 &&
         number < 1e6)
         r->system.epsg = (int32_t)number;
@@ -89,7 +112,7 @@ vxc_system vxc_read_wkt(vxc_span text) {
             at += length + 1;
         } else if (c == '[' || c == '(') {
             const part opened = part_of(&r, word);
-            r.open[r.depth++] = (node){opened, 0};
+            r.open[r.depth++] = (node){.part = opened};
         } else if (c == ',' || c == ']' || c == ')') {
             if (word.size) take_value(&r, word, false);
             if (c != ',' && r.depth) r.depth--;

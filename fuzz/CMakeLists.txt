@@ -54,7 +54,7 @@ target_sources(fuzz_model PRIVATE model_plan.c)
 # The seeds of the cloud readers are the files that their tests write.
 find_library(CHECK_LIBRARY NAMES check_pic check REQUIRED)
 find_library(SUBUNIT_LIBRARY subunit)
-set(tests support/harness support/scope io/cloud_files
+set(tests support/harness support/scope io/cloud_files io/las_files
           io/test_cloud io/test_ply io/test_pcd io/test_las io/test_npy io/test_text)
 list(TRANSFORM tests REPLACE ".+" "${root}/tests/\\0.c")
 set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)

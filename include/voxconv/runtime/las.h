@@ -55,8 +55,8 @@ enum {
     VXC_LAS_CONFIDENCE = 2 /* adds the float32 field "confidence", or overwrites one that is there */
 };
 
-/* `source` must outlive the writer. */
-VXC_API vxc_status vxc_las_writer_create(const vxc_las *source, const char *path, int32_t flags,
+/* The writer keeps `source` alive. */
+VXC_API vxc_status vxc_las_writer_create(vxc_las *source, const char *path, int32_t flags,
                                          vxc_las_writer **out);
 
 /* Appends the source's next `count` records. A negative class leaves the point's own. The most is 31 in point

@@ -184,6 +184,7 @@ static vxc_status check_points(vxc_las *las) {
 vxc_status vxc_las_new(const char *path, vxc_las **out) {
     vxc_las *las = *out = calloc(1, sizeof *las);
     VXC_REQUIRE_HOST_MEMORY(las);
+    atomic_init(&las->users, 1);
     size_t size = 0;
     las->info = (vxc_las_info)VXC_LAS_INFO_INIT;
     VXC_TRY(vxc_open_regular(path, &las->descriptor, &size));
@@ -198,7 +199,7 @@ vxc_status vxc_las_new(const char *path, vxc_las **out) {
 }
 
 void vxc_las_release(vxc_las *las) {
-    if (!las) return;
+    if (!las || atomic_fetch_sub(&las->users, 1) > 1) return;
     if (las->descriptor >= 0) (void)close(las->descriptor);
     if (las->mended) (void)fclose(las->mended);
     vxc_cloud_release(las->fields);

@@ -2,6 +2,7 @@
 #ifndef VXC_IO_LAS_LAS_H
 #define VXC_IO_LAS_LAS_H
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "io/cloud/records.h"
@@ -58,6 +59,7 @@ enum {
 int vxc_las_groups(int format);
 
 struct vxc_las {
+    atomic_int users; /* the caller, and each writer */
     char *path;
     int descriptor;
     FILE *mended; /* a copy for LASzip to read instead, or NULL */

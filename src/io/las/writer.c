@@ -10,7 +10,7 @@
 enum { COMPRESSED_FORMAT = 0x80, FLOAT_TYPE = 9, COPY_BYTES = 1 << 20 };
 
 struct vxc_las_writer {
-    const vxc_las *source;
+    vxc_las *source;
     char *path;
     bool compressed, adds_field, broken;
     size_t record_size, confidence_at; /* the latter is 0 for none */
@@ -97,8 +97,9 @@ static vxc_status make_head(vxc_las_writer *w) {
 
 #define CHECK_IO(condition) VXC_ENSURE(condition, VXC_ERR_IO, "%s", strerror(errno))
 
-static vxc_status begin(const vxc_las *source, const char *path, int32_t flags, vxc_las_writer *w) {
+static vxc_status begin(vxc_las *source, const char *path, int32_t flags, vxc_las_writer *w) {
     VXC_REQUIRE_HOST_MEMORY(w);
+    atomic_fetch_add(&source->users, 1);
     *w = (vxc_las_writer){source, strdup(path), flags & VXC_LAS_COMPRESSED,
                           .record_size = (size_t)source->info.record_size};
     if (flags & VXC_LAS_CONFIDENCE) VXC_TRY(place_confidence(w));
@@ -110,8 +111,7 @@ static vxc_status begin(const vxc_las *source, const char *path, int32_t flags, 
     return VXC_OK;
 }
 
-vxc_status vxc_las_writer_create(const vxc_las *source, const char *path, int32_t flags,
-                                 vxc_las_writer **out) {
+vxc_status vxc_las_writer_create(vxc_las *source, const char *path, int32_t flags, vxc_las_writer **out) {
     VXC_REQUIRE(out, "%s: out is NULL", __func__);
     *out = NULL;
     VXC_REQUIRE(source && path, "%s: %s is NULL", __func__, source ? "path" : "source");
@@ -253,5 +253,6 @@ void vxc_las_writer_release(vxc_las_writer *writer) {
     free(writer->head);
     free(writer->record);
     free(writer->path);
+    vxc_las_release(writer->source);
     free(writer);
 }

@@ -50,7 +50,7 @@ template <class T, void (*Release)(T *)> class handle {
             other.owner_ = nullptr;
         }
         ~receiver() {
-            if (owner_) owner_->reset(made_);
+            if (owner_ && made_) owner_->reset(made_);
         }
         operator T **() &&noexcept { return &made_; }
 
@@ -63,7 +63,7 @@ template <class T, void (*Release)(T *)> class handle {
     explicit handle(T *object) noexcept : object_(object) {}
 
     /* For a call's `T **out`. The handle takes the result when the statement ends, so the call may also read
-     * its old object. */
+     * its old object. After a failure it keeps that. */
     receiver out() noexcept { return receiver(&object_); }
 
     T *get() const noexcept { return object_.get(); }

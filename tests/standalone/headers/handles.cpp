@@ -53,6 +53,7 @@ static void a_call_may_replace_its_own_input(const voxconv::context &ctx) {
     voxconv::coords set = line_of(ctx, {0, 0, 0, 1, 0, 5});
     const int32_t stride[] = {2};
     int64_t count = 0;
+    EXPECT(vxc_coords_stride(set, nullptr, 0, set.out()) == VXC_ERR_INVALID);
     check(vxc_coords_stride(set, stride, 0, set.out()));
     check(vxc_coords_count(set, &count));
     EXPECT(count == 2);

@@ -42,8 +42,8 @@ static vxc_status choose_axes(runner *r, const char *names) {
 static vxc_status choose_codes(runner *r, const char *list) {
     const int32_t *own = r->input.class_count == r->classes ? r->input.class_codes : NULL;
     if (!list && !own) return VXC_OK;
-    r->codes = calloc((size_t)r->classes, sizeof *r->codes);
-    double *given = calloc((size_t)r->classes, sizeof *given);
+    r->codes = calloc((size_t)r->classes + 1, sizeof *r->codes);
+    double *given = calloc((size_t)r->classes + 1, sizeof *given);
     const bool allocated = r->codes && given;
     bool sound = allocated && (!list || parse_numbers(list, given, (int)r->classes));
     for (int64_t i = 0; sound && i < r->classes; i++) {

@@ -26,6 +26,8 @@ static bool is_inside(const vxc_model_input *input, const sample *s, const doubl
     return true;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.NullDereference): it cannot tell that take_points() has filled every
+ * column. */
 /* `columns` has the features, then the axes. One NaN feature would spread to every voxel around it, so its
  * point is dropped too. */
 static void take_point(const vxc_model_input *input, const column *columns, const double *position, int64_t i,
@@ -53,6 +55,7 @@ static void take_point(const vxc_model_input *input, const column *columns, cons
         s->largest_name = input->features[f];
     }
 }
+/* NOLINTEND(clang-analyzer-core.NullDereference) */
 
 /* A file in double can hold survey coordinates that a model's float32 arithmetic would heap into a few
  * voxels. Stray points do not count. */

@@ -91,7 +91,7 @@ static vxc_status write_part(tiled *t, int64_t index, output *out, drawn *d) {
                                         j->o->features,
                                         p.batch.records};
         job_tally(j, &view);
-        if (j->to->picture) keep_for_picture(&p, d);
+        if (d->positions) keep_for_picture(&p, d);
         if (out) status = output_add(out, &content);
         progress_add(PHASE_WRITTEN, p.batch.count);
     }

@@ -10,6 +10,10 @@ if ((${#files[@]} == 0)); then
     exit 1
 fi
 
-# One file a process: the analyzer misreads va_start in every file after its first.
-printf '%s\0' "${files[@]}" | xargs -0 -n 1 -P "${2:-1}" clang-tidy -p "$build" --quiet 2>&1 |
+# One command a process: the analyzer misreads va_start in every one after its first, and some files are compiled twice.
+commands=$(mktemp -d)
+trap 'rm -rf "$commands"' EXIT
+python3 -c 'import json, sys; json.dump(list({c["file"]: c for c in json.load(sys.stdin)}.values()), sys.stdout)' \
+    <"$build/compile_commands.json" >"$commands/compile_commands.json"
+printf '%s\0' "${files[@]}" | xargs -0 -n 1 -P "${2:-1}" clang-tidy -p "$commands" --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'

@@ -75,6 +75,7 @@ static vxc_status read_parts(const json_t *config, int32_t depth, vxc_encoding *
     VXC_TRY(vxc_config_nested_list(config, &list));
     VXC_REQUIRE(json_array_size(list) <= MOST_PARTS, "a Composite has at most %d parts", MOST_PARTS);
     VXC_TRY(count_spare_inputs(list, e->inputs, &spare));
+    e->part_count = 0;
     e->parts = calloc(json_array_size(list), sizeof *e->parts);
     VXC_REQUIRE_HOST_MEMORY(e->parts);
     for (size_t i = 0; i < json_array_size(list); i++) {

@@ -148,7 +148,7 @@ static vxc_status step(vxc_trainer *trainer, const vxc_training_batch *batch) {
     job.setting.allocator =
         (vxc_allocator){sizeof(vxc_allocator), ctx->device, &job, take, give_back, NULL, NULL};
     VXC_TRY(begin(&job, batch));
-    if (!job.batch.in->rows) return VXC_OK;
+    if (!batch->in->rows) return VXC_OK;
     if (!replay->graph.executable) {
         VXC_TRY(vxc_private_run_frame(ctx, &job.setting, queue, &job,
                                       vxc_on_gpu(ctx) && replay->workspace ? &replay->graph : NULL));

@@ -6,6 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 declare -A toolkits=([cpu]='' [cu12]=12.9 [cu13]=13.0)
 glibc=2.28
+gcc=12 # From 13 on, <iostream> needs a newer libstdc++ than manylinux has.
 machine=$(uname -m)
 platform=linux-${machine/x86_/}
 
@@ -20,7 +21,7 @@ export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 
 # A prefix keeps a list of what it was made from, and is made again when that changes.
 make_prefix() {
-    local packages=("gcc_impl_$platform=13" "gxx_impl_$platform=13" "sysroot_$platform=$glibc"
+    local packages=("gcc_impl_$platform=$gcc" "gxx_impl_$platform=$gcc" "sysroot_$platform=$glibc"
         python=3.10 pip cmake ninja jansson liblzf laszip) list
     if [[ $cuda ]]; then packages+=("cuda-version=$cuda" cuda-nvcc-impl cuda-cudart-static libcublas-dev); fi
     list=$(echo "${packages[@]}" | cat - scripts/requirements-wheels.txt)

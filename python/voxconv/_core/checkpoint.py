@@ -7,6 +7,7 @@ state. So its two entry points are wrapped, and are handed the features.
 
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
+from inspect import getattr_static
 from typing import Any
 
 from torch.utils import checkpoint
@@ -31,7 +32,9 @@ def _joined(values: Sequence[Any], structures: _Structures) -> list[Any]:
     ]
 
 
-def _reentrant(apply: Callable[..., Any]) -> Callable[..., Any]:
+def _reentrant(apply: Any) -> Callable[..., Any]:
+    """Wraps an unbound class method, which later PyTorch has in C."""
+
     def on_features(cls: type, function: Callable[..., Any], *args: Any) -> Any:
         values, structures = _split(args)
         returned: _Structures = []
@@ -46,7 +49,7 @@ def _reentrant(apply: Callable[..., Any]) -> Callable[..., Any]:
                 return tuple(results)
             return result
 
-        result = apply(cls, run, *values)
+        result = apply.__get__(None, cls)(run, *values)
         if not any(returned):
             return result
         return tuple(_joined(result, returned)) if type(result) is tuple else _joined([result], returned)[0]
@@ -70,6 +73,8 @@ def _recomputing(generator: Callable[..., Any]) -> Callable[..., Any]:
 @cache  # once, for all front ends
 def wrap_checkpoint() -> None:
     module: Any = checkpoint
-    module.CheckpointFunction.apply = classmethod(_reentrant(module.CheckpointFunction.apply.__func__))
+    module.CheckpointFunction.apply = classmethod(
+        _reentrant(getattr_static(module.CheckpointFunction, "apply"))
+    )
     if generator := getattr(module, "_checkpoint_without_reentrant_generator", None):  # a private name
         module._checkpoint_without_reentrant_generator = _recomputing(generator)

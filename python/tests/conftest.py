@@ -20,6 +20,11 @@ def require_gpu():
     pytest.skip("no GPU")
 
 
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript"
+)
+
+
 def require_dtype(device, dtype):
     if (device.type, dtype) == ("cpu", torch.float16) and torch.__version__ < "2.2":
         pytest.skip("this PyTorch has no fp16 autocast or batch norm on the CPU")

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from clouds import random_tensor, with_features
+from conftest import needs_torchscript
 from every_operator import CHANNELS, NAMES, operator
 from torch.autograd import functional, grad, gradcheck, gradgradcheck
 from torch.testing import assert_close
@@ -155,6 +156,7 @@ def test_positions_with_a_gradient_give_the_same_values(device, name):
     assert_close(function(features), function(features.detach()))
 
 
+@needs_torchscript
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "function",

@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from clouds import random_tensor, with_features
+from conftest import needs_torchscript
 from export_models import Net, autocast, check, conv, on_features, refuse, run_in_c, with_statistics
 from networks import MinkUNet
 from torch import nn
@@ -33,17 +34,20 @@ def factor(features) -> float:
     return 2.0 if features.size(0) > 1000000 else 1.0
 
 
+@needs_torchscript
 @pytest.mark.parametrize("function", [swish, doubled_in_place])
 def test_a_scripted_function_is_exported(device, tmp_path, function):
     check(nn.Sequential(conv(), on_features(torch.jit.script(function))), device, tmp_path)
 
 
+@needs_torchscript
 def test_what_a_scripted_function_does_is_judged_as_in_python(tmp_path):
     x, scripted = random_tensor("cpu", 4), torch.jit.script(factor)
     refuse(on_features(torch.jit.script(squashed)), x, tmp_path, r"lgamma\(\)")
     refuse(on_features(lambda f: f * scripted(f)), x, tmp_path, "branches on a count of rows")
 
 
+@needs_torchscript
 @pytest.mark.parametrize("inplace", [False, True])
 def test_torchscript_with_no_source_is_refused(device, tmp_path, inplace):
     model = on_features(lambda f, a: f + a(f.clone()), torch.jit.script(nn.ReLU(inplace)))

@@ -37,6 +37,12 @@ def _is_users(module: object) -> bool:
     return package_of(module) not in (*LIBRARIES, *sys.stdlib_module_names)
 
 
+def _referents(value: Any) -> list[object]:
+    """The garbage collector may omit a dictionary's keys, and from Python 3.13 on an instance's values."""
+    entries = chain.from_iterable(dict.items(value)) if issubclass(type(value), dict) else ()
+    return [*gc.get_referents(value), *entries]
+
+
 class Snapshot:
     """It follows the module's attributes, and the globals that `codes`, the code that ran, has names for.
 
@@ -59,8 +65,7 @@ class Snapshot:
         if sum(np.asarray(array).nbytes for array in self._arrays) > _MOST_ARRAY_BYTES:
             raise Eager("it can reach arrays that are too large to compare in every call")
         # Held, so that no other object takes the address of one.
-        keys = chain.from_iterable(o for o in self._objects if isinstance(o, dict))
-        self._held = [*gc.get_referents(*self._objects), *keys, *map(dict.get, self._scopes, self._keys)]
+        self._held = [*map(_referents, self._objects), *map(dict.get, self._scopes, self._keys)]
         self._state = self._read()
         self._values = Values(self.tensors)
 
@@ -129,7 +134,7 @@ class Snapshot:
                 self._arrays.append(value)
             if "next" in self._names and issubclass(kind, Iterator) and not issubclass(kind, IOBase):
                 raise Eager("it may take values from an iterator that it holds")
-            return [attributes, *gc.get_referents(value)]
+            return [attributes, *_referents(value)]
         return ()
 
     def _look_in(self, scope: dict[str, Any], names: set[str]) -> list[object]:

@@ -57,15 +57,28 @@ def _reentrant(apply: Any) -> Callable[..., Any]:
     return on_features
 
 
+def _on_features(
+    function: Callable[..., Any], args: Sequence[Any]
+) -> tuple[Callable[..., Any], Sequence[Any]]:
+    values, structures = _split(args)
+    if not any(structures):
+        return function, args
+    return lambda *given, **named: function(*_joined(given, structures), **named), tuple(values)
+
+
 def _recomputing(generator: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(generator)
     def on_features(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        values, structures = _split(args)
-        if not any(structures):
-            return generator(function, *args, **kwargs)
-        return generator(
-            lambda *given, **named: function(*_joined(given, structures), **named), *values, **kwargs
-        )
+        function, values = _on_features(function, args)
+        return generator(function, *values, **kwargs)
+
+    return on_features
+
+
+def _recomputing_from_tuple(generator: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(generator)
+    def on_features(fn: Callable[..., Any], args: Sequence[Any], *rest: Any, **settings: Any) -> Any:
+        return generator(*_on_features(fn, args), *rest, **settings)
 
     return on_features
 
@@ -76,5 +89,8 @@ def wrap_checkpoint() -> None:
     module.CheckpointFunction.apply = classmethod(
         _reentrant(getattr_static(module.CheckpointFunction, "apply"))
     )
-    if generator := getattr(module, "_checkpoint_without_reentrant_generator", None):  # a private name
-        module._checkpoint_without_reentrant_generator = _recomputing(generator)
+    name = "_checkpoint_without_reentrant_generator"  # private, and in later PyTorch a front for the other
+    if generator := getattr(module, f"{name}_impl", None):
+        setattr(module, f"{name}_impl", _recomputing_from_tuple(generator))
+    elif generator := getattr(module, name, None):
+        setattr(module, name, _recomputing(generator))

@@ -41,7 +41,7 @@ MAKE_VENV = PYTHON="$(PYTHON)" scripts/make-venv.sh $(TOOLS)
 
 # Only these goals need Python. A sanitized extension would not load into an ordinary interpreter.
 ifneq ($(PRESET),sanitize)
-WITH_PYTHON := $(filter test test-python compare lint,$(MAKECMDGOALS))
+WITH_PYTHON := $(filter test test-python check-versions compare lint,$(MAKECMDGOALS))
 endif
 # CMake fails on what it remembers of another interpreter.
 PYTHON_OPTIONS = -DVOXCONV_BUILD_PYTHON=ON -U "_Python_*" "-DPython_EXECUTABLE=$(TOOLS_PYTHON)"
@@ -55,7 +55,7 @@ export VOXCONV_TEST_DATA
 endif
 
 .PHONY: all help configure demo install package test test-c test-python check-install check-configure check-package \
-        check-aarch64 wheels docs fuzz bench compare tools torch lint lint-packages format clean
+        check-aarch64 check-versions wheels docs fuzz bench compare tools torch lint lint-packages format clean
 .NOTPARALLEL:
 
 all: configure
@@ -75,6 +75,7 @@ help:
 	@echo 'make check-configure   check that wrong compilers, settings and build folders stop with a remedy'
 	@echo 'make check-package     install the Python package by ROUTES="wheel sdist git", and try it'
 	@echo 'make check-aarch64     cross-compile the CPU build on Debian, and run its quick tests under qemu'
+	@echo 'make check-versions    the Python tests on VERSIONS="oldest newest" of Python and PyTorch; takes ARGS, needs a conda'
 	@echo 'make docs              build the manual as a site, in build-docs/site'
 	@echo 'make fuzz [SECONDS=n]  fuzz each file reader and the model loader with libFuzzer, for n seconds each'
 	@echo 'make bench [ARGS=...]  check and time the kernels; ARGS=--help lists the options'
@@ -120,6 +121,13 @@ test-c: all
 test-python: all torch
 	$(if $(WITH_PYTHON),,$(error The Python tests do not run under the sanitize preset))
 	$(IN_BUILD) "$(TOOLS_PYTHON)" -m pytest -q $(ARGS)
+
+PYTHON_oldest = 3.10
+PYTHON_newest = 3.14
+check-versions: $(addprefix test-python-,$(or $(VERSIONS),oldest newest))
+test-python-%: all
+	@scripts/make-prefix.sh build-versions/$* scripts/requirements-$*.txt python=$(PYTHON_$*) pip
+	$(IN_BUILD) build-versions/$*/bin/python -m pytest -q $(ARGS)
 
 check-install: all
 	@scripts/install-packages.sh package
@@ -192,4 +200,4 @@ format: lint-packages tools
 
 clean:
 	rm -rf .mypy_cache .pytest_cache build build-dev build-cpu build-sanitize build-fuzz build-laszip \
-	    build-aarch64 build-docs build-wheels $(TOOLS)
+	    build-aarch64 build-docs build-versions build-wheels $(TOOLS)

@@ -13,24 +13,14 @@ platform=linux-${machine/x86_/}
 for backend in "${@:-none}"; do
     [[ -v toolkits[$backend] ]] || { echo "usage: $0 cpu|cu12|cu13..." >&2 && exit 2; }
 done
-if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
-    echo "Wheels are built with conda-forge's compilers. Install micromamba, mamba or conda." >&2
-    exit 1
-fi
-export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 
-# A prefix keeps a list of what it was made from, and is made again when that changes.
 make_prefix() {
     local packages=("gcc_impl_$platform=$gcc" "gxx_impl_$platform=$gcc" "sysroot_$platform=$glibc"
-        python=3.10 pip cmake ninja jansson liblzf laszip) list
+        python=3.10 pip cmake ninja jansson liblzf laszip)
     if [[ $cuda ]]; then packages+=("cuda-version=$cuda" cuda-nvcc-impl cuda-cudart-static libcublas-dev); fi
-    list=$(echo "${packages[@]}" | cat - scripts/requirements-wheels.txt)
-    [[ $(cat "$prefix/made-from" 2>/dev/null) != "$list" ]] || return 0
-    echo "Installing conda-forge's tools into $prefix"
-    rm -rf "$folder"
-    "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >/dev/null
-    "$prefix/bin/python" -m pip install --requirement scripts/requirements-wheels.txt
-    echo "$list" >"$prefix/made-from"
+    scripts/make-prefix.sh "$prefix" scripts/requirements-wheels.txt "${packages[@]}"
+    if [[ $prefix/made-from -nt $folder/build/CMakeCache.txt ]]; then rm -rf "$folder/build"; fi
 }
 
 package_folder() { sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$prefix/conda-meta/$1"-[0-9]*.json; }

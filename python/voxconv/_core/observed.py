@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from torch._C import (
+    DisableTorchFunction,
     _is_tracing,
     _len_torch_dispatch_stack,
     _pop_torch_function_stack,
@@ -44,5 +45,21 @@ def observed(function: _Function) -> _Function:
             return mode.__torch_function__(call, (), args, kwargs)
         finally:
             _push_on_torch_function_stack(mode)
+
+    return cast(_Function, call)
+
+
+def unobserved(function: _Function) -> _Function:
+    """No torch function mode or tensor subclass sees the calls inside this function."""
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        # In Python 3.14 a signal can fall between a `with` statement's entry and its body, and skip its exit.
+        disabled = DisableTorchFunction()
+        try:
+            disabled.__enter__()
+            return function(*args)
+        finally:
+            disabled.__exit__(None, None, None)
 
     return cast(_Function, call)

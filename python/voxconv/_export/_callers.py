@@ -3,9 +3,10 @@
 import dis
 import inspect
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise, takewhile
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import cast
 
 from .._core.front_ends import TENSOR_TYPES
@@ -60,13 +61,22 @@ def user_reading_a_size() -> FrameType | None:
     return None
 
 
+@lru_cache(maxsize=256)
+def _constants(code: CodeType) -> tuple[object, ...]:
+    """From Python 3.14 on, small integers are in the instructions."""
+    return (
+        *code.co_consts,
+        *(step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_SMALL_INT"),
+    )
+
+
 def numbers_in_reach() -> set[float]:
     """What the user's running functions could compare a count with: constants, variables and attributes."""
     values: list[object] = []
     for frame in _frames():
         if not _is_library(frame, "torch", "contextlib"):
             code, variables = frame.f_code, frame.f_locals
-            values += [*code.co_consts, *variables.values()]
+            values += [*_constants(code), *variables.values()]
             for names in (frame.f_globals, getattr(variables.get("self"), "__dict__", {})):
                 values += [names.get(name) for name in code.co_names]
     values += [item for value in values if isinstance(value, list | tuple) for item in value[:8]]

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DisableTorchFunction, _len_torch_dispatch_stack, _len_torch_function_stack
+from torch._C import _is_torch_function_enabled, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.nn import BatchNorm1d, Parameter
 from torch.overrides import TorchFunctionMode
 
@@ -22,6 +22,7 @@ from ..._core.context import context_for
 from ..._core.deferred import TAPES, Deferred, Tape, current_tape
 from ..._core.front_ends import uses_extent
 from ..._core.maps import Axes, KernelMap
+from ..._core.observed import unobserved
 from ..._core.ops.modes import is_transformed, is_unwatched
 from ..._core.precision import autocast_dtype_on
 from ..._core.sets import VoxelSet
@@ -62,12 +63,21 @@ def _has_saved_tensor_hooks() -> bool:
 
 
 def _is_plain_training() -> bool:
-    return torch.is_grad_enabled() and not (
-        is_transformed()
-        or _len_torch_dispatch_stack()
-        or _has_saved_tensor_hooks()
-        or torch.is_anomaly_enabled()
+    return (
+        torch.is_grad_enabled()
+        and _is_torch_function_enabled()
+        and not (
+            is_transformed()
+            or _len_torch_dispatch_stack()
+            or _has_saved_tensor_hooks()
+            or torch.is_anomaly_enabled()
+        )
     )
+
+
+@unobserved
+def _are_plain(*tensors: Tensor | None) -> bool:
+    return all(t is None or (type(t) in _PLAIN_TYPES and t.is_contiguous()) for t in tensors)
 
 
 class _Guard(TorchFunctionMode):
@@ -148,24 +158,31 @@ class Recorder(Tape):
             return None
         if type(weights) not in _PLAIN_TYPES or type(bias) not in _PLAIN_OR_NONE:
             return None
-        with DisableTorchFunction():
-            place = weights.device, stream_of(weights.device)
-            if place != self._place or self._has_enough():
-                self._run_waiting()
-                self._place = place
-            source = self._source(features)
-            dtype = autocast_dtype_on(weights.is_cuda, features.dtype)
-            if source is None or not weights.ndim or (place[1] and capture_on(place[0])):
+        return self._note_convolution(features, weights, bias, pairs)
+
+    @unobserved
+    def _note_convolution(
+        self,
+        features: Tensor | Deferred,
+        weights: Tensor,
+        bias: Tensor | None,
+        pairs: KernelMap | _native.Context,
+    ) -> Deferred | None:
+        place = weights.device, stream_of(weights.device)
+        if place != self._place or self._has_enough():
+            self._run_waiting()
+            self._place = place
+        source = self._source(features)
+        dtype = autocast_dtype_on(weights.is_cuda, features.dtype)
+        if source is None or not weights.ndim or (place[1] and capture_on(place[0])):
+            return None
+        if features.dtype != (dtype or weights.dtype):
+            if dtype is None or type(source) is Value:
                 return None
-            if features.dtype != (dtype or weights.dtype):
-                if dtype is None or type(source) is Value:
-                    return None
-                source = source.to(dtype)  # type: ignore[union-attr]
-            shape = pairs.rows if type(pairs) is KernelMap else features.shape[0], weights.shape[-1]
-            step = Convolution(pairs, dtype, weights.dtype)
-            made = Deferred(
-                self, self._note(step, [source, weights, bias]), shape, dtype or step.weights_dtype
-            )
+            source = source.to(dtype)  # type: ignore[union-attr]
+        shape = pairs.rows if type(pairs) is KernelMap else features.shape[0], weights.shape[-1]
+        step = Convolution(pairs, dtype, weights.dtype)
+        made = Deferred(self, self._note(step, [source, weights, bias]), shape, dtype or step.weights_dtype)
         self._deferred.append(made)
         self.has_recorded = True
         if not self._guard:
@@ -189,10 +206,8 @@ class Recorder(Tape):
             or bn.track_running_stats == (mean is None)
         ):
             return None
-        with DisableTorchFunction():
-            for tensor in (weight, bias, mean, variance):
-                if tensor is not None and not (type(tensor) in _PLAIN_TYPES and tensor.is_contiguous()):
-                    return None
+        if not _are_plain(weight, bias, mean, variance):
+            return None
         if bn.training and counter is not None:
             self._counters.append(counter)
         step = Norm(
@@ -201,16 +216,9 @@ class Recorder(Tape):
         return self._follow(features, step, [features.value, weight, bias, None], False)
 
     def add(self, features: Deferred, other: Tensor | Deferred, in_place: bool) -> Deferred | None:
-        if not self._may_follow(features):
+        source = self._addend(features, other) if self._may_follow(features) else None
+        if source is None or features.value is None:
             return None
-        with DisableTorchFunction():
-            source = self._source(other)
-            if (
-                source is None
-                or features.value is None
-                or (other.shape, other.dtype) != (features.shape, features.dtype)
-            ):
-                return None
         return self._follow(features, Plain(torch.add), [features.value, source], in_place)
 
     def relu(self, features: Deferred, in_place: bool) -> Deferred | None:
@@ -220,14 +228,19 @@ class Recorder(Tape):
 
     def flush(self) -> None:
         try:
-            with DisableTorchFunction():
-                self._run_waiting()
+            unobserved(self._run_waiting)()
         finally:
             # It is out of the stack while it handles a function, and may be under a mode of the model's.
             modes = _len_torch_function_stack()
             if modes and torch._C._get_function_stack_at(modes - 1) is self._guard:
                 torch._C._pop_torch_function_stack()
                 self._guard = None
+
+    @unobserved
+    def _addend(self, features: Deferred, other: Tensor | Deferred) -> Value | Tensor | None:
+        source = self._source(other)
+        fits = source is not None and (other.shape, other.dtype) == (features.shape, features.dtype)
+        return source if fits else None
 
     def _source(self, features: Tensor | Deferred) -> Value | Tensor | None:
         if type(features) is Deferred:

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._C import DisableTorchFunction
 
 from ..building import building, unwrapped
 from ..caches import capture_on
 from ..maps import Axes
-from ..observed import observed
+from ..observed import observed, unobserved
 from ..weak import WeakValues
 from .sites import Sites, in_cells
 
@@ -31,14 +30,14 @@ class Spelling(NamedTuple):
 _OWNERS: "WeakValues[int, Coordinates]" = WeakValues()
 
 
+@unobserved
 def _stamp(tensor: Tensor) -> tuple[int, int, bool]:
     """Differs after an edit by PyTorch. The last says that no other edit is likely.
 
     An inference tensor does not count its edits, and an array may share the memory of one on the CPU.
     """
-    with DisableTorchFunction():
-        plain = unwrapped(tensor)
-        return (0, 0, False) if plain.is_inference() else (plain._version, plain.data_ptr(), plain.is_cuda)
+    plain = unwrapped(tensor)
+    return (0, 0, False) if plain.is_inference() else (plain._version, plain.data_ptr(), plain.is_cuda)
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,8 @@ def round_trip(tmp_path_factory):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int32", "uint8", "bool"])
 def test_a_tensor_keeps_its_memory_and_type(device, round_trip, dtype):
+    if dtype == "bool" and torch.__version__ < "2.2":
+        pytest.skip("this PyTorch does not lend bool tensors")
     given = torch.arange(24, device=device).view(4, 6).to(getattr(torch, dtype))[1:, 2:5]
     back = round_trip(given)
     assert back.data_ptr() == given.data_ptr()

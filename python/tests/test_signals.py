@@ -85,7 +85,9 @@ def test_a_handlers_exception_reaches_the_caller_and_nothing_leaks(device, share
     seconds, moments = time.perf_counter() - start, random.Random(0)
 
     def lost(tries):
-        count = sum(not interrupted(step, moments.uniform(1e-4, seconds)) for _ in range(tries))
+        # On Python 3.14 a signal in PyTorch's optimiser can leave torch functions off. This restores them.
+        with torch._C._EnableTorchFunction():
+            count = sum(not interrupted(step, moments.uniform(1e-4, seconds)) for _ in range(tries))
         step()
         return count
 

@@ -143,25 +143,17 @@ class Recorder(Tape):
             self.flush()
             self._convolutions += 1
             return None
-        made = self._defer(features, weights, bias, pairs)
+        made = self._defer(features, weights, bias, pairs) if self._may_defer(weights, bias) else None
         self._convolutions += 1
         return made
 
-    def _defer(
-        self,
-        features: Tensor | Deferred,
-        weights: Tensor,
-        bias: Tensor | None,
-        pairs: KernelMap | _native.Context,
-    ) -> Deferred | None:
+    def _may_defer(self, weights: Tensor, bias: Tensor | None) -> bool:
         if not (self._is_open and _len_torch_function_stack() == bool(self._guard) and _is_plain_training()):
-            return None
-        if type(weights) not in _PLAIN_TYPES or type(bias) not in _PLAIN_OR_NONE:
-            return None
-        return self._note_convolution(features, weights, bias, pairs)
+            return False
+        return type(weights) in _PLAIN_TYPES and type(bias) in _PLAIN_OR_NONE
 
     @unobserved
-    def _note_convolution(
+    def _defer(
         self,
         features: Tensor | Deferred,
         weights: Tensor,
@@ -228,13 +220,17 @@ class Recorder(Tape):
 
     def flush(self) -> None:
         try:
-            unobserved(self._run_waiting)()
+            self._run_unobserved()
         finally:
             # It is out of the stack while it handles a function, and may be under a mode of the model's.
             modes = _len_torch_function_stack()
             if modes and torch._C._get_function_stack_at(modes - 1) is self._guard:
                 torch._C._pop_torch_function_stack()
                 self._guard = None
+
+    @unobserved
+    def _run_unobserved(self) -> None:
+        self._run_waiting()
 
     @unobserved
     def _addend(self, features: Deferred, other: Tensor | Deferred) -> Value | Tensor | None:

@@ -24,7 +24,7 @@ chosen=(kernels/every_kernel coords/schedules.sort_passes coords/schedules.near_
     net/sensors.every_type net/detectors 'ops/boxes.overlap_matches_the_oracle[gpu,3d'
     'ops/boxes.points_in_boxes_match_the_oracle[gpu,3d'
     'ops/boxes.nms_treats_each_segment_alone[gpu,limits=10' 'ops/boxes.soft_nms_matches_the_oracle[gpu,decay=2'
-    'ops/boxes.centers_match_the_oracle[gpu,options=1' fields/fused 'fields/trainer.training_goes_on')
+    'ops/boxes.centers_match_the_oracle[gpu,options=1' fields/fused fields/grid fields/trainer.training_goes_on)
 
 for name in "${chosen[@]}"; do
     if [[ -z $("$tests" --list --backend gpu "$name") ]]; then

@@ -30,6 +30,7 @@ typedef struct vxc_gpu {
     int32_t arch;      /* 90 for sm_90 */
     int32_t code_arch; /* that its kernels were compiled for, which may be an earlier one */
     int32_t multiprocessors;
+    size_t l2_cache;
     size_t shared_memory;                             /* the most that one block may have */
     const void *smem_opt_in[VXC_SMEM_OPT_IN_KERNELS]; /* some kernels that have opted in to more than 48 KB of
                                                          shared memory */

@@ -5,12 +5,15 @@
 
 enum { ROWS = 700, INPUTS = 3, OUTPUTS = 11, RESULTS = 3 };
 
-static void run_in(vxc_dtype dtype, vxc_dtype rounding, int width, matrix *results) {
+static void run_in(vxc_dtype dtype, vxc_dtype rounding, int width, bool linear, matrix *results) {
     vxc_field *field = NULL;
     OK(vxc_field_create(
         INPUTS, OUTPUTS,
-        "{\"otype\": \"Grid\", \"n_levels\": 20, \"per_level_scale\": 1.1, \"log2_hashmap_size\": 7}",
-        text("{\"n_neurons\": %d, \"n_hidden_layers\": 2, \"activation\": \"Tanh\"}", width), dtype, &field));
+        text("{\"otype\": \"Grid\", \"n_levels\": %d, \"per_level_scale\": 1.1, \"log2_hashmap_size\": 7}",
+             linear ? 16 : 20),
+        text("{\"n_neurons\": %d, \"n_hidden_layers\": 2, \"activation\": \"%s\"}", width,
+             linear ? "None" : "Tanh"),
+        dtype, &field));
     defer(release_field, field);
     const int64_t count = field_info(field).parameters;
     seed_random(4);
@@ -26,13 +29,15 @@ static void run_in(vxc_dtype dtype, vxc_dtype rounding, int width, matrix *resul
     for (int i = 0; i < RESULTS; i++) results[i] = fetch(outputs[i]);
 }
 
-TEST_EACH(agrees_with_fp64, ON_BOTH, 8, text("%s-%d", item % 2 ? "bf16" : "f16", 16 << item / 2)) {
+/* No activation takes the path of ReLU, without the kink at which rounding would change a slope. */
+TEST_EACH(agrees_with_fp64, ON_BOTH, 16,
+          text("%s-%d-%s", item % 2 ? "bf16" : "f16", 16 << item / 2 % 4, item / 8 ? "linear" : "tanh")) {
     static const char *const names[] = {"the output", "the parameters' gradient", "the input's gradient"};
     const vxc_dtype dtype = item % 2 ? VXC_BF16 : VXC_F16;
     matrix got[RESULTS], expected[RESULTS];
-    run_in(VXC_F64, dtype, 16 << item / 2, expected);
+    run_in(VXC_F64, dtype, 16 << item / 2 % 4, item / 8, expected);
     fx.ctx->gpu.multiprocessors = 1;
-    run_in(dtype, dtype, 16 << item / 2, got);
+    run_in(dtype, dtype, 16 << item / 2 % 4, item / 8, got);
     /* Each of the three layers rounds. */
     for (int i = 0; i < RESULTS; i++)
         assert_close(names[i], got[i], expected[i], 3 * tolerance_of(dtype, false));

@@ -197,6 +197,7 @@ static vxc_status describe_device(vxc_context *ctx) {
     (void)snprintf(ctx->name, sizeof ctx->name, "cuda:%d (%s)", ctx->device, device.name);
     ctx->gpu.arch = device.major * 10 + device.minor;
     ctx->gpu.multiprocessors = device.multiProcessorCount;
+    ctx->gpu.l2_cache = (size_t)device.l2CacheSize;
     ctx->gpu.shared_memory = device.sharedMemPerBlockOptin;
     ctx->gpu.has_pools = vxc_cuda_has_pools(ctx->device);
 

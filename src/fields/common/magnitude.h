@@ -23,4 +23,8 @@ VXC_INLINE int32_t vxc_shift_to(uint32_t magnitude, int32_t top) {
 /* The greater of two absolute values, or NaN if either is. */
 VXC_GENERIC real vxc_larger(real so_far, real x) { return fabs(x) > so_far || x != x ? fabs(x) : so_far; }
 
+VXC_GENERIC real vxc_larger_finite(real so_far, real x) {
+    return fabs(x) > so_far && isfinite(x) ? fabs(x) : so_far;
+}
+
 #endif

@@ -3,8 +3,7 @@
 #define VXC_FIELDS_ENCODING_ENCODING_H
 
 #include "fields/common/config.h"
-#include "fields/encoding/level.h"
-#include "fields/encoding/pass.h"
+#include "fields/encoding/cell.h"
 
 typedef struct vxc_grid {
     vxc_grid_shape shape;
@@ -49,5 +48,10 @@ vxc_status vxc_encoding_initialize(vxc_context *ctx, const vxc_encoding *encodin
 vxc_status vxc_grid_encode(vxc_context *ctx, const vxc_grid *grid, const vxc_encoding_pass *pass);
 vxc_status vxc_grid_backward(vxc_context *ctx, const vxc_grid *grid, const vxc_encoding_pass *pass);
 vxc_status vxc_grid_total_variation(vxc_context *ctx, const vxc_grid *grid, const vxc_encoding_pass *pass);
+
+/* Whether the fused MLP should look up its own input, and if so from what. It takes all levels at once, so
+ * the whole table must stay in the cache. */
+bool vxc_grid_suits_mlp(const vxc_context *ctx, const vxc_grid *grid, const vxc_encoding_pass *pass,
+                        vxc_grid_args *args);
 
 #endif

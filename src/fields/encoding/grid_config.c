@@ -21,7 +21,7 @@ static double rows_of(const settings *s, int32_t dims, int32_t index, uint32_t r
         return s->type == VXC_GRID_DENSE ? full
                                          : fmin(full, s->type == VXC_GRID_HASH ? cap : pow(s->base, dims));
     }
-    const double side = ceil(s->base * pow(s->growth, index));
+    const double side = fmax(1, ceil(s->base * pow(s->growth, index))); /* the power may underflow */
     if (s->layout == OBJECTSDF) return fmin(cap, pow(side, dims));
     return 8 * ceil(fmin(cap, pow(s->align_corners ? side : side + 1, dims)) / 8);
 }
@@ -60,6 +60,7 @@ static vxc_status lay_out(const settings *s, vxc_encoding *encoding) {
                    "with level %d the grid has more than %d parameters", l, VXC_MAX_FIELD_PARAMETERS);
         level->first = (uint32_t)total;
         level->rows = (uint32_t)rows;
+        level->reciprocal = UINT32_MAX / level->rows;
         total += rows;
         choose_factors(s, grid->shape.dims, level);
     }

@@ -20,6 +20,7 @@ typedef struct vxc_level {
     float scale;
     uint32_t resolution;
     uint32_t first, rows; /* in the table */
+    uint32_t reciprocal;  /* UINT32_MAX / rows */
     uint32_t factors[VXC_GRID_AXES];
     bool hashed; /* the products with the factors are combined by XOR, and not summed */
 } vxc_level;
@@ -35,8 +36,9 @@ VXC_INLINE uint32_t vxc_table_row(const vxc_level *level, const uint32_t *cell, 
         mixed ^= term, sum += term;
     }
     const uint32_t index = level->hashed ? mixed : sum, rows = level->rows;
-    if (!(rows & (rows - 1))) return level->first + (index & (rows - 1));
-    return level->first + (index < rows ? index : index % rows);
+    /* The quotient is right, or too low by 1. A branch here would keep a GPU's loads from overlapping. */
+    const uint32_t rest = index - (uint32_t)((uint64_t)index * level->reciprocal >> 32) * rows;
+    return level->first + (rest < rest - rows ? rest : rest - rows);
 }
 
 #endif

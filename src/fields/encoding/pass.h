@@ -28,6 +28,7 @@ typedef struct vxc_encoding_pass {
     vxc_view in, direction;
     vxc_view out, out_tangent;
     vxc_view grad, grad_tangent; /* of the output */
+    uint32_t *grad_magnitude;    /* that of the finite elements of `grad`, if a kernel has found it already */
     vxc_view grad_in;
     vxc_tensor table, grad_table; /* one row each */
 } vxc_encoding_pass;

@@ -61,10 +61,8 @@ static vxc_tensor tables_in(const vxc_field *field, const vxc_tensor *all) {
 }
 
 /* A grid goes level by level, and the fused MLP reads any layout equally well. */
-static vxc_view between_parts(const vxc_field *field, bool fused, const vxc_tensor *tensor) {
-    if (!tensor->data) return (vxc_view){0};
-    return fused && field->encoding.kind == VXC_ENCODING_GRID ? vxc_view_by_pairs(tensor)
-                                                              : vxc_view_of(tensor);
+static vxc_view between_parts(bool fused_after_grid, const vxc_tensor *tensor) {
+    return fused_after_grid && tensor->data ? vxc_view_by_pairs(tensor) : vxc_view_of(tensor);
 }
 
 /* Second derivatives take no half precision between the layers. */
@@ -73,30 +71,38 @@ static vxc_status run_with_network(vxc_context *ctx, const call *c, vxc_encoding
     const bool second = c->kind == DOUBLE_BACKWARD,
                fused = !second && vxc_mlp_is_fused(ctx, &field->mlp, field->dtype);
     const bool goes_on = encoding->grad_in.data || encoding->grad_table.data;
+    const bool fused_after_grid = fused && field->encoding.kind == VXC_ENCODING_GRID;
+    vxc_grid_args grid;
+    const bool with_grid = fused_after_grid && c->kind == FORWARD &&
+                           vxc_grid_suits_mlp(ctx, &field->encoding.grid, encoding, &grid);
     const int64_t rows = c->in->rows, width = field->info.encoded;
     const vxc_dtype wide = vxc_sum_type(field->dtype);
     vxc_tensor encoded[2], grads[2]; /* each with its tangent */
     vxc_layout layout = {0};
     for (int k = 0; k < 2; k++) {
-        vxc_layout_tensor(&layout, &encoded[k], (k ? second : !c->saved) ? rows : 0, width,
+        vxc_layout_tensor(&layout, &encoded[k], (k ? second : !c->saved && !with_grid) ? rows : 0, width,
                           second ? wide : field->dtype);
         vxc_layout_tensor(&layout, &grads[k], goes_on && (!k || second) ? rows : 0, width, wide);
     }
+    /* The MLP finds the magnitude of all columns, and padding must not count. */
+    if (fused_after_grid && encoding->grad_table.data && !field->encoding.padding)
+        VXC_LAYOUT_ADD(&layout, encoding->grad_magnitude, 1);
     VXC_TRY(vxc_scratch(ctx, &layout));
     if (c->saved) encoded[0] = vxc_tensor_view(c->saved->data, rows, width, field->dtype);
     const vxc_mlp_pass network = {.mlp = field->mlp,
                                   .rows = encoding->rows,
                                   .weights = weights_in(field, c->parameters),
                                   .grad_weights = weights_in(field, c->grad_parameters),
-                                  .in = between_parts(field, fused, &encoded[0]),
+                                  .in = between_parts(fused_after_grid, &encoded[0]),
                                   .out = vxc_view_of(c->out),
                                   .grad_out = goes_on || c->grad_parameters ? encoding->grad : (vxc_view){0},
-                                  .grad_in = between_parts(field, fused, &grads[0]),
-                                  .grad_in_tangent = vxc_view_of(&grads[1])};
+                                  .grad_in = between_parts(fused_after_grid, &grads[0]),
+                                  .grad_in_tangent = vxc_view_of(&grads[1]),
+                                  .grad_in_magnitude = encoding->grad_magnitude};
     encoding->out = network.in, encoding->out_tangent = vxc_view_of(&encoded[1]);
     encoding->grad = network.grad_in, encoding->grad_tangent = network.grad_in_tangent;
-    if (c->kind == FORWARD || !c->saved) VXC_TRY(vxc_encode(ctx, &field->encoding, encoding));
-    VXC_TRY(fused ? VXC_IF_CUDA(vxc_mlp_run_fused(ctx, &network))
+    if (c->kind == FORWARD ? !with_grid : !c->saved) VXC_TRY(vxc_encode(ctx, &field->encoding, encoding));
+    VXC_TRY(fused ? VXC_IF_CUDA(vxc_mlp_run_fused(ctx, &network, with_grid ? &grid : NULL))
                   : vxc_mlp_run_layers(ctx, c->set, encoded, &network));
     return goes_on ? vxc_encode_backward(ctx, &field->encoding, encoding) : VXC_OK;
 }

@@ -96,6 +96,7 @@ typedef struct vxc_mlp_pass {
     vxc_view in;                      /* of the weights' type */
     vxc_view out, grad_out;
     vxc_view grad_in, grad_in_tangent; /* of vxc_sum_type() */
+    uint32_t *grad_in_magnitude;       /* of its finite elements; only the fused MLP finds it */
 } vxc_mlp_pass;
 
 #endif

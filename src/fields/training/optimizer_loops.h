@@ -25,16 +25,18 @@ VXC_INLINE void vxc_adam_at(const vxc_step_args *a, int64_t i) {
     if (!a->u.tick->active || !(in_matrix ? h->optimize_matrix_params : h->optimize_non_matrix_params))
         return;
     if (!in_matrix && h->skip_zero_grad_non_matrix_params && a->u.grad[i] == 0) return;
-    const float weight = a->u.weights[i];
+    /* A GPU starts no load before the stores above it, so all loads come first. */
+    const vxc_tick tick = *a->u.tick;
+    const int32_t taken = a->steps[i];
+    float weight = a->u.weights[i], first = a->first[i], second = a->second[i];
     const float grad = vxc_clip(a->u.grad[i] + (in_matrix ? h->l2_reg : h->non_matrix_l2_reg) * weight,
                                 h->gradient_clipping_magnitude);
-    const float first = vxc_blend_into(&a->first[i], a->u.tick->blends[0], grad);
-    const float second = vxc_blend_into(&a->second[i], a->u.tick->blends[1], grad * grad);
-    const float steps = (float)(a->steps[i] += a->steps[i] < INT32_MAX);
-    const float rate = a->u.tick->rate * (in_matrix ? 1 : h->non_matrix_learning_rate_factor) *
+    a->first[i] = vxc_blend_into(&first, tick.blends[0], grad);
+    a->second[i] = vxc_blend_into(&second, tick.blends[1], grad * grad);
+    const float steps = (float)(a->steps[i] = taken + (taken < INT32_MAX));
+    const float rate = tick.rate * (in_matrix ? 1 : h->non_matrix_learning_rate_factor) *
                        sqrtf(-expm1f(steps * a->log_beta2)) / -expm1f(steps * a->log_beta1);
-    const float own_rate =
-        fminf(fmaxf(rate / (sqrtf(second) + h->epsilon), a->u.tick->least_rate), a->u.tick->most_rate);
+    const float own_rate = fminf(fmaxf(rate / (sqrtf(second) + h->epsilon), tick.least_rate), tick.most_rate);
     vxc_set_weight(&a->u, i,
                    vxc_clip(vxc_decayed(&a->u, weight, rate) - own_rate * first, h->clipping_magnitude));
 }

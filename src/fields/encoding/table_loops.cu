@@ -1,0 +1,2 @@
+// The kernels of a table's gradient.
+#include "fields/encoding/table_loops.h"

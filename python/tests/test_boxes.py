@@ -69,7 +69,7 @@ def test_iou_agrees_with_shapely(dtype, record_property):
     shared, first, second = areas(a.astype(float), b.astype(float))
     iou = ops.box_iou_rotated(torch.from_numpy(a), torch.from_numpy(b), aligned=True).numpy()
     error = np.abs(iou - shared / (first + second - shared)).max()
-    record_property("error", error)
+    record_property("error", float(error))
     assert error < 1e-5
     assert iou.min() == 0
     assert iou.max() == 1

@@ -19,17 +19,17 @@ __device__ __forceinline__ int lanes_below(unsigned lanes) {
     return __popc(lanes & ((1u << lane_index()) - 1));
 }
 
-#if VXC_CODE_ARCH >= 80
-__device__ __forceinline__ unsigned warp_or(unsigned value) { return __reduce_or_sync(all_lanes, value); }
-__device__ __forceinline__ unsigned warp_min(unsigned value) { return __reduce_min_sync(all_lanes, value); }
-__device__ __forceinline__ int warp_sum(int value) { return __reduce_add_sync(all_lanes, value); }
-#else
 template <class T, class Combine> __device__ __forceinline__ T butterfly(T value, Combine combine) {
 #pragma unroll
     for (int half = 16; half; half /= 2) value = combine(value, __shfl_xor_sync(all_lanes, value, half));
     return value;
 }
 
+#if VXC_CODE_ARCH >= 80
+__device__ __forceinline__ unsigned warp_or(unsigned value) { return __reduce_or_sync(all_lanes, value); }
+__device__ __forceinline__ unsigned warp_min(unsigned value) { return __reduce_min_sync(all_lanes, value); }
+__device__ __forceinline__ int warp_sum(int value) { return __reduce_add_sync(all_lanes, value); }
+#else
 __device__ __forceinline__ unsigned warp_or(unsigned value) {
     return butterfly(value, [](unsigned a, unsigned b) { return a | b; });
 }

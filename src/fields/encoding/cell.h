@@ -5,7 +5,6 @@
 #include "fields/common/team.h"
 #include "fields/encoding/level.h"
 #include "fields/encoding/pass.h"
-#include "fields/encoding/sums.h"
 
 enum { VXC_LEVELS_PER_LAUNCH = 32 };
 
@@ -20,20 +19,29 @@ typedef struct vxc_grid_args {
     int32_t level_count;
     int32_t together; /* levels whose items are adjacent, for an output that has their features in one row */
     float gain;       /* the most that the weights' tangents sum to, along a direction of 1 */
-    vxc_table_sums sums; /* of these levels */
+    struct {
+        uint64_t *values;  /* the table's gradient in fixed point, from the first of these levels on */
+        uint64_t *spoiled; /* a bit for each entry of the whole table that got a term that is not finite */
+        uint32_t *magnitude;
+    } sums;
     vxc_level levels[VXC_LEVELS_PER_LAUNCH];
 } vxc_grid_args;
+
+VXC_GENERIC void vxc_read_axes(const vxc_grid_args *a, const vxc_view *from, int64_t row, real *axes) {
+    VXC_UNROLL
+    for (int d = 0; d < VXC_GRID_AXES; d++) axes[d] = d < a->shape.dims ? VXC_GET(from, row, d) : 0;
+}
 
 /* The `usual` grid has three axes and two features, interpolates, and reads rows of fp32. */
 VXC_GENERIC void vxc_read_point(const vxc_grid_args *a, int64_t row, bool usual, real *point) {
     const vxc_view *in = &a->pass.in;
-    VXC_UNROLL
-    for (int d = 0; d < VXC_GRID_AXES; d++) {
-        if (usual)
-            point[d] = d < 3 ? ((const float *)in->data)[row * in->row_stride + in->first + d] : 0;
-        else
-            point[d] = d < a->shape.dims ? VXC_GET(in, row, d) : 0;
+    if (!usual) {
+        vxc_read_axes(a, in, row, point);
+        return;
     }
+    VXC_UNROLL
+    for (int d = 0; d < VXC_GRID_AXES; d++)
+        point[d] = d < 3 ? ((const float *)in->data)[row * in->row_stride + in->first + d] : 0;
 }
 
 /* Finds a point's cell. weights[d] is that of the upper side on axis d, with its two derivatives. Returns the
@@ -72,12 +80,6 @@ VXC_GENERIC void vxc_corner_jet(real (*weights)[3], int32_t corner, int32_t dims
                      direction ? direction[d] : 0);
         if (d) vxc_multiply_jets(jet, jet, side);
     }
-}
-
-VXC_GENERIC void vxc_read_direction(const vxc_grid_args *a, int64_t row, real *direction) {
-    VXC_UNROLL
-    for (int d = 0; d < VXC_GRID_AXES; d++)
-        direction[d] = d < a->shape.dims ? VXC_GET(&a->pass.direction, row, d) : 0;
 }
 
 /* False for an item that has no work. */

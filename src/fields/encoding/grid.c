@@ -26,7 +26,6 @@ static vxc_status over_levels(vxc_context *ctx, const vxc_grid *grid, vxc_grid_a
             count--;
         args.level_count = count;
         memcpy(args.levels, grid->levels + first, (size_t)count * sizeof *args.levels);
-        args.sums.first = (int64_t)args.levels[0].first * grid->shape.features;
         const int64_t items = (per_row + per_level * vxc_round_up(count, args.together)) * p->rows.bound;
         VXC_TRY(loop(ctx, &args, vxc_round_up(items, vxc_team_size(ctx)), p->precision));
         if (sums) VXC_TRY(vxc_leave_fixed_point(ctx, &args, entries_of(grid, first, count), p->precision));
@@ -36,7 +35,7 @@ static vxc_status over_levels(vxc_context *ctx, const vxc_grid *grid, vxc_grid_a
 }
 
 static vxc_grid_args args_for(const vxc_grid *grid, const vxc_encoding_pass *pass) {
-    return (vxc_grid_args){.pass = *pass, .shape = grid->shape, .together = 1, .sums.rows = pass->rows};
+    return (vxc_grid_args){.pass = *pass, .shape = grid->shape, .together = 1};
 }
 
 static bool is_usual(const vxc_grid_shape *shape, const vxc_encoding_pass *p) {

@@ -16,7 +16,7 @@ VXC_GENERIC void vxc_look_up_grid_at(const vxc_grid_args *a, int64_t i) {
     real values[VXC_GRID_FEATURES] = {0}, tangents[VXC_GRID_FEATURES] = {0};
     vxc_read_point(a, row, false, point);
     const int32_t corners = vxc_locate(a, &a->levels[l], point, false, cell, weights);
-    vxc_read_direction(a, row, direction);
+    vxc_read_axes(a, &a->pass.direction, row, direction);
     for (int32_t corner = 0; corner < corners; corner++) {
         const uint32_t at = vxc_table_row(&a->levels[l], cell, corner, dims);
         vxc_corner_jet(weights, corner, dims, -1, direction, jet);
@@ -63,7 +63,7 @@ VXC_GENERIC void vxc_grid_input_gradient_at(const vxc_grid_args *a, int64_t i) {
     real point[VXC_GRID_AXES], weights[VXC_GRID_AXES][3] = {{0}}, direction[VXC_GRID_AXES],
                                jet[VXC_JET] = {0}, sum = 0;
     vxc_read_point(a, row, false, point);
-    vxc_read_direction(a, row, direction);
+    vxc_read_axes(a, &a->pass.direction, row, direction);
     for (int32_t l = 0; l < a->level_count; l++) {
         const int32_t corners = vxc_locate(a, &a->levels[l], point, false, cell, weights);
         real slopes[VXC_GRID_FEATURES] = {0}, bends[VXC_GRID_FEATURES] = {0};

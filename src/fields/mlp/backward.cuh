@@ -16,19 +16,19 @@ constexpr int adders = 4; // lanes that share the blocks of one weight
 __device__ inline void add_partials_at(const Args *a, int64_t item) {
     const vxc_mlp *mlp = &a->pass.mlp;
     const vxc_tensor *out = &a->pass.grad_weights;
-    const int64_t i = item / 32 * 8 + lane() % 8;
+    const int64_t i = item / 32 * 8 + lane_index() % 8;
     float sum = 0;
 #pragma unroll 16
-    for (int64_t block = lane() / 8; block < a->blocks; block += adders)
+    for (int64_t block = lane_index() / 8; block < a->blocks; block += adders)
         sum += reinterpret_cast<const float *>(a->partials)[block * out->channels + i];
-    sum += __shfl_xor_sync(~0u, sum, 8);
-    sum += __shfl_xor_sync(~0u, sum, 16);
+    sum += __shfl_xor_sync(all_lanes, sum, 8);
+    sum += __shfl_xor_sync(all_lanes, sum, 16);
     const int layer = layer_of(mlp, i), inputs = vxc_layer_inputs(mlp, layer);
     const int64_t start = vxc_layer_start(mlp, layer);
     const int own = static_cast<int>(i - start), tile = own / 256, thread = own / 4 % 32;
     const int row = tile / (inputs / 16) * 16 + thread / 4 + own % 4 / 2 * 8,
               column = tile % (inputs / 16) * 16 + own / 128 % 2 * 8 + thread % 4 * 2 + own % 2;
-    if (lane() < 8) vxc_set_float_at(out->data, out->dtype, start + row * inputs + column, sum);
+    if (lane_index() < 8) vxc_set_float_at(out->data, out->dtype, start + row * inputs + column, sum);
 }
 
 // The gradient of the sums that store_outputs() would take, or 0 where there is no output.
@@ -79,8 +79,8 @@ template <vxc_dtype Type, int Tiles> struct Backward : Rows<Type, Tiles> {
             four[0] = found.x, four[1] = found.y, four[2] = found.z, four[3] = found.w;
             VXC_FOR(e, 4) largest = fmaxf(largest, fabsf(four[e]));
         }
-        VXC_FOR(bit, 5) largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, 1 << bit));
-        if (!lane()) of_warps[warp()] = vxc_magnitude_of(largest);
+        largest = butterfly(largest, [](float x, float y) { return fmaxf(x, y); });
+        if (!lane_index()) of_warps[warp_index()] = vxc_magnitude_of(largest);
         __syncthreads();
         uint32_t magnitude = 0;
         VXC_FOR(w, warps) magnitude = max(magnitude, of_warps[w]);
@@ -95,18 +95,18 @@ template <vxc_dtype Type, int Tiles> struct Backward : Rows<Type, Tiles> {
     }
 
     static __device__ __forceinline__ void share(uint16_t (*to)[pitch], const Words &from, int count) {
-        uint32_t *corner = reinterpret_cast<uint32_t *>(&to[warp() * 16 + row_of(0)][column_of(0)]);
+        uint32_t *corner = reinterpret_cast<uint32_t *>(&to[warp_index() * 16 + row_of(0)][column_of(0)]);
         VXC_FOR_FIRST(t, Tiles, count)
         VXC_FOR(p, 4) corner[p % 2 * 4 * pitch + t * 8 + p / 2 * 4] = from[t][p];
     }
 
     // Adds tile (m, n) of transpose(gradients) * inputs to a tile of the partial sums.
     __device__ __forceinline__ void add_weight_gradient(int m, int n, int tile) const {
-        const int quarter = lane() / 8;
+        const int quarter = lane_index() / 8;
         const uint32_t gradients = shared_address(
-                           &shared.gradients[lane() % 8 + quarter / 2 * 8][m * 16 + quarter % 2 * 8]),
+                           &shared.gradients[lane_index() % 8 + quarter / 2 * 8][m * 16 + quarter % 2 * 8]),
                        inputs = shared_address(
-                           &shared.inputs[lane() % 8 + quarter % 2 * 8][n * 16 + quarter / 2 * 8]);
+                           &shared.inputs[lane_index() % 8 + quarter % 2 * 8][n * 16 + quarter / 2 * 8]);
         float4 *own = partials + tile * 64;
         const float4 old[2] = {own[0], own[32]};
         float product[2][4] = {};
@@ -144,7 +144,7 @@ template <vxc_dtype Type, int Tiles> struct Backward : Rows<Type, Tiles> {
             share(shared.gradients, gradient, outputs);
             share(shared.inputs, words, Tiles);
             __syncthreads();
-            for (int i = warp(); i < outputs * Tiles; i += warps)
+            for (int i = warp_index(); i < outputs * Tiles; i += warps)
                 add_weight_gradient(i / unsigned{Tiles}, i % unsigned{Tiles}, this->first_tile(layer) + i);
         }
         this->clear();
@@ -163,7 +163,7 @@ template <vxc_dtype Type, int Tiles> struct Backward : Rows<Type, Tiles> {
                 if (!tile) share(shared.gradients, gradient, Tiles);
                 share(shared.inputs, words, count);
                 __syncthreads();
-                for (int i = warp(); i < count * Tiles; i += warps) {
+                for (int i = warp_index(); i < count * Tiles; i += warps) {
                     const int m = i % unsigned{Tiles}, n = i / unsigned{Tiles};
                     add_weight_gradient(m, n, m * this->input_tiles() + tile + n);
                 }
@@ -203,9 +203,9 @@ __global__ void __launch_bounds__(threads, resident_blocks<Tiles>)
     int parity = 0;
     for (int64_t top = int64_t{blockIdx.x} * block_rows; top < live;
          top += a.blocks * block_rows, parity ^= 1) {
-        const int64_t first = top + warp() * 16;
+        const int64_t first = top + warp_index() * 16;
         Backward<Type, Tiles> rows{
-            {a, first, static_cast<int>(live - first), stash, {}, {}}, shared, partials + lane(), 0};
+            {a, first, static_cast<int>(live - first), stash, {}, {}}, shared, partials + lane_index(), 0};
         uint32_t gradient[Tiles][4];
         rows.multiply_input();
         rows.template go_forward<true>();

@@ -105,7 +105,7 @@ template <vxc_dtype Type, int Tiles> struct Rows {
     }
 
     __device__ __forceinline__ const uint4 *matrix(int layer) const {
-        return a.packed + (first_tile(layer) * 32 + lane());
+        return a.packed + (first_tile(layer) * 32 + lane_index());
     }
 
     // The slope of these follows from their value.
@@ -203,7 +203,7 @@ template <vxc_dtype Type, int Tiles> struct Rows {
     // The same on features that are looked up a tile at a time. There must be a live row.
     __device__ __forceinline__ void multiply_grid() {
         float point[VXC_GRID_AXES];
-        vxc_read_point(&a.grid, first + min(row_of(lane() / 2), rows - 1), true, point);
+        vxc_read_point(&a.grid, first + min(row_of(lane_index() / 2), rows - 1), true, point);
         Pairs<uint32_t> saved(a.pass.in, first, 0);
         clear();
         for (int tile = 0; tile < input_tiles(); tile++) {
@@ -241,7 +241,7 @@ __global__ void __launch_bounds__(threads, resident_blocks<Tiles>)
     forward_kernel(const __grid_constant__ Args a) {
     await_previous_kernel();
     const int64_t live = vxc_live(a.pass.rows);
-    for (int64_t first = int64_t{blockIdx.x} * block_rows + warp() * 16; first < live;
+    for (int64_t first = int64_t{blockIdx.x} * block_rows + warp_index() * 16; first < live;
          first += a.blocks * block_rows) {
         Rows<Type, Tiles> rows{a, first, static_cast<int>(live - first), nullptr, {}, {}};
         if (a.grid.level_count)

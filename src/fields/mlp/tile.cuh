@@ -1,15 +1,14 @@
 // A warp's tile of a matrix, as mma.sync holds it, and the tile of a grid's features.
 #pragma once
 
+#include "core/warp.cuh"
 #include "fields/encoding/cell.h"
 
 namespace vxc::mlp {
 
 // A tile is 16 x 16. A thread holds four pairs of adjacent columns of it, as words or as 8 sums.
-__device__ __forceinline__ int lane() { return static_cast<int>(threadIdx.x % 32); }
-__device__ __forceinline__ int warp() { return static_cast<int>(threadIdx.x / 32); }
-__device__ __forceinline__ int row_of(int pair) { return lane() / 4 + pair % 2 * 8; }
-__device__ __forceinline__ int column_of(int pair) { return lane() % 4 * 2 + pair / 2 * 8; }
+__device__ __forceinline__ int row_of(int pair) { return lane_index() / 4 + pair % 2 * 8; }
+__device__ __forceinline__ int column_of(int pair) { return lane_index() % 4 * 2 + pair / 2 * 8; }
 
 #define VXC_FOR(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
 
@@ -45,7 +44,7 @@ template <class Pair> struct Pairs {
 template <bool Brain>
 __device__ __forceinline__ void look_up_levels(const vxc_grid_args &grid, const float *point, int first,
                                                uint32_t &upper, uint32_t &lower) {
-    const int side = lane() % 2, is_lower = lane() / 2 % 2;
+    const int side = lane_index() % 2, is_lower = lane_index() / 2 % 2;
     uint32_t pairs[4][VXC_CORNERS_OF_SIDE], words[2];
     float shares[4][VXC_CORNERS_OF_SIDE];
     bool inside = false;
@@ -57,13 +56,13 @@ __device__ __forceinline__ void look_up_levels(const vxc_grid_args &grid, const 
         VXC_FOR(f, 2) {
             const float even = vxc_blend_side(pairs[2 * w], shares[2 * w], f, Brain),
                         odd = vxc_blend_side(pairs[2 * w + 1], shares[2 * w + 1], f, Brain);
-            features[f] = (side ? odd : even) + __shfl_xor_sync(~0u, side ? even : odd, 1);
+            features[f] = (side ? odd : even) + __shfl_xor_sync(all_lanes, side ? even : odd, 1);
         }
         words[w] = inside && first + 2 * w + side < grid.level_count
                        ? vxc_narrow_pair(features[0], features[1], Brain)
                        : 0;
     }
-    const uint32_t traded = __shfl_xor_sync(~0u, is_lower ? words[0] : words[1], 2);
+    const uint32_t traded = __shfl_xor_sync(all_lanes, is_lower ? words[0] : words[1], 2);
     upper = is_lower ? traded : words[0], lower = is_lower ? words[1] : traded;
 }
 

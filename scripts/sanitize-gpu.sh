@@ -19,10 +19,10 @@ chosen=(kernels/every_kernel coords/schedules.sort_passes coords/schedules.near_
     ops/weights.reorders 'ops/reduce.matches_the_oracle[gpu,f64' ops/reduce.averages_100000
     'ops/fused_norm.matches_the_separate_calls[gpu,f64' 'ops/fused_norm.matches_the_separate_calls[gpu,f16'
     'ops/fused_norm.matches_the_separate_calls[gpu,f32' ops/binding_support ops/repeated.reads_itself
-    net/frames.replays_full net/frames.gives_each_points_output_voxel net/pruning.the_top_k
-    net/pruning.keeping_nothing net/model_file.the_row_ops 'net/functions.match_the_oracle[gpu,normalize'
-    net/sensors.every_type net/detectors 'ops/boxes.overlap_matches_the_oracle[gpu,3d'
-    'ops/boxes.points_in_boxes_match_the_oracle[gpu,3d'
+    ops/repeated.adds_a_rows_own net/frames.replays_full net/frames.gives_each_points_output_voxel
+    net/pruning.the_top_k net/pruning.keeping_nothing net/model_file.the_row_ops
+    'net/functions.match_the_oracle[gpu,normalize' net/sensors.every_type net/detectors
+    'ops/boxes.overlap_matches_the_oracle[gpu,3d' 'ops/boxes.points_in_boxes_match_the_oracle[gpu,3d'
     'ops/boxes.nms_treats_each_segment_alone[gpu,limits=10' 'ops/boxes.soft_nms_matches_the_oracle[gpu,decay=2'
     'ops/boxes.centers_match_the_oracle[gpu,options=1' fields/fused fields/grid fields/trainer.training_goes_on)
 

@@ -2,6 +2,7 @@
  */
 #include "coords/rowmap/rowmap.h"
 #include "kernels/common/copy_loops.h"
+#include "kernels/rowwise/spread_loops.h"
 #include "ops/layer.h"
 #include "ops/layer_backward.h"
 
@@ -127,12 +128,25 @@ vxc_status vxc_conv_forward_repeated(vxc_context *ctx, vxc_kmap *map, vxc_rowmap
     VXC_RETURN_CALL(ctx, ctx, forward(ctx, &layer, bias, out));
 }
 
-/* The gradients of the layer on the sets. That of its input goes to the first copies. */
+static vxc_status replace_firsts(vxc_context *ctx, vxc_rowmap *rows, const vxc_tensor *of_rows,
+                                 const vxc_tensor *of_items, const vxc_tensor *out) {
+    if (vxc_is_empty(out)) return VXC_OK;
+    if (!vxc_extent_rows(rows->to).bound)
+        return vxc_copy_rows(ctx, of_items, NULL, vxc_exactly(out->rows), out);
+    vxc_replace_firsts_args args = {
+        .targets = rows->targets, .of_rows = *of_rows, .of_items = *of_items, .out = *out};
+    VXC_TRY(vxc_rowmap_segments(ctx, rows, &args.segments));
+    return vxc_replace_firsts(ctx, &args, vxc_item_count(out->rows, out->channels), out->dtype);
+}
+
+/* The gradients of the layer on the sets. That of its input goes to the first copies. `own` is NULL, or each
+ * input row's gradient through the centre. It joins the sums before they are rounded, since the rounded sums
+ * of `grad_out` have cost their terms one rounding already. */
 static vxc_status outer_gradients(vxc_context *ctx, repeated_layer *layer, const vxc_tensor *grad_out,
-                                  vxc_conv_gradients wanted) {
+                                  const vxc_tensor *own, vxc_conv_gradients wanted) {
     vxc_rowmap *in_rows = layer->rows[VXC_INPUT_SIDE], *out_rows = layer->rows[VXC_OUTPUT_SIDE];
     const vxc_tensor *grad_in = wanted.in;
-    vxc_tensor of_sums, of_firsts;
+    vxc_tensor of_sums, of_firsts, own_firsts;
     VXC_TRY(prepare(ctx, layer));
     VXC_TRY(on_set(ctx, layer, VXC_OUTPUT_SIDE, grad_out, &of_sums));
     if (out_rows) VXC_TRY(vxc_reduce(ctx, out_rows, VXC_REDUCE_SUM, grad_out, &of_sums));
@@ -140,10 +154,15 @@ static vxc_status outer_gradients(vxc_context *ctx, repeated_layer *layer, const
         VXC_TRY(on_set(ctx, layer, VXC_INPUT_SIDE, grad_in, &of_firsts));
         wanted.in = &of_firsts;
     }
-    VXC_TRY(vxc_conv_backward(ctx, layer->map, &layer->firsts, &layer->outer_weights, layer->options,
-                              &of_sums, &wanted));
-    return grad_in && in_rows ? vxc_reduce_backward(ctx, in_rows, VXC_REDUCE_FIRST, NULL, &of_firsts, grad_in)
-                              : VXC_OK;
+    if (own) {
+        VXC_TRY(on_set(ctx, layer, VXC_INPUT_SIDE, own, &own_firsts));
+        VXC_TRY(vxc_reduce(ctx, in_rows, VXC_REDUCE_FIRST, own, &own_firsts));
+    }
+    VXC_TRY(vxc_layer_backward(ctx, layer->map, &layer->firsts, &layer->outer_weights, layer->options,
+                               &of_sums, &wanted, own ? &own_firsts : NULL));
+    if (!grad_in || !in_rows) return VXC_OK;
+    return own ? replace_firsts(ctx, in_rows, &of_firsts, own, grad_in)
+               : vxc_reduce_backward(ctx, in_rows, VXC_REDUCE_FIRST, NULL, &of_firsts, grad_in);
 }
 
 static vxc_status backward(vxc_context *ctx, repeated_layer *layer, const vxc_tensor *grad_out,
@@ -155,17 +174,22 @@ static vxc_status backward(vxc_context *ctx, repeated_layer *layer, const vxc_te
     VXC_TRY(check_features(ctx, layer, VXC_OUTPUT_SIDE, "grad_out", grad_out));
     if (wanted.in) VXC_TRY(check_features(ctx, layer, VXC_INPUT_SIDE, "gradients->in", wanted.in));
     VXC_TRY(vxc_check_gradients(ctx, &wanted, layer->in, layer->weights, grad_out));
-    if (layer->centre < 0) return outer_gradients(ctx, layer, grad_out, wanted);
+    if (layer->centre < 0) return outer_gradients(ctx, layer, grad_out, NULL, wanted);
 
-    vxc_tensor from_others, of_centre, centre = centre_rows(layer, layer->weights);
-    vxc_conv_gradients outer = {sizeof outer, wanted.in ? &from_others : NULL, wanted.weights, NULL};
-    if (wanted.in) VXC_TRY(scratch_like(ctx, wanted.in, wanted.in->rows, &from_others));
-    VXC_TRY(outer_gradients(ctx, layer, grad_out, outer));
+    vxc_tensor own, of_centre, centre = centre_rows(layer, layer->weights);
+    if (wanted.in) {
+        VXC_TRY(scratch_like(ctx, wanted.in, wanted.in->rows, &own));
+        VXC_TRY(vxc_linear_backward(ctx, NULL, layer->in, &centre, layer->options, grad_out,
+                                    &(vxc_conv_gradients){sizeof wanted, &own, NULL, NULL}));
+    }
+    VXC_TRY(outer_gradients(ctx, layer, grad_out, wanted.in ? &own : NULL,
+                            (vxc_conv_gradients){sizeof wanted, wanted.in, wanted.weights, NULL}));
+    wanted.in = NULL;
     if (wanted.weights) {
         of_centre = centre_rows(layer, wanted.weights);
         wanted.weights = &of_centre;
     }
-    return vxc_layer_backward(ctx, NULL, layer->in, &centre, layer->options, grad_out, &wanted, outer.in);
+    return vxc_linear_backward(ctx, NULL, layer->in, &centre, layer->options, grad_out, &wanted);
 }
 
 vxc_status vxc_conv_backward_repeated(vxc_context *ctx, vxc_kmap *map, vxc_rowmap *in_rows,

@@ -20,6 +20,22 @@ TEST(reads_itself_and_the_first_of_each_neighbour, ON_BOTH) {
     assert_equal("out", fetch(out), MATRIX(1, 111, 103, 114, 109, 117));
 }
 
+/* The second row's neighbours sum to `large` + 1, which the type lacks. Its own term makes the sum even. */
+static void check_sum_of_neighbours_and_own(vxc_dtype dtype, double large) {
+    twin_map map = make_cube_map(LINE);
+    vxc_rowmap *rows = rows_in(map.in, MATRIX(1, 0, 1, 1, 2));
+    vxc_conv_gradients to = {sizeof to, output(4, 1, dtype), NULL, NULL};
+    OK(vxc_conv_backward_repeated(fx.ctx, map.handle, rows, rows, input(filled(4, 1, 1), dtype),
+                                  input(filled(27, 1, 1), dtype), NULL,
+                                  input(MATRIX(1, large, 1, 3, 1), dtype), &to));
+    assert_equal("grad_in", fetch(to.in), MATRIX(1, large + 4, large + 2, 3, 5));
+}
+
+TEST(adds_a_rows_own_gradient_before_rounding, ON_BOTH) {
+    check_sum_of_neighbours_and_own(VXC_F16, 2048);
+    check_sum_of_neighbours_and_own(VXC_BF16, 256);
+}
+
 static matrix factors(int64_t rows, int64_t cols) {
     return rounded(rounded_to_tf32(random_matrix(rows, cols)), fx.variant.dtype);
 }
@@ -46,7 +62,7 @@ static void check_repeated(twin_map map, const matrix *in, const matrix *out, in
                                  t[OUT]));
     OK(vxc_conv_backward_repeated(fx.ctx, map.handle, in_rows, out_rows, t[IN], t[WEIGHTS], &options,
                                   t[GRAD_OUT], &to));
-    /* A result is rounded twice, and once more for a sum of gradients. */
+    /* A term is rounded twice, and the terms may be larger than their sum. */
     double unit = dtype == VXC_BF16 ? 0x1p-8 : dtype == VXC_F16 || options.allow_tf32 ? 0x1p-11 : 1e-6;
     for (int i = OUT; i < GRAD_BIAS; i++)
         assert_near_largest(layer_tensor_names[i], fetch(t[i]), sums[i], 3 * unit);

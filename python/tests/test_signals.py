@@ -23,13 +23,15 @@ def training_step(device):
     example = random_tensor(device, rows=10_000, span=50)
     features, points = example.F.detach(), example.C.float()
     grow = ME.MinkowskiGenerativeConvolutionTranspose(2, 2, 1, dimension=3).to(device)
+    # Not in the step: once torch.compile has run, PyTorch has a callback for each module that is dropped.
+    prune, pool = ME.MinkowskiPruning(), ME.MinkowskiGlobalAvgPooling()
 
     def step():
         optimizer.zero_grad()
         field = ME.TensorField(features, points)
         y = grow(model(field.sparse()))
-        kept = ME.MinkowskiPruning()(y, y.F[:, 0] > 0)
-        loss = (kept + y).slice(field).F.square().mean() + ME.MinkowskiGlobalAvgPooling()(kept).F.mean()
+        kept = prune(y, y.F[:, 0] > 0)
+        loss = (kept + y).slice(field).F.square().mean() + pool(kept).F.mean()
         loss.backward()
         optimizer.step()
 
@@ -91,7 +93,8 @@ def test_a_handlers_exception_reaches_the_caller_and_nothing_leaks(device, share
         step()
         return count
 
-    gc.collect()  # Other tests' garbage may have finalisers.
+    while gc.collect():  # Other tests' garbage may have finalisers, and those may leave more.
+        pass
     assert lost(10) == 0
     before = bytes_in_use(device)
     assert lost(50) == 0

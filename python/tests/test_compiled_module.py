@@ -113,6 +113,17 @@ def test_threads(device):
         assert_equal(result, model(x).detach(), 1e-4)
 
 
+class Mirroring(Attending):
+    def forward(self, x, mirror=True):
+        other = self(x * -1, mirror=False) if mirror else 0
+        return super().forward(x) + other
+
+
+def test_a_model_that_calls_itself():
+    compiled, _ = warm(Mirroring(), cloud())
+    assert agree(compiled, compiled._voxconv_model, cloud(), calls=16)["backbone"] == "planned"
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match="model must be"):
         voxconv.compile(len)

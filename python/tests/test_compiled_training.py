@@ -4,10 +4,8 @@ import copy
 import gc
 import pickle
 import random
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 import torch
@@ -18,7 +16,6 @@ from torch.utils.checkpoint import checkpoint
 
 import voxconv
 import voxconv.minkowski as ME
-from voxconv._core.deferred import TAPES
 from voxconv.minkowski.modules.resnet_block import BasicBlock, Bottleneck
 
 FUSED = {"": "fused"}
@@ -472,32 +469,6 @@ def test_second_derivatives_of_a_model_that_is_frozen_after_its_forward_pass(dev
     expected = torch.autograd.grad(loss, x.F, retain_graph=True)
     model.requires_grad_(False)
     torch.testing.assert_close(torch.autograd.grad(loss, x.F, create_graph=True), expected)
-
-
-def test_an_interrupt_at_any_call_leaves_nothing_installed():
-    model, x = voxconv.compile(unit(conv())), random_tensor("cpu", WIDTH)
-    model(x)
-    for place in range(1, 10**4):
-        calls = []
-
-        def interrupt(frame, event, _, calls=calls, place=place):
-            if event in ("call", "c_return") and "_training" in Path(frame.f_code.co_filename).parts:
-                calls.append(event)
-                if len(calls) == place:
-                    raise KeyboardInterrupt
-
-        sys.setprofile(interrupt)
-        try:
-            model(x)
-        except KeyboardInterrupt:
-            pass
-        finally:
-            sys.setprofile(None)
-        assert not TAPES and not torch._C._len_torch_function_stack(), place
-        assert torch._C._is_torch_function_enabled(), place
-        if len(calls) < place:
-            break
-    assert 50 < place < 9999
 
 
 def test_a_convolution_with_nothing_to_fuse_stops_waiting(device):

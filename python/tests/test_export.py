@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -275,6 +276,27 @@ def test_the_model_and_the_example_are_left_as_they_were(device, tmp_path):
     torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
     assert torch.equal(x.F, features)
     assert sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()) == 1
+
+
+class Merging(ME.MinkowskiLinear):
+    """Like a layer of LoRA's, it holds its update inside its weights in eval mode."""
+
+    is_merged = False
+
+    def train(self, mode=True):
+        if mode == self.is_merged:
+            self.linear.weight.data *= 0.5 if mode else 2
+            self.is_merged = not mode
+        return super().train(mode)
+
+
+@pytest.mark.parametrize("use", [partial(voxconv.export, path="model", voxel_size=1), ME.utils.summary])
+def test_what_a_models_eval_changed_is_changed_back(tmp_path, monkeypatch, use):
+    monkeypatch.chdir(tmp_path)
+    model = Merging(4, 4)
+    weight = model.linear.weight.clone()
+    use(model, random_tensor("cpu", 4))
+    assert not model.is_merged and torch.equal(model.linear.weight, weight)
 
 
 def test_a_replaced_file_keeps_its_mode(tmp_path):

@@ -102,8 +102,7 @@ class Part:
         return by_parts()
 
     def _learn(self, variant: _Variant, input: Example, key: Hashable, call: Call, watch: Watch) -> Any:
-        with watch:
-            result = call.run()
+        result = watch.over(call.run)
         variant.reason = _LEARNING
         try:
             watch.check()

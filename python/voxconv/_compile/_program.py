@@ -16,7 +16,7 @@ from .._export._file import Listing, build, listing_of
 from .._export._memory import storage_of
 from .._export._outputs import Leaf, filled, hollow
 from .._export._trace import Trace
-from .._export._unseen import uncompiled
+from .._export._unseen import tracing
 from ._call import NEEDS_GRADIENTS, Call, Eager, Refusal
 from ._extents import Extents, without_upper_bounds
 from ._forms import formed, forms_of
@@ -80,15 +80,14 @@ class Program:
     def __init__(
         self, call: Call, input: Example, snapshot: Snapshot, is_whole: bool, verified: Outline | None
     ) -> None:
-        device, grad_mode = input.features.device, torch.is_grad_enabled()
-        try:
-            with (
-                torch.inference_mode(False),
-                torch.set_grad_enabled(grad_mode),
-                uncompiled(),
-                torch.random.fork_rng([device] if device.type == "cuda" else []),
-            ):
+        device = input.features.device
+
+        def make() -> None:
+            with torch.random.fork_rng([device] if device.type == "cuda" else []):
                 self._make(call, input, snapshot, is_whole, verified)
+
+        try:
+            tracing(make, torch.is_grad_enabled())
         except (Eager, Refusal):
             raise
         except Exception as error:  # The module has just run, so the fault is the trace's.

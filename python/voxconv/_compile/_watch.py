@@ -1,6 +1,7 @@
 """Sees which of the user's code a call runs, and whether that has effects which a plan would leave out."""
 
 import sys
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
@@ -38,8 +39,16 @@ def package_of(module: object) -> str:
     return str(module).partition(".")[0]
 
 
+def profiled(see: Callable[[FrameType, str, Any], None], run: Callable[[], Any]) -> Any:
+    try:
+        sys.setprofile(see)
+        return run()
+    finally:
+        sys.setprofile(None)
+
+
 class Watch:
-    """A context. The user's code is all but the libraries', and the standard library's where they call it."""
+    """The user's code is all but the libraries', and the standard library's where they call it."""
 
     def __init__(self) -> None:
         if sys.getprofile() is not None:
@@ -49,11 +58,8 @@ class Watch:
         self._made: dict[int, object] = {}  # the modules that were made during the call
         self._objection = ""
 
-    def __enter__(self) -> None:
-        sys.setprofile(self._see)
-
-    def __exit__(self, *error: object) -> None:
-        sys.setprofile(None)
+    def over(self, run: Callable[[], Any]) -> Any:
+        return profiled(self._see, run)
 
     def check(self) -> None:
         if self._objection:

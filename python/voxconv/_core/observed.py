@@ -6,8 +6,10 @@ from typing import Any, TypeVar, cast
 
 from torch._C import (
     DisableTorchFunction,
+    _get_function_stack_at,
     _is_tracing,
     _len_torch_dispatch_stack,
+    _len_torch_function_stack,
     _pop_torch_function_stack,
     _push_on_torch_function_stack,
 )
@@ -40,11 +42,17 @@ def observed(function: _Function) -> _Function:
             _refuse_make_fx()
         if not has_torch_function_unary(None):  # True only under a mode.
             return function(*args, **kwargs)
-        mode = _pop_torch_function_stack()  # as handle_torch_function() does, in less time
+        depth = _len_torch_function_stack()
+        mode = _get_function_stack_at(depth - 1)
         try:
-            return mode.__torch_function__(call, (), args, kwargs)
-        finally:
+            _pop_torch_function_stack()  # as handle_torch_function() does, in less time
+            result = mode.__torch_function__(call, (), args, kwargs)
             _push_on_torch_function_stack(mode)
+        except BaseException:  # Ctrl-C may fall on either side of those calls.
+            if _len_torch_function_stack() < depth:
+                _push_on_torch_function_stack(mode)
+            raise
+        return result
 
     return cast(_Function, call)
 
@@ -58,8 +66,11 @@ def unobserved(function: _Function) -> _Function:
         disabled = DisableTorchFunction()
         try:
             disabled.__enter__()
-            return function(*args)
-        finally:
+            result = function(*args)
+            disabled.__exit__(None, None, None)  # Under a profile function, one can fall before this call.
+        except BaseException:
             disabled.__exit__(None, None, None)
+            raise
+        return result
 
     return cast(_Function, call)

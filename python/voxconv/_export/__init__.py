@@ -109,7 +109,7 @@ def export(
     if isinstance(model, torch.nn.parallel.DistributedDataParallel):
         model = model.module
 
-    with evaluating(model):
+    def write() -> None:
         trace = Trace(model, forward or model, given, torch.promote_types(dtype, torch.float32))
         merging = _reduction(reduction, trace.reduction, given)
         first = trace.leaves[0]
@@ -134,10 +134,12 @@ def export(
         listing = trace.listing_in(dtype)
         file = build(input, _for_clouds(listing, trace, outputs))
         checked = trace.verify(input)
-    if listing != trace.listing:
-        compare_narrowed(build(for_probes(input), trace.checked_listing(dtype)), *checked, dtype)
-    with blamed_on(None):
-        file.save(path)
+        if listing != trace.listing:
+            compare_narrowed(build(for_probes(input), trace.checked_listing(dtype)), *checked, dtype)
+        with blamed_on(None):
+            file.save(path)
+
+    evaluating(model, write)
 
 
 def _for_clouds(listing: Listing, trace: Trace, names: Sequence[str] | None) -> Listing:

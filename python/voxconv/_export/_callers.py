@@ -27,7 +27,7 @@ def _is_library(frame: FrameType, *others: str) -> bool:
 def _frames() -> Iterator[FrameType]:
     """From the call outwards, as far as the model's forward."""
     frame = inspect.currentframe()
-    while frame and not (frame.f_code.co_name == "run" and _is_in(frame, "voxconv._export")):
+    while frame and not (frame.f_code.co_name == "_follow_forward" and _is_in(frame, "voxconv._export")):
         if not _is_in(frame, *_RELAYS):
             yield frame
         frame = frame.f_back

@@ -1,7 +1,7 @@
 """Traces a model on several inputs, since the file must hold for all."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
 
@@ -12,31 +12,36 @@ from .._core.graph import STEPS
 from .._core.maps import Reduction, VoxelGrid
 from .._core.model import ModelInput
 from .._core.precision import allows_tf32
+from .._core.undo import Undo, set_eval_mode, undoing
 from ._check import Mismatch, Output, Probe, compare
 from ._counts import Counts, Decoy
 from ._example import Example
 from ._file import Listing, build, listing_of
 from ._outputs import Leaf, leaves_of, values_in
 from ._tracer import Forward, Tracer, Unfinished
-from ._unseen import uncompiled
+from ._unseen import tracing
 
 _VARIES = "it computes differently on another input: it depends on a count of rows, or is random"
 
 
-@contextmanager
-def evaluating(model: Module) -> Iterator[None]:
-    """Afterwards each module has its own mode again, and each buffer its values."""
-    modes = [(module, module.training) for module in model.modules()]
-    buffers = [(buffer, buffer.clone()) for buffer in model.buffers() if buffer.layout == torch.strided]
-    try:
-        with torch.inference_mode(False), torch.no_grad(), uncompiled():
-            model.eval()
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training
-        for buffer, values in buffers:
-            buffer.data.copy_(values)  # unseen by autograd, which may have saved the buffer
+def _restore(buffer: torch.Tensor, values: torch.Tensor) -> None:
+    buffer.data.copy_(values)  # unseen by autograd, which may have saved the buffer
+
+
+def evaluating(model: Module, work: Callable[[], None]) -> None:
+    """Runs `work()` in eval mode. Afterwards each buffer has its values again."""
+
+    def in_eval_mode(undo: Undo) -> None:
+        dense = [buffer for buffer in model.buffers() if buffer.layout == torch.strided]
+        undo += [partial(_restore, buffer, buffer.clone()) for buffer in dense]
+
+        def switched() -> None:
+            set_eval_mode(undo, model)
+            work()
+
+        tracing(switched, grad_mode=False)
+
+    undoing(in_eval_mode)
 
 
 def for_probes(input: ModelInput) -> ModelInput:

@@ -5,7 +5,6 @@ import pickle
 import random
 import re
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -26,6 +25,7 @@ from .._core.front_ends import (
 from .._core.graph import Graph, Node, Place, Unsupported
 from .._core.maps import KernelMap, RowMap
 from .._core.sets import PointSet, VoxelSet
+from .._core.undo import Undo, add_hook, undoing
 from ._arrays import DenseArray
 from ._callers import library_operation, user_line
 from ._counts import BATCH_ITEMS, BatchItem, Count, Counts, Selection, counts_in, plain
@@ -38,7 +38,7 @@ from ._rules.elementwise import CASTS
 from ._rules.sparse import SparseRules, Uncertain
 from ._step import Step, name_of, tensors_in
 from ._translator import Translator
-from ._unseen import GET_ITEM, revealed
+from ._unseen import GET_ITEM, reveal_to
 
 Forward = Callable[[Any], Any]
 
@@ -118,22 +118,12 @@ class Tracer(TorchFunctionMode):
 
     def run(self) -> Tree:
         """The model's outputs."""
-        with ExitStack() as stack:
-            for name, module in self._model.named_modules():
-                # Around the user's own hooks, so that what those do is blamed on their module. A compiled
-                # module hides these methods, but runs the hooks.
-                enter = partial(self._enter, Place(name, type(module).__name__))
-                stack.enter_context(Module.register_forward_pre_hook(module, enter, prepend=True))
-                stack.enter_context(Module.register_forward_hook(module, self._leave, always_call=True))
-            self.counts.on_branch = self._branch
-            stack.callback(setattr, self.counts, "on_branch", None)
-            generators = _generator_states()
-            try:
-                with revealed(self._length), self:
-                    output = self._forward(self.input.tensor)
-            except Exception as error:
-                if not self._failure:
-                    raise Unfinished from error
+        generators = _generator_states()
+        try:
+            output = undoing(self._follow_forward)
+        except Exception as error:
+            if not self._failure:
+                raise Unfinished from error
         self.has_drawn = _generator_states() != generators
         if failure := self._failure or self._mishap:
             raise failure
@@ -141,6 +131,18 @@ class Tracer(TorchFunctionMode):
             return self.outputs.tree_of(output)
         except Unsupported as reason:
             raise self._places[0].refusal(reason) from None
+
+    def _follow_forward(self, undo: Undo) -> Any:
+        for name, module in self._model.named_modules():
+            # Around the user's own hooks, so that what those do is blamed on their module. A compiled
+            # module hides these methods, but runs the hooks.
+            enter = partial(self._enter, Place(name, type(module).__name__))
+            add_hook(undo, Module.register_forward_pre_hook, module, enter, prepend=True)
+            add_hook(undo, Module.register_forward_hook, module, self._leave, always_call=True)
+        undo.append(partial(setattr, self.counts, "on_branch", None))
+        self.counts.on_branch = self._branch
+        reveal_to(undo, self, self._length)
+        return self._forward(self.input.tensor)
 
     def has_changed_input(self) -> bool:
         features = opened(self.input.tensor)[0]

@@ -3,15 +3,17 @@
 import builtins
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
-from torch.overrides import handle_torch_function, has_torch_function_unary
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch import _C
+from torch.overrides import TorchFunctionMode, handle_torch_function, has_torch_function_unary
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode
 
 from .._core.observed import observed
+from .._core.undo import Result, Undo, hold, undoing
 from ._counts import least
 
 GET_ITEM, SET_ITEM = torch.Tensor.__getitem__, torch.Tensor.__setitem__  # which a trace may replace
@@ -50,8 +52,7 @@ def _shown(method: Callable[..., Any], *args: Any) -> Any:
     return handle_torch_function(method, (), *args) if has_torch_function_unary(None) else method(*args)
 
 
-@contextmanager
-def _diverted(owner: object, name: str, handler: Callable[..., Any]) -> Iterator[None]:
+def _divert(undo: Undo, owner: object, name: str, handler: Callable[..., Any]) -> None:
     """In this thread, a call of the attribute becomes `handler(original, ...)`."""
     stored, original, thread = vars(owner).get(name), getattr(owner, name), threading.get_ident()
 
@@ -62,40 +63,63 @@ def _diverted(owner: object, name: str, handler: Callable[..., Any]) -> Iterator
             else original(*args, **kwargs)
         )
 
-    try:
-        setattr(owner, name, call)
-        yield
-    finally:
+    def restore() -> None:
+        nonlocal thread
         thread = 0  # for a module that has imported `call` meanwhile
         if stored:
             setattr(owner, name, stored)
-        else:  # It is inherited.
+        elif name in vars(owner):  # It was inherited.
             delattr(owner, name)
 
+    undo.append(restore)
+    setattr(owner, name, call)
 
-@contextmanager
-def uncompiled() -> Iterator[None]:
+
+def _stop_compiler(undo: Undo) -> None:
     """Under the relay the compiler would fail, or give up for good on each function that it met."""
     frames = sys.modules.get("torch._dynamo.eval_frame")
-    with _patching, ExitStack() as stack:
-        if frames and hasattr(torch.compiler, "set_stance"):
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        elif frames:  # Before PyTorch 2.6, a compiled function calls this to switch the compiler on.
-            name = "_maybe_set_eval_frame" if hasattr(frames, "_maybe_set_eval_frame") else "set_eval_frame"
-            stack.enter_context(_diverted(frames, name, lambda switch, callback: switch(None)))
-        yield
+    if frames and hasattr(frames, "_stance"):
+        undo.append(partial(setattr, frames, "_stance", frames._stance))
+        torch.compiler.set_stance("force_eager")
+    elif frames:  # Before PyTorch 2.6, a compiled function calls this to switch the compiler on.
+        name = "_maybe_set_eval_frame" if hasattr(frames, "_maybe_set_eval_frame") else "set_eval_frame"
+        _divert(undo, frames, name, lambda switch, callback: switch(None))
 
 
-@contextmanager
-def revealed(length: Callable[[Callable[[Any], int], Any], int]) -> Iterator[None]:
-    """`length(len, value)` stands in for len(), which would turn a count into a plain int."""
-    with _patching, ExitStack() as stack:
-        stack.enter_context(_Relay())
-        stack.enter_context(_diverted(torch._C.ScriptFunction, "__call__", _call_script))
-        stack.enter_context(_diverted(torch._C.ScriptMethod, "__call__", _call_script))
-        if torch.__version__ < "2.6":  # In 2.1 a mode does not see most kinds of indexing whole.
-            stack.enter_context(_diverted(torch.Tensor, "__getitem__", _shown))
-            stack.enter_context(_diverted(torch.Tensor, "__setitem__", _shown))
-        stack.enter_context(_diverted(builtins, "len", length))
-        stack.enter_context(_diverted(builtins, "min", least))
-        yield
+def tracing(work: Callable[[], Result], grad_mode: bool) -> Result:
+    """Runs `work()` out of inference mode, with no compiler, and with no other thread's trace beside it."""
+
+    def prepared(undo: Undo) -> Result:
+        hold(undo, _patching)
+        modes = _C._InferenceMode(False)  # It restores the grad mode too.
+        undo.append(partial(modes.__exit__, None, None, None))
+        modes.__enter__()
+        torch.set_grad_enabled(grad_mode)
+        _stop_compiler(undo)
+        return work()
+
+    return undoing(prepared)
+
+
+def _pop_modes(function_modes: int, dispatch_modes: int) -> None:
+    """Down to those counts. PyTorch takes a mode off while that runs, and may not have put it back."""
+    while _C._len_torch_function_stack() > function_modes:
+        _C._pop_torch_function_stack()
+    while _C._len_torch_dispatch_stack() > dispatch_modes:
+        _pop_mode()
+
+
+def reveal_to(
+    undo: Undo, mode: TorchFunctionMode, length: Callable[[Callable[[Any], int], Any], int]
+) -> None:
+    """Inside `tracing()`. `length(len, value)` stands in for len(), which would make a count a plain int."""
+    _divert(undo, _C.ScriptFunction, "__call__", _call_script)
+    _divert(undo, _C.ScriptMethod, "__call__", _call_script)
+    if torch.__version__ < "2.6":  # In 2.1 a mode does not see most kinds of indexing whole.
+        _divert(undo, torch.Tensor, "__getitem__", _shown)
+        _divert(undo, torch.Tensor, "__setitem__", _shown)
+    _divert(undo, builtins, "len", length)
+    _divert(undo, builtins, "min", least)
+    undo.append(partial(_pop_modes, _C._len_torch_function_stack(), _C._len_torch_dispatch_stack()))
+    _C._push_on_torch_dispatch_stack(_Relay())
+    _C._push_on_torch_function_stack(mode)

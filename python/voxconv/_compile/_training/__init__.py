@@ -10,6 +10,7 @@ import torch
 
 from ..._core.deferred import current_tape
 from .._call import Eager, check_modes
+from .._watch import profiled
 from .levels import Chains, Levels
 from .tape import Recorder
 
@@ -55,11 +56,7 @@ class Training:
             raise Eager(_EVENTS)
 
     def _watch(self, run: Callable[[], Any], tape: Recorder) -> Any:
-        sys.setprofile(partial(self._see, tape))
-        try:
-            result = run()
-        finally:
-            sys.setprofile(None)
+        result = profiled(partial(self._see, tape), run)
         self._is_watched = True
         return result
 

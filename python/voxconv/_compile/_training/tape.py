@@ -27,6 +27,7 @@ from ..._core.ops.modes import is_transformed, is_unwatched
 from ..._core.precision import autocast_dtype_on
 from ..._core.sets import VoxelSet
 from ..._core.sites.coordinates import Coordinates
+from ..._core.undo import Undo, undoing
 from .levels import Levels
 from .segments import run_steps
 from .steps import Convolution, Norm, Plain, Step, Value
@@ -53,12 +54,15 @@ def _has_saved_tensor_hooks() -> bool:
         return _autograd._top_saved_tensors_default_hooks(True) is not None
     if not _autograd._saved_tensors_hooks_is_enabled():
         return True
+    return undoing(_refuses_to_disable_hooks)
+
+
+def _refuses_to_disable_hooks(undo: Undo) -> bool:
+    undo.append(_autograd._saved_tensors_hooks_enable)  # They are disabled even by a call that raises.
     try:
         _autograd._saved_tensors_hooks_disable("")
     except RuntimeError:
         return True
-    finally:  # They are disabled even by a call that raises.
-        _autograd._saved_tensors_hooks_enable()
     return False
 
 
@@ -111,14 +115,12 @@ class Recorder(Tape):
         )  # of the waiting steps, with the stream
 
     def run(self, forward: Callable[[], Any]) -> Any:
-        try:
-            try:
-                TAPES[self._thread] = self
-                return forward()
-            finally:
-                self._leave()
-        finally:  # Ctrl-C may have cut that short.
-            self._leave()
+        def recorded(undo: Undo) -> Any:
+            undo.append(self._leave)
+            TAPES[self._thread] = self
+            return forward()
+
+        return undoing(recorded)
 
     def _leave(self) -> None:
         TAPES.pop(self._thread, None)

@@ -1,10 +1,12 @@
 """A table of a model's layers."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
+from ..._core.undo import Undo, add_hook, set_eval_mode, undoing
 from .._sparse_tensor import SparseTensor
 from .._tensor import Tensor
 
@@ -28,17 +30,16 @@ def _trace(model: nn.Module, input: object) -> list[tuple[nn.Module, str, int]]:
         shapes = ", ".join(str(list(matrix.shape)) for matrix in matrices)
         calls.append((module, shapes, sum(matrix.nbytes for matrix in matrices)))
 
-    modes = {module: module.training for module in model.modules()}
-    hooks = [module.register_forward_hook(record) for module in modes if type(module) is not nn.Sequential]
-    try:
-        with torch.no_grad():
-            model.eval()
-            model(input)
-    finally:
-        for hook in hooks:
-            hook.remove()
-        for module, training in modes.items():
-            module.training = training
+    def run(undo: Undo) -> None:
+        for module in model.modules():
+            if type(module) is not nn.Sequential:
+                add_hook(undo, nn.Module.register_forward_hook, module, record)
+        undo.append(partial(torch.set_grad_enabled, torch.is_grad_enabled()))
+        torch.set_grad_enabled(False)
+        set_eval_mode(undo, model)
+        model(input)
+
+    undoing(run)
     return calls
 
 

@@ -1,6 +1,8 @@
 """Presses Ctrl-C at a chosen place in Python code."""
 
 import _thread
+import gc
+import signal
 import sys
 
 
@@ -20,12 +22,16 @@ def _traced(work, see):
             return None
         return trace
 
-    before = sys.gettrace()
+    tracer = sys.gettrace()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job has none.
+    gc.disable()  # Earlier garbage may have finalisers.
     try:
         sys.settrace(trace)
         work()
     finally:
-        sys.settrace(before)
+        sys.settrace(tracer)
+        gc.enable()
+        signal.signal(signal.SIGINT, handler)
 
 
 def places_in(work, chosen=lambda code: True):

@@ -278,25 +278,63 @@ def test_the_model_and_the_example_are_left_as_they_were(device, tmp_path):
     assert sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()) == 1
 
 
+def test_a_buffer_may_be_expanded(tmp_path):
+    model = ME.MinkowskiLinear(4, 4)
+    model.register_buffer("calls", torch.ones(2, 1).expand(2, 3))
+    model.register_forward_pre_hook(lambda module, _: module.calls[:, 0].add_(1).tolist() and None)
+    voxconv.export(model, random_tensor("cpu", 4), tmp_path / "model", voxel_size=1)
+    assert model.calls.eq(1).all()
+
+
 class Merging(ME.MinkowskiLinear):
     """Like a layer of LoRA's, it holds its update inside its weights in eval mode."""
 
     is_merged = False
 
-    def train(self, mode=True):
+    def train(self, mode):
         if mode == self.is_merged:
-            self.linear.weight.data *= 0.5 if mode else 2
+            self.linear.weight.data = self.linear.weight.data * (0.5 if mode else 2)
             self.is_merged = not mode
         return super().train(mode)
 
 
-@pytest.mark.parametrize("use", [partial(voxconv.export, path="model", voxel_size=1), ME.utils.summary])
-def test_what_a_models_eval_changed_is_changed_back(tmp_path, monkeypatch, use):
+IN_EVAL_MODE = {"export": partial(voxconv.export, path="model", voxel_size=1), "summary": ME.utils.summary}
+
+
+@pytest.mark.parametrize("use", IN_EVAL_MODE)
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("part", [False, True])
+def test_what_a_models_eval_changed_is_changed_back(tmp_path, monkeypatch, use, whole, part):
     monkeypatch.chdir(tmp_path)
-    model = Merging(4, 4)
-    weight = model.linear.weight.clone()
-    use(model, random_tensor("cpu", 4))
-    assert not model.is_merged and torch.equal(model.linear.weight, weight)
+    model = nn.Sequential(Merging(4, 4)).train(whole)
+    weight = model[0].train(part).linear.weight.clone()
+    IN_EVAL_MODE[use](model, random_tensor("cpu", 4))
+    assert (model.training, model[0].training, model[0].is_merged) == (whole, part, not part)
+    assert torch.equal(model[0].linear.weight, weight)
+
+
+def test_a_model_trains_on_after_an_export_in_inference_mode(tmp_path):
+    model, x = Merging(4, 4), random_tensor("cpu", 4)
+    with torch.inference_mode():
+        voxconv.export(model, x, tmp_path / "model", voxel_size=1)
+    model(x).F.sum().backward()
+    assert model.linear.weight.grad.any()
+
+
+@pytest.mark.parametrize("use", IN_EVAL_MODE)
+def test_an_error_in_a_models_train_leaves_no_file_and_no_hook(tmp_path, monkeypatch, use):
+    class Failing(ME.MinkowskiLinear):
+        def train(self, mode):
+            if mode:
+                raise NotImplementedError
+            return super().train(mode)
+
+    monkeypatch.chdir(tmp_path)
+    model = Failing(4, 4)
+    with pytest.raises(NotImplementedError):
+        IN_EVAL_MODE[use](model, random_tensor("cpu", 4))
+    assert model.training and torch.is_grad_enabled()
+    assert not model._forward_hooks and not any(tmp_path.iterdir())
 
 
 def test_a_replaced_file_keeps_its_mode(tmp_path):

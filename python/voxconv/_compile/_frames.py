@@ -10,6 +10,7 @@ from .. import _native
 from .._core.model import Model, OutputRows
 from .._core.plan import Inputs, Plan, Room
 from .._core.sets import PointSet, ascending
+from .._core.undo import outside_inference_mode
 from .._export._example import Example
 from ._call import Eager
 
@@ -101,7 +102,7 @@ class Frames:
     def _record(self, input: Example, points: int, batch_size: int) -> _Recorded:
         most = max(self._capacities[0], points + int(points * _MARGIN))
         batch_size = max(self._batch_size, batch_size)
-        with torch.inference_mode(False):  # Later calls may be outside it.
+        with outside_inference_mode():  # Later calls may be outside it.
             inputs = _buffers_for(input, most)
             _fill(inputs, input)
             plan = Plan(

@@ -5,11 +5,12 @@ may be just after `__enter__` has made its change, or just before `__exit__` und
 """
 
 from collections.abc import Callable
-from contextlib import _GeneratorContextManager
+from contextlib import ExitStack, _GeneratorContextManager
 from functools import partial
 from traceback import walk_tb
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
+import torch
 from torch.nn import Module
 
 _CONTEXT_METHODS = (_GeneratorContextManager.__enter__.__code__, _GeneratorContextManager.__exit__.__code__)
@@ -17,6 +18,12 @@ _Args = ParamSpec("_Args")
 Result = TypeVar("Result")
 Undo: TypeAlias = list[Callable[[], object]]
 """A step is appended before its change is made. So it must do no harm without the change, or if run twice."""
+
+outside_inference_mode = partial(torch._C._InferenceMode, False)
+"""A context that turns gradients on, and restores both modes at the latest when its `with` is unwound.
+
+`torch.inference_mode(False)` may leave its guard in the traceback, to restore them when that is dropped.
+"""
 
 
 def undoing(
@@ -31,10 +38,14 @@ def undoing(
             _close_contexts(error)
             raise
         finally:
-            _unwind(undo)
-    finally:  # Ctrl-C may have cut that short.
-        if undo:
-            _unwind(undo)
+            while undo:
+                undo[-1]()
+                undo.pop()
+    finally:
+        if undo:  # Ctrl-C or a step's own error has cut that short.
+            with ExitStack() as rest:
+                for step in undo:
+                    rest.callback(step)
 
 
 def _close_contexts(error: BaseException) -> None:
@@ -48,12 +59,6 @@ def _close_contexts(error: BaseException) -> None:
                 frame.f_locals["self"].gen.close()
 
 
-def _unwind(undo: Undo) -> None:
-    while undo:
-        undo[-1]()
-        undo.pop()
-
-
 def hold(undo: Undo, lock: Any) -> None:
     """Takes an RLock. In Python 3.14 even a `with` statement whose methods are in C can miss its exit."""
     if not lock._is_owned():
@@ -63,10 +68,16 @@ def hold(undo: Undo, lock: Any) -> None:
 
 def set_eval_mode(undo: Undo, model: Module) -> None:
     """Afterwards each module has its own mode again."""
-    undo += [partial(setattr, module, "training", module.training) for module in model.modules()]
-    if model.training:  # Its train() may do more than set them, as LoRA's takes its weights apart again.
-        undo.append(model.train)
+    # From the top down, train() undoes all that eval() did, such as LoRA's merging. It may set other flags.
+    modes = [(module, module.training) for module in model.modules()]
+    undo += [partial(setattr, module, "training", training) for module, training in modes]
+    undo += [partial(_switch, *mode) for mode in reversed(modes)]
     model.eval()
+
+
+def _switch(module: Module, training: bool) -> None:
+    if module.training != training:
+        module.train(training)
 
 
 def add_hook(

@@ -11,7 +11,7 @@ from torch.nn import Module
 
 from .._core.context import FLOATING_TYPES
 from .._core.maps import Reduction, VoxelGrid
-from .._core.model import ModelInput, OutputRows
+from .._core.model import Model, ModelInput, OutputRows
 from .._core.sets import VoxelSet
 from ._check import compare_narrowed
 from ._example import Example
@@ -109,7 +109,7 @@ def export(
     if isinstance(model, torch.nn.parallel.DistributedDataParallel):
         model = model.module
 
-    def write() -> None:
+    def checked_file() -> Model:
         trace = Trace(model, forward or model, given, torch.promote_types(dtype, torch.float32))
         merging = _reduction(reduction, trace.reduction, given)
         first = trace.leaves[0]
@@ -136,10 +136,11 @@ def export(
         checked = trace.verify(input)
         if listing != trace.listing:
             compare_narrowed(build(for_probes(input), trace.checked_listing(dtype)), *checked, dtype)
-        with blamed_on(None):
-            file.save(path)
+        return file
 
-    evaluating(model, write)
+    file = evaluating(model, checked_file)
+    with blamed_on(None):
+        file.save(path)
 
 
 def _for_clouds(listing: Listing, trace: Trace, names: Sequence[str] | None) -> Listing:

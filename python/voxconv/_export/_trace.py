@@ -12,7 +12,7 @@ from .._core.graph import STEPS
 from .._core.maps import Reduction, VoxelGrid
 from .._core.model import ModelInput
 from .._core.precision import allows_tf32
-from .._core.undo import Undo, set_eval_mode, undoing
+from .._core.undo import Result, Undo, set_eval_mode, undoing
 from ._check import Mismatch, Output, Probe, compare
 from ._counts import Counts, Decoy
 from ._example import Example
@@ -25,23 +25,23 @@ _VARIES = "it computes differently on another input: it depends on a count of ro
 
 
 def _restore(buffer: torch.Tensor, values: torch.Tensor) -> None:
-    buffer.data.copy_(values)  # unseen by autograd, which may have saved the buffer
+    once = tuple(slice(None if step else 1) for step in buffer.stride())  # An expanded axis has one element.
+    buffer.data[once].copy_(values[once])  # unseen by autograd, which may have saved the buffer
 
 
-def evaluating(model: Module, work: Callable[[], None]) -> None:
+def evaluating(model: Module, work: Callable[[], Result]) -> Result:
     """Runs `work()` in eval mode. Afterwards each buffer has its values again."""
 
-    def in_eval_mode(undo: Undo) -> None:
+    def in_eval_mode(undo: Undo) -> Result:
+        set_eval_mode(undo, model)
+        return work()
+
+    def keeping_buffers(undo: Undo) -> Result:
         dense = [buffer for buffer in model.buffers() if buffer.layout == torch.strided]
         undo += [partial(_restore, buffer, buffer.clone()) for buffer in dense]
+        return tracing(partial(undoing, in_eval_mode), grad_mode=False)
 
-        def switched() -> None:
-            set_eval_mode(undo, model)
-            work()
-
-        tracing(switched, grad_mode=False)
-
-    undoing(in_eval_mode)
+    return undoing(keeping_buffers)
 
 
 def for_probes(input: ModelInput) -> ModelInput:

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode, handle_torch_function, has_torch_
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode
 
 from .._core.observed import observed
-from .._core.undo import Result, Undo, hold, undoing
+from .._core.undo import Result, Undo, hold, outside_inference_mode, undoing
 from ._counts import least
 
 GET_ITEM, SET_ITEM = torch.Tensor.__getitem__, torch.Tensor.__setitem__  # which a trace may replace
@@ -91,12 +91,10 @@ def tracing(work: Callable[[], Result], grad_mode: bool) -> Result:
 
     def prepared(undo: Undo) -> Result:
         hold(undo, _patching)
-        modes = _C._InferenceMode(False)  # It restores the grad mode too.
-        undo.append(partial(modes.__exit__, None, None, None))
-        modes.__enter__()
-        torch.set_grad_enabled(grad_mode)
         _stop_compiler(undo)
-        return work()
+        with outside_inference_mode():
+            torch.set_grad_enabled(grad_mode)
+            return work()
 
     return undoing(prepared)
 

@@ -8,6 +8,7 @@ import torch
 from .._core.pytree import PytreeTensor
 from .._core.sets import check_fit
 from .._core.transfer import rows_in
+from .._core.undo import outside_inference_mode
 from ._manager import CoordinateManager
 from ._transfer import fallbacks, loaded_manager, manager_on
 
@@ -67,7 +68,7 @@ class Movable(PytreeTensor):
         """Takes on a portable state, in a manager that is on its features' device."""
         store, device = manager._store, state["_F"].device
         # What is cached must serve a later gradient.
-        with torch.inference_mode(False):
+        with outside_inference_mode():
             for voxels in state["_fallbacks"]:
                 rows_in(store, voxels, device)
             rows = rows_in(store, state["_rows"], device)

@@ -12,6 +12,7 @@ from .._core.front_ends import Placing
 from .._core.maps import Reduction, RowMap
 from .._core.ops.rows import merge
 from .._core.sets import PointSet, VoxelSet, check_fit
+from .._core.undo import outside_inference_mode
 from .._core.weak import WeakValues
 from ._enums import GPUMemoryAllocatorType, MinkowskiAlgorithm, SparseTensorQuantizationMode
 from ._key import CoordinateMapKey, key_of
@@ -158,7 +159,7 @@ class Tensor(Movable, Generic[Rows]):
         """[N, 1 + D], batch index first. It is a copy: changing it moves no voxel."""
         rows = self._coordinates
         if rows is None:
-            with torch.inference_mode(False):  # A later call may need it for a gradient.
+            with outside_inference_mode():  # A later call may need it for a gradient.
                 rows = self._rows.coordinates()
             if not capture_on(rows.device):
                 self._coordinates = rows
@@ -178,7 +179,7 @@ class Tensor(Movable, Generic[Rows]):
     def decomposition_permutations(self) -> list[torch.Tensor]:
         """The rows of each batch item, ascending."""
         if self._batch_rows is None:
-            with torch.inference_mode(False):
+            with outside_inference_mode():
                 self._batch_rows = self._rows.batch_map.split()
         return self._batch_rows
 

@@ -5,8 +5,8 @@ cannot change their inputs through PyTorch in between, nor see their effects mis
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from threading import RLock, get_ident
 from typing import Any
 
@@ -27,7 +27,7 @@ from ..._core.ops.modes import is_transformed, is_unwatched
 from ..._core.precision import autocast_dtype_on
 from ..._core.sets import VoxelSet
 from ..._core.sites.coordinates import Coordinates
-from ..._core.undo import Undo, undoing
+from ..._core.undo import Undo, outside_inference_mode, undoing
 from .levels import Levels
 from .segments import run_steps
 from .steps import Convolution, Norm, Plain, Step, Value
@@ -294,8 +294,7 @@ class Recorder(Tape):
         if _is_plain_training() and stream_of(self._place[0]) == self._place[1]:
             _run(steps, counters)
         else:
-            with _as_when_noted(*self._place):
-                _run(steps, counters)
+            _run_as_when_noted(steps, counters, *self._place)
         for features, value in held:
             features.settle(value.tensor)
 
@@ -307,20 +306,16 @@ def _run(steps: list[Step], counters: list[Tensor]) -> None:
         torch._foreach_add_(list(calls), list(calls.values()))
 
 
-@contextmanager
-def _as_when_noted(device: torch.device, stream: int) -> Iterator[None]:
+def _run_as_when_noted(steps: list[Step], counters: list[Tensor], device: torch.device, stream: int) -> None:
     """The model has entered a context of PyTorch's since."""
-    with ExitStack() as contexts:
-        contexts.enter_context(torch.inference_mode(False))
-        contexts.enter_context(torch.enable_grad())
-        contexts.enter_context(torch._C._DisableFuncTorch())
+    with outside_inference_mode(), torch._C._DisableFuncTorch(), ExitStack() as contexts:
         if _has_saved_tensor_hooks() and _autograd._saved_tensors_hooks_is_enabled():
             contexts.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach))
         if stream_of(device) != stream:
             own = torch.cuda.ExternalStream(stream, device) if stream else torch.cuda.default_stream(device)
             contexts.callback(own.synchronize)
             contexts.enter_context(torch.cuda.stream(own))
-        yield
+        _run(steps, counters)
 
 
 def settle_tape() -> None:

@@ -11,6 +11,7 @@ from ..building import building, unwrapped
 from ..caches import capture_on
 from ..maps import Axes
 from ..observed import observed, unobserved
+from ..undo import outside_inference_mode
 from ..weak import WeakValues
 from .sites import Sites, in_cells
 
@@ -86,14 +87,14 @@ class Coordinates:
         if self._tensor is not None:
             return self._tensor
         if isinstance(self._sites, Unread):
-            with torch.inference_mode(False):
+            with outside_inference_mode():
                 tensor, self._sites = (
                     self.spelling.written(self._sites.rows.clone(), self._sites.stride),
                     None,
                 )
             return self._holding(tensor)._tensor
         sites = self._made()
-        with torch.inference_mode(False):
+        with outside_inference_mode():
             tensor = self._written(sites)
         if not capture_on(sites.voxels.device):
             self._holding(tensor)._stamp = _stamp(tensor)

@@ -313,10 +313,12 @@ def test_what_a_models_eval_changed_is_changed_back(tmp_path, monkeypatch, use, 
     assert torch.equal(model[0].linear.weight, weight)
 
 
-def test_a_model_trains_on_after_an_export_in_inference_mode(tmp_path):
+@pytest.mark.parametrize("use", IN_EVAL_MODE)
+def test_a_model_trains_on_after_a_use_in_inference_mode(tmp_path, monkeypatch, use):
+    monkeypatch.chdir(tmp_path)
     model, x = Merging(4, 4), random_tensor("cpu", 4)
     with torch.inference_mode():
-        voxconv.export(model, x, tmp_path / "model", voxel_size=1)
+        IN_EVAL_MODE[use](model, x)
     model(x).F.sum().backward()
     assert model.linear.weight.grad.any()
 

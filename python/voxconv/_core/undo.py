@@ -49,7 +49,7 @@ def undoing(
 
 
 def _close_contexts(error: BaseException) -> None:
-    """A `@contextmanager` that was cut off so would run its `finally` only when the traceback is dropped.
+    """An interrupted `@contextmanager` would run its `finally` only when the traceback is dropped.
 
     PyTorch has one that would then put a mode back on its stack.
     """
@@ -71,13 +71,20 @@ def set_eval_mode(undo: Undo, model: Module) -> None:
     # From the top down, train() undoes all that eval() did, such as LoRA's merging. It may set other flags.
     modes = [(module, module.training) for module in model.modules()]
     undo += [partial(setattr, module, "training", training) for module, training in modes]
-    undo += [partial(_switch, *mode) for mode in reversed(modes)]
-    model.eval()
+    undo += [partial(_switch_back, *mode) for mode in reversed(modes)]
+    _switch(model.eval)
 
 
-def _switch(module: Module, training: bool) -> None:
+def _switch_back(module: Module, training: bool) -> None:
     if module.training != training:
-        module.train(training)
+        _switch(partial(module.train, training))
+
+
+def _switch(method: Callable[[], object]) -> None:
+    """It may change weights in place, or make new ones that training needs."""
+    with outside_inference_mode():
+        torch.set_grad_enabled(False)
+        method()
 
 
 def add_hook(

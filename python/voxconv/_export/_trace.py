@@ -33,15 +33,12 @@ def evaluating(model: Module, work: Callable[[], Result]) -> Result:
     """Runs `work()` in eval mode. Afterwards each buffer has its values again."""
 
     def in_eval_mode(undo: Undo) -> Result:
-        set_eval_mode(undo, model)
-        return work()
-
-    def keeping_buffers(undo: Undo) -> Result:
         dense = [buffer for buffer in model.buffers() if buffer.layout == torch.strided]
         undo += [partial(_restore, buffer, buffer.clone()) for buffer in dense]
-        return tracing(partial(undoing, in_eval_mode), grad_mode=False)
+        set_eval_mode(undo, model)
+        return tracing(work, grad_mode=False)
 
-    return undoing(keeping_buffers)
+    return undoing(in_eval_mode)
 
 
 def for_probes(input: ModelInput) -> ModelInput:

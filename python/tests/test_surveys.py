@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import laspy
 import numpy as np
@@ -213,23 +214,34 @@ def test_a_terminal_gets_a_progress_bar(survey):
     os.close(screen)
 
 
+# A part is over too soon to be caught from outside. So the first one names its worker, and waits for its end.
+HOLD_FIRST_PART = """
+import contextlib, os, sys
+if "--part" in sys.orig_argv:
+    with contextlib.suppress(FileExistsError):
+        os.symlink(str(os.getppid()), os.path.join(os.path.dirname(__file__), "worker"))
+        os.read(0, 1)
+"""
+
+
 def test_four_workers_give_the_files_of_one_whatever_befalls_them(survey, tmp_path):
     tool(*survey[:3], "-o", tmp_path / "one", "--device", "cpu", "--origin", "mean")
     arguments = *survey[1:], "--workers", "4", "--origin", "mean"
     full = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))  # noqa: E731
     assert "File too large" in tool(*arguments, module="voxconv.survey", code=4, preexec_fn=full)["error"]
 
-    driver = psutil.Popen([sys.executable, "-m", "voxconv.survey", *arguments])
+    (tmp_path / "sitecustomize.py").write_text(HOLD_FIRST_PART)
+    environment = {**os.environ, "PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"}
+    driver = psutil.Popen([sys.executable, "-m", "voxconv.survey", *arguments], env=environment)
     listening, killed = set(), False
     while driver.poll() is None:
-        try:
-            for process in (driver, *driver.children(recursive=True)):
+        is_held = (tmp_path / "worker").is_symlink()
+        for process in (driver, *driver.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
                 listening |= {c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
-                if not killed and "--part" in process.cmdline():
-                    process.parent().kill()
-                    killed = True
-        except psutil.NoSuchProcess:
-            continue
+        if is_held and not killed:
+            psutil.Process(int(os.readlink(tmp_path / "worker"))).kill()
+            killed = True
         time.sleep(0.02)
     assert (driver.returncode, killed, listening) == (0, True, {"127.0.0.1"})
     assert files_in(tmp_path / "out") == files_in(tmp_path / "one")

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import pytest
@@ -276,6 +277,32 @@ def test_the_model_and_the_example_are_left_as_they_were(device, tmp_path):
     torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
     assert torch.equal(x.F, features)
     assert sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()) == 1
+
+
+def test_two_threads_export_one_model(tmp_path):
+    model, x = nn.Sequential(conv(), ME.MinkowskiBatchNorm(4)), random_tensor("cpu", 4)
+    export, second = partial(voxconv.export, model, x, voxel_size=1), []
+
+    def forward(x):
+        if not second:
+            second.append(pool.submit(export, tmp_path / "second"))
+            wait(second, timeout=0.3)  # It gets as far as it can.
+        return model(x)
+
+    with ThreadPoolExecutor(1) as pool:
+        export(tmp_path / "first", forward=forward)
+        second[0].result()
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+    assert all(module.training for module in model.modules())
+
+
+@torch.inference_mode()
+def test_a_buffer_may_be_an_inference_tensor(tmp_path):
+    with torch.inference_mode(False):
+        model, x = ME.MinkowskiLinear(4, 4), random_tensor("cpu", 4)
+    model.register_buffer("cache", torch.ones(3))
+    voxconv.export(model, x, tmp_path / "model", voxel_size=1)
+    assert model.cache.eq(1).all()
 
 
 def test_a_buffer_may_be_expanded(tmp_path):

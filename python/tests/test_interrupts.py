@@ -3,6 +3,7 @@
 import builtins
 import sys
 from functools import cache, partial
+from pathlib import Path
 
 import pytest
 import site_models
@@ -16,7 +17,7 @@ from torch.utils import _python_dispatch
 import voxconv
 import voxconv.minkowski as ME
 from voxconv._core.deferred import TAPES
-from voxconv._export._unseen import _patching
+from voxconv._export._unseen import TRACING
 from voxconv.minkowski.utils.summary import minkowski_summary_string
 
 
@@ -42,7 +43,7 @@ def installed(model):
         "saved tensor hooks": torch._C._autograd._saved_tensors_hooks_is_enabled(),
         "compiler": getattr(torch._dynamo.eval_frame, "_stance", None),
         "tapes": dict(TAPES),
-        "locks": (_patching._is_owned(), bool(parts) and parts._lock._is_owned()),
+        "locks": (TRACING._is_owned(), bool(parts) and parts._lock._is_owned()),
         "modules": [
             (m.training, "forward" in vars(m), len(m._forward_hooks), len(m._forward_pre_hooks))
             for m in model.modules()
@@ -127,6 +128,34 @@ def test_the_other_front_ends(name):
 def test_compiled_training(calls):
     model = assert_survives(lambda: after_calls(calls, small()), lambda model: gradient(model, infer(model)))
     assert voxconv.explain(model) == {"": "fused"}
+
+
+def test_compiled_training_at_every_call():
+    """Also a line's later calls, and later passes through it."""
+    unit = nn.Sequential(conv(), ME.MinkowskiBatchNorm(4), ME.MinkowskiReLU(inplace=True))
+    model, x = voxconv.compile(unit), random_tensor("cpu", 4)
+    model(x)
+    for place in range(1, 10**4):
+        calls = []
+
+        def interrupt(frame, event, _, calls=calls, place=place):
+            if event in ("call", "c_return") and "_training" in Path(frame.f_code.co_filename).parts:
+                calls.append(event)
+                if len(calls) == place:
+                    raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            model(x)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        assert not TAPES and not torch._C._len_torch_function_stack(), place
+        assert torch._C._is_torch_function_enabled(), place
+        if len(calls) < place:
+            break
+    assert 50 < place < 9999
 
 
 @pytest.mark.parametrize("calls", [0, 1])

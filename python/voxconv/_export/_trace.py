@@ -12,14 +12,14 @@ from .._core.graph import STEPS
 from .._core.maps import Reduction, VoxelGrid
 from .._core.model import ModelInput
 from .._core.precision import allows_tf32
-from .._core.undo import Result, Undo, set_eval_mode, undoing
+from .._core.undo import Result, Undo, hold, set_eval_mode, undoing
 from ._check import Mismatch, Output, Probe, compare
 from ._counts import Counts, Decoy
 from ._example import Example
 from ._file import Listing, build, listing_of
 from ._outputs import Leaf, leaves_of, values_in
 from ._tracer import Forward, Tracer, Unfinished
-from ._unseen import tracing
+from ._unseen import TRACING, tracing
 
 _VARIES = "it computes differently on another input: it depends on a count of rows, or is random"
 
@@ -33,6 +33,7 @@ def evaluating(model: Module, work: Callable[[], Result]) -> Result:
     """Runs `work()` in eval mode. Afterwards each buffer has its values again."""
 
     def in_eval_mode(undo: Undo) -> Result:
+        hold(undo, TRACING)  # Another thread's export may have switched this model.
         dense = [buffer for buffer in model.buffers() if buffer.layout == torch.strided]
         undo += [partial(_restore, buffer, buffer.clone()) for buffer in dense]
         set_eval_mode(undo, model)

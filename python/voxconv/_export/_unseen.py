@@ -17,7 +17,7 @@ from .._core.undo import Result, Undo, hold, outside_inference_mode, undoing
 from ._counts import least
 
 GET_ITEM, SET_ITEM = torch.Tensor.__getitem__, torch.Tensor.__setitem__  # which a trace may replace
-_patching = threading.RLock()
+TRACING = threading.RLock()
 
 
 class _Relay(TorchDispatchMode):
@@ -90,7 +90,7 @@ def tracing(work: Callable[[], Result], grad_mode: bool) -> Result:
     """Runs `work()` out of inference mode, with no compiler, and with no other thread's trace beside it."""
 
     def prepared(undo: Undo) -> Result:
-        hold(undo, _patching)
+        hold(undo, TRACING)
         _stop_compiler(undo)
         with outside_inference_mode():
             torch.set_grad_enabled(grad_mode)

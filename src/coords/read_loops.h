@@ -63,8 +63,7 @@ typedef struct vxc_read_groups_args {
 
 /* The sort is stable, so entries past the count come after all live ones. */
 VXC_INLINE void vxc_read_groups_at(const vxc_read_groups_args *a, int64_t i) {
-    if (i < vxc_live(a->segments.entries))
-        *vxc_int_row(&a->items, i) = a->segments.order ? a->segments.order[i] : (int32_t)i;
+    if (i < vxc_live(a->segments.entries)) *vxc_int_row(&a->items, i) = vxc_entry_at(&a->segments, i);
     if (i <= vxc_live(a->rows)) *vxc_int_row(&a->starts, i) = (int32_t)vxc_segment_start(&a->segments, i);
 }
 VXC_LOOP(vxc_read_groups, vxc_read_groups_args)

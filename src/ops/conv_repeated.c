@@ -128,15 +128,19 @@ vxc_status vxc_conv_forward_repeated(vxc_context *ctx, vxc_kmap *map, vxc_rowmap
     VXC_RETURN_CALL(ctx, ctx, forward(ctx, &layer, bias, out));
 }
 
+/* The first item of each row takes that row's value, and any other item keeps its own. */
 static vxc_status replace_firsts(vxc_context *ctx, vxc_rowmap *rows, const vxc_tensor *of_rows,
                                  const vxc_tensor *of_items, const vxc_tensor *out) {
     if (vxc_is_empty(out)) return VXC_OK;
     if (!vxc_extent_rows(rows->to).bound)
         return vxc_copy_rows(ctx, of_items, NULL, vxc_exactly(out->rows), out);
-    vxc_replace_firsts_args args = {
-        .targets = rows->targets, .of_rows = *of_rows, .of_items = *of_items, .out = *out};
+    vxc_spread_args args = {.reduction = VXC_REDUCE_FIRST,
+                            .targets = rows->targets,
+                            .grad_out = *of_rows,
+                            .grad_in = *out,
+                            .otherwise = *of_items};
     VXC_TRY(vxc_rowmap_segments(ctx, rows, &args.segments));
-    return vxc_replace_firsts(ctx, &args, vxc_item_count(out->rows, out->channels), out->dtype);
+    return vxc_spread(ctx, &args, vxc_item_count(out->rows, out->channels), out->dtype);
 }
 
 /* The gradients of the layer on the sets. That of its input goes to the first copies. `own` is NULL, or each

@@ -16,6 +16,10 @@ VXC_INLINE vxc_segments vxc_one_segment(vxc_rows entries) {
     return all;
 }
 
+VXC_INLINE int32_t vxc_entry_at(const vxc_segments *s, int64_t position) {
+    return s->order ? s->order[position] : (int32_t)position;
+}
+
 /* `segment` may be `count`, for the end of the last. */
 VXC_INLINE int64_t vxc_segment_start(const vxc_segments *s, int64_t segment) {
     if (s->starts) return s->starts[segment];

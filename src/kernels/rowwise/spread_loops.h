@@ -31,6 +31,7 @@ typedef struct vxc_spread_args {
     const int32_t *targets;
     vxc_segments segments;
     vxc_tensor grad_out, grad_in;
+    vxc_tensor otherwise;  /* for the items without a share, which take 0 if it has no data */
     vxc_tensor in, maxima; /* these and `winners` are for a maximum only */
     uint32_t *winners; /* the complement of the first item that has each, from 0; rows are whole vectors */
 } vxc_spread_args;
@@ -57,11 +58,6 @@ VXC_GENERIC void vxc_elect_maxima_at(const vxc_spread_args *a, int64_t i) {
 }
 VXC_REAL_LOOP(vxc_elect_maxima, vxc_spread_args)
 
-VXC_INLINE int64_t vxc_first_item(const vxc_segments *segments, int64_t row) {
-    int64_t first = vxc_segment_start(segments, row);
-    return segments->order ? segments->order[first] : first;
-}
-
 /* Gives each item its share of its row's gradient. */
 VXC_GENERIC void vxc_spread_at(const vxc_spread_args *a, int64_t i) {
     int64_t channels = a->grad_in.channels;
@@ -69,9 +65,13 @@ VXC_GENERIC void vxc_spread_at(const vxc_spread_args *a, int64_t i) {
     if (at.row >= vxc_live(a->segments.entries)) return;
     int64_t row = a->targets[at.row];
     bool shares = row >= 0;
-    if (shares && a->reduction == VXC_REDUCE_FIRST) shares = vxc_first_item(&a->segments, row) == at.row;
+    if (shares && a->reduction == VXC_REDUCE_FIRST)
+        shares = vxc_entry_at(&a->segments, vxc_segment_start(&a->segments, row)) == at.row;
     real v[VXC_VECTOR_WIDTH] = {0};
-    if (shares) vxc_load(&a->grad_out, row, at.channel, v);
+    if (shares)
+        vxc_load(&a->grad_out, row, at.channel, v);
+    else if (a->otherwise.data)
+        vxc_load(&a->otherwise, at.row, at.channel, v);
     if (shares && a->reduction == VXC_REDUCE_MEAN) {
         vxc_divide(v, vxc_segment_size(&a->segments, row));
     } else if (shares && a->reduction == VXC_REDUCE_MAX) {
@@ -81,24 +81,5 @@ VXC_GENERIC void vxc_spread_at(const vxc_spread_args *a, int64_t i) {
     vxc_store(&a->grad_in, at.row, at.channel, v);
 }
 VXC_REAL_LOOP(vxc_spread, vxc_spread_args)
-
-typedef struct vxc_replace_firsts_args {
-    const int32_t *targets;
-    vxc_segments segments;
-    vxc_tensor of_rows, of_items, out;
-} vxc_replace_firsts_args;
-
-/* The first item of each row takes that row's value, and any other item keeps its own. */
-VXC_GENERIC void vxc_replace_firsts_at(const vxc_replace_firsts_args *a, int64_t i) {
-    vxc_place at = vxc_place_of(i, a->out.channels);
-    int64_t row = a->targets[at.row];
-    real v[VXC_VECTOR_WIDTH];
-    if (row >= 0 && vxc_first_item(&a->segments, row) == at.row)
-        vxc_load(&a->of_rows, row, at.channel, v);
-    else
-        vxc_load(&a->of_items, at.row, at.channel, v);
-    vxc_store(&a->out, at.row, at.channel, v);
-}
-VXC_REAL_LOOP(vxc_replace_firsts, vxc_replace_firsts_args)
 
 #endif

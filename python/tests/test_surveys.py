@@ -256,6 +256,14 @@ def test_a_given_scheduler_runs_the_survey(survey, tmp_path):
     assert (len(report["files"]), report["failed"], run_again(survey)) == (9, 0, [])
 
 
+def test_a_worker_that_falls_back_to_the_cpu_says_why(survey):
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    alone = tool(*survey[:3], "-o", f"{survey[4]}-alone", env=environment)
+    command = sys.executable, "-m", "voxconv.survey", *survey[1:5], "--workers", "1"
+    said = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+    assert said.count(f"have ended, this one on {alone['device_name']} ({alone['no_gpu_reason']})\n") == 6
+
+
 def test_the_example_learns_the_ground(model, pytestconfig, tmp_path):
     for seed in range(2):
         cloud = make_cloud(4000, 40, epsg=2263, unit=1200 / 3937, seed=seed)

@@ -57,6 +57,14 @@ def _connect(options: argparse.Namespace) -> Iterator[Any]:
             yield client
 
 
+def _device_of(report: Report) -> str:
+    """A worker whose GPU is unusable takes the CPU, which must not go unseen."""
+    if "device_name" not in report:
+        return ""
+    reason = report["no_gpu_reason"]
+    return f", this one on {report['device_name']}" + (f" ({reason})" if reason else "")
+
+
 def _run_parts(client: Any, command: list[str], files: int) -> Iterator[Report]:
     from distributed import as_completed
 
@@ -74,7 +82,7 @@ def _run_parts(client: Any, command: list[str], files: int) -> Iterator[Report]:
             _say(f"{failed['input']}: {failed['error']}" if "input" in failed else failed["error"])
         for warning in report.get("warnings", ()):
             print(warning, file=sys.stderr)
-        _say(f"{done} of {parts} parts have ended")
+        _say(f"{done} of {parts} parts have ended{_device_of(report)}")
         yield report
 
 

@@ -116,7 +116,22 @@ class Rebinding(Backbone):
         return y.sum() + x.features
 
 
-@pytest.mark.parametrize("kind", [Reading, Rebinding])
+class ReusingNames(Backbone):
+    """The statements outside the plan bind `layer` and `y` again before they read them."""
+
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        for layer in [self.stem, self.down]:
+            y = layer(x)
+            x = y
+        gain = data["features"].std()
+        for _, layer in enumerate([self.deep]):
+            x = layer(x)
+        y = x.features * gain
+        return [y * len(layer.state_dict()) for layer in [self.stem]]
+
+
+@pytest.mark.parametrize("kind", [Reading, Rebinding, ReusingNames])
 def test_a_statement_that_uses_an_earlier_variable_stays_out_of_the_plan(kind):
     model = kind().eval()
     compiled = voxconv.compile(model)
@@ -223,7 +238,53 @@ class Private(Backbone):
         return 2 * x.features
 
 
-@pytest.mark.parametrize("kind", [Global, Aliasing, EitherInput, ReadingAKey, Delegating, Private])
+class AfterAnEmptyLoop(Backbone):
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = self.stem(x)
+        x = self.down(y)
+        for y in data.get("others", ()):
+            x = y
+        return x.features, y.features
+
+
+class InTheOtherBranch(Backbone):
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = self.stem(x)
+        x = self.down(y)
+        if "other" in data:
+            y = data["other"]
+        else:
+            return x.features, y.features
+
+
+class Closing(Backbone):
+    def forward(self, data):
+        def result():
+            return x.features
+
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        x = self.stem(x)
+        y = self.down(x)
+        return result(), y.features
+
+
+class Accumulating(Backbone):
+    def forward(self, data):
+        x = spconv.SparseConvTensor(data["features"], data["rows"], data["shape"], 2)
+        y = total = self.stem(x).features
+        total += len(data)
+        return [2 * y for y in y]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *(Global, Aliasing, EitherInput, ReadingAKey, Delegating, Private),
+        *(AfterAnEmptyLoop, InTheOtherBranch, Closing, Accumulating),
+    ],
+)
 def test_a_split_forward_keeps_its_meaning(kind):
     model = kind()
     model.twin = Backbone()

@@ -12,7 +12,7 @@ import __future__
 
 import ast
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -20,10 +20,11 @@ from typing import Any, NamedTuple
 from .._core.front_ends import TENSOR_TYPES
 
 _RUN = "_voxconv_run"
+_CLOSURES = ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.GeneratorExp
 # They leave the function, outlive their statement, or reach its variables by other means than a name.
 _UNMOVABLE = (
     *(ast.Return, ast.Yield, ast.YieldFrom, ast.Global, ast.Nonlocal, ast.Delete, ast.Import, ast.ImportFrom),
-    *(ast.Lambda, ast.FunctionDef, ast.ClassDef, ast.GeneratorExp, ast.Try, ast.Match),
+    *(*_CLOSURES, ast.Try, ast.Match),
 )
 _BINDING = ("id", "name", "asname")  # the fields in which a node names a variable
 _INTROSPECTING = {"locals", "vars", "dir", "eval", "exec"}
@@ -44,6 +45,37 @@ def _names(nodes: list[Any], context: type) -> set[str]:
 def _identifiers(nodes: list[Any], fields: tuple[str, ...]) -> set[str]:
     values = (getattr(inner, field, None) for node in nodes for inner in ast.walk(node) for field in fields)
     return {value for value in values if isinstance(value, str)}
+
+
+def _bound(target: ast.expr) -> set[str]:
+    if isinstance(target, ast.Tuple | ast.List):
+        return {name for element in target.elts for name in _bound(element)}
+    return {target.id} if isinstance(target, ast.Name) else set()
+
+
+def _live(nodes: Iterable[ast.AST]) -> set[str]:
+    """The variables that these statements may read before they bind them."""
+    live, bound = set[str](), set[str]()
+    for node in nodes:
+        live |= _live_in(node) - bound
+        if isinstance(node, ast.Assign):
+            bound.update(*map(_bound, node.targets))
+    return live
+
+
+def _live_in(node: ast.AST) -> set[str]:
+    children = list(ast.iter_child_nodes(node))
+    match node:
+        case ast.Name():
+            return set() if isinstance(node.ctx, ast.Store) else {node.id}
+        case ast.AugAssign():
+            return _bound(node.target) | _live(children)
+        case ast.For():
+            return _live([node.target, node.iter, *node.orelse]) | (_live(node.body) - _bound(node.target))
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            first = node.generators[0]
+            return _live_in(first.iter) | (_live(children) - _bound(first.target))
+    return {name for child in children for name in _live_in(child)}  # Any of them may be skipped.
 
 
 def _compiled(definition: ast.FunctionDef, like: CodeType) -> CodeType:
@@ -123,11 +155,13 @@ def _split(function: FunctionType, code: CodeType) -> Split | None:
     own = _names(body[start:], ast.Store) - earlier - arguments
     moved = _movable(body[start:], variables - own - {owner, tensor}, owner)
     rest, assigned = body[start + len(moved) :], _names(moved, ast.Store)
-    results = sorted(assigned & _names(rest, ast.expr_context))
+    results = sorted(assigned & _live(rest))
     targets = [
         target for statement in moved if isinstance(statement, ast.Assign) for target in statement.targets
     ]
-    captured = set(code.co_cellvars) & assigned
+    # Before Python 3.12 a list comprehension makes cells too, but it does not outlive its statement.
+    closures = [node for statement in body for node in ast.walk(statement) if isinstance(node, _CLOSURES)]
+    captured = set(code.co_cellvars) & assigned & _identifiers(closures, _BINDING)
     if not results or set(results) - {tensor, *_names(targets, ast.Store)} or captured:
         return None
 
